@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.22)
+project(dynagraph VERSION 0.1.0 LANGUAGES CXX)
+
+option(DYNAGRAPH_TESTS "Build the tests" ON)
+set(DYNAGRAPH_OPTIMIZE -O1 CACHE STRING "Optimisation of the compiler itself; numeric loops always get -O2")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE ${DYNAGRAPH_OPTIMIZE})
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# A fused multiply-add rounds once where ONNX rounds twice, which can move a score across a threshold.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+include(cmake/build_speed.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# What users run; `all` adds the tests.
+add_custom_target(product)
+
+foreach(folder src/base src/ir src/onnx src/passes src/runtime src/targets/ref src/targets/cpu
+               src/targets/gpu src/verify src/api tools/driver examples python)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(DYNAGRAPH_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,1 @@
+dg_layer(base NUMERIC tensor.cpp hash.cpp)

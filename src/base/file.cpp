@@ -1,0 +1,66 @@
+#include "base/file.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+
+#include "base/error.hpp"
+
+namespace dg {
+namespace {
+
+struct FileCloser {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, FileCloser>;
+
+bool write_whole(const std::filesystem::path& path, std::string_view contents) {
+  const File file(std::fopen(path.c_str(), "wbe"));
+  return file && (contents.empty() || std::fwrite(contents.data(), contents.size(), 1, file.get()) == 1) &&
+         std::fflush(file.get()) == 0;
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& path) {
+  const File file(std::fopen(path.c_str(), "rbe"));
+  std::string contents;
+  if (file) {
+    std::error_code no_size;
+    const uintmax_t size = std::filesystem::file_size(path, no_size);
+    if (!no_size) contents.reserve(size);
+    std::array<char, 1 << 16> block{};
+    while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+      contents.append(block.data(), count);
+    }
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    throw InputError() << "cannot read '" << path.string() << "': " << std::strerror(errno);
+  }
+  return contents;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view contents) {
+  static std::atomic<uint64_t> serial = 0;
+  std::error_code ignored;
+  // A device or a pipe cannot be replaced, and a link must stay a link.
+  const std::filesystem::file_status status = std::filesystem::status(path, ignored);
+  const bool exists = std::filesystem::exists(status);
+  const bool in_place = exists && !std::filesystem::is_regular_file(status);
+  const std::filesystem::path target = exists && !in_place ? std::filesystem::canonical(path, ignored) : path;
+  const std::filesystem::path draft = cat(target.string(), '.', getpid(), '.', serial++, ".part");
+  if (in_place ? write_whole(path, contents)
+               : write_whole(draft, contents) && std::rename(draft.c_str(), target.c_str()) == 0) {
+    return;
+  }
+  const std::string reason = std::strerror(errno);
+  std::filesystem::remove(draft, ignored);
+  throw InputError() << "cannot write '" << path.string() << "': " << reason;
+}
+
+}  // namespace dg

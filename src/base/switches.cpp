@@ -1,0 +1,111 @@
+#include "base/switches.hpp"
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "base/error.hpp"
+
+namespace dg {
+namespace {
+
+constexpr auto kSwitches = std::to_array<SwitchInfo>({
+    {"LOG_LEVEL", "none|error|warn|info|debug|trace", false,
+     "What is written to stderr; the default is warn."},
+    {"CACHE_DIR", "DIR", false,
+     "Where kernels and tuning choices are kept; the default is ~/.cache/dynagraph."},
+
+    {"TRACE_PASSES", "1", false, "Print the IR after each pass."},
+    {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},
+    {"TIME_PASSES", "1", false, "Print the time that each pass takes."},
+    {"DISABLE_PASSES", "a,b", true, "Skip these passes or rules."},
+
+    {"TRACE_EVAL", "1|2|3", false,
+     "1: print each step as it runs. 2: with a preview of its results. 3: all of them."},
+    {"GPU_DEBUG", "1", true, "Check every memory access in kernels, and wait after each kernel."},
+    {"GPU_SEPARATE_BUFFERS", "1", false,
+     "Allocate each buffer on its own, so that a memory checker sees its ends."},
+
+    {"GPU_OPTIMIZE", "0..3", true, "The optimisation level of kernels; the default is 3."},
+    {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
+    {"GPU_COMPILE_PARALLEL", "N", false,
+     "How many kernels compile at once; the default is one for each core."},
+});
+
+struct Overrides {
+  std::mutex mutex;
+  std::map<std::string, std::string, std::less<>> values;
+};
+
+Overrides& overrides() {
+  static Overrides instance;
+  return instance;
+}
+
+}  // namespace
+
+std::span<const SwitchInfo> all_switches() { return kSwitches; }
+
+std::string switch_text(std::string_view name) {
+  if (std::ranges::find(kSwitches, name, &SwitchInfo::name) == kSwitches.end()) {
+    throw InternalError() << "there is no switch " << name;
+  }
+  const std::scoped_lock lock(overrides().mutex);
+  if (const auto found = overrides().values.find(name); found != overrides().values.end())
+    return found->second;
+  for (const char* prefix : {"DYNAGRAPH_", "MIGRAPHX_"}) {
+    if (const char* value = std::getenv((prefix + std::string(name)).c_str())) return value;
+  }
+  return "";
+}
+
+bool switch_on(std::string_view name) {
+  const std::string text = switch_text(name);
+  return !text.empty() && text != "0" && text != "false" && text != "off" && text != "no";
+}
+
+int64_t switch_number(std::string_view name, int64_t otherwise) {
+  const std::string text = switch_text(name);
+  int64_t number = otherwise;
+  if (!text.empty() && !absl::SimpleAtoi(text, &number)) {
+    throw InputError() << "DYNAGRAPH_" << name << " must be a whole number, not '" << text << "'";
+  }
+  return number;
+}
+
+std::vector<std::string> switch_list(std::string_view name) {
+  return absl::StrSplit(switch_text(name), absl::ByAnyChar(", "), absl::SkipEmpty());
+}
+
+std::string code_switches() {
+  std::string set;
+  for (const SwitchInfo& info : kSwitches) {
+    const std::string text = info.changes_code ? switch_text(info.name) : "";
+    if (!text.empty()) set += cat(info.name, '=', text, ';');
+  }
+  return set;
+}
+
+ScopedSwitch::ScopedSwitch(std::string_view name, std::string value) : name_(name) {
+  switch_text(name);  // rejects an unknown name
+  const std::scoped_lock lock(overrides().mutex);
+  const auto [entry, added] = overrides().values.try_emplace(name_);
+  if (!added) previous_ = entry->second;
+  entry->second = std::move(value);
+}
+
+ScopedSwitch::~ScopedSwitch() {
+  const std::scoped_lock lock(overrides().mutex);
+  if (previous_) {
+    overrides().values[name_] = *previous_;
+  } else {
+    overrides().values.erase(name_);
+  }
+}
+
+}  // namespace dg

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Installs what is missing, then builds into build/. Arguments name the targets; the default is the product.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tools/install.sh
+
+install_system_packages
+install_python_packages tools/requirements.txt
+
+[[ -f build/build.ninja ]] || cmake -S . -B build -G Ninja
+cmake --build build --parallel "$(nproc)" --target "${@:-product}"

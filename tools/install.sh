@@ -1,0 +1,28 @@
+# Functions that install missing dependencies; sourced from the repository's root.
+
+install_system_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu: install the equivalents of tools/packages.txt yourself." >&2
+    return
+  fi
+  local missing=() package
+  while read -r package; do
+    [[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" == installed ]] || missing+=("$package")
+  done <tools/packages.txt
+  ((${#missing[@]})) || return 0
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# install_python_packages REQUIREMENTS: into .venv, once for each version of that file.
+install_python_packages() {
+  [[ -x .venv/bin/python ]] || python3 -m venv .venv
+  local installed
+  installed=".venv/installed-$(basename "$1")"
+  cmp -s "$1" "$installed" && return
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$1"
+  cp "$1" "$installed"
+}
