@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "base/tensor.hpp"
+#include "ir/dim.hpp"
+
+namespace dg {
+
+using DimSet = std::unordered_set<Dim>;
+
+// The values of symbols in one run.
+class SizeValues {
+ public:
+  void bind(const Dim& symbol, int64_t value);
+  bool has(const Dim& symbol) const { return values_.contains(symbol); }
+
+  // Throws InternalError for a symbol without a value, and RunError if the result overflows.
+  int64_t evaluate(const Dim& dim) const;
+  Extents evaluate(const std::vector<Dim>& shape) const;
+
+ private:
+  std::unordered_map<Dim, int64_t> values_;
+};
+
+// Replaces symbols by expressions, and simplifies.
+class Substitution {
+ public:
+  // `replacement` is itself rewritten by the other entries, so they must not form a cycle.
+  void add(const Dim& symbol, const Dim& replacement);
+  bool empty() const { return replacements_.empty(); }
+  Dim operator()(const Dim& dim) const;
+
+ private:
+  std::unordered_map<Dim, Dim> replacements_;
+  mutable std::unordered_map<Dim, Dim> done_;
+};
+
+// `dim` with `symbol` replaced once: `replacement` may itself mention `symbol`.
+Dim substitute(const Dim& dim, const Dim& symbol, const Dim& replacement);
+
+// An expression over the `known` symbols alone that is never below `dim`. The other symbols give way to
+// their bounds; where they have none, the result's interval shows how little is known.
+Dim upper_bound(const Dim& dim, const std::function<bool(const Dim& symbol)>& known);
+
+}  // namespace dg

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/dim_values.hpp"
+#include "ir/module.hpp"
+
+namespace dg {
+
+// Calls `visit` for the sizes in an instruction's attributes, input types and result types, and those of
+// its sub-modules.
+void for_each_dim(const Instruction& instruction, const std::function<void(const Dim&)>& visit);
+
+// The symbols that an instruction or its sub-modules define. Those of an `if`'s branches are visible after
+// it.
+std::vector<Dim> defined_symbols(const Instruction& instruction);
+// The symbols that it needs from elsewhere, oldest first.
+std::vector<Dim> used_symbols(const Instruction& instruction);
+
+// Applies `sizes` to the instruction and its sub-modules, and infers their types again. A symbol whose bound
+// has changed is replaced by a new one, which is added to `sizes` for the instructions that follow.
+void update_sizes(Instruction& instruction, Substitution& sizes);
+
+// Makes a module valid after edits. It applies `sizes`, orders the instructions by their values and symbols,
+// puts each check right after the last symbol it needs, and drops proved checks and whatever is unused.
+// Throws InternalError on a cycle. Sub-modules get `sizes` but are not otherwise tidied.
+void tidy(Module& module, Substitution sizes = {});
+
+// Appends a copy of `instruction` that reads `inputs`. It defines the same symbols as the original.
+Instruction& append_copy(Module& into, const Instruction& instruction, Values inputs);
+
+// Appends copies of the instructions of `body`, reading `arguments` for its parameters; returns its outputs.
+Values inline_module(Module& into, const Module& body, const Values& arguments);
+
+// For each value, the instructions that read it, once for each time they do. Null stands for an output.
+using Users = std::unordered_map<Value, std::vector<Instruction*>>;
+Users find_users(const Module& module);
+
+}  // namespace dg

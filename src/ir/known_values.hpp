@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/module.hpp"
+
+// What can be known about a value before the program runs.
+namespace dg {
+
+// Integer tensors up to this many elements are tracked as expressions.
+inline constexpr int64_t kMostTrackedElements = 64;
+
+// Evaluates the instructions behind a value, however large. Empty if it depends on an input or a symbol, or
+// if evaluating it faults.
+std::optional<Tensor> constant_of(Value value);
+
+// The value of every element, if it is one constant, perhaps broadcast or reshaped.
+std::optional<double> uniform_value(Value value);
+
+// The elements of a `sizes`, or of a small constant of integers or bools.
+std::optional<std::vector<Dim>> tracked_elements(Value value);
+
+// Whether the instruction takes and makes small integer or bool tensors of static shape.
+bool is_trackable(const Instruction& instruction);
+
+// The elements of a trackable instruction's result from those of its inputs. Empty where no expression is
+// exactly right: the operator has none, or it might overflow or fault.
+std::optional<std::vector<Dim>> track(const Instruction& instruction,
+                                      const std::vector<std::vector<Dim>>& inputs);
+
+// A range that holds every element of an integer or bool value.
+Interval element_range(Value value);
+
+}  // namespace dg

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "ir/module.hpp"
+
+namespace dg::onnx {
+
+// A parsed file with its weights. It is immutable, and holds no protobuf type that callers could see.
+class Model;
+
+// Both throw ModelError or InputError with the cause. External data is sought in the model's folder.
+std::shared_ptr<const Model> load_model(const std::filesystem::path& path);
+std::shared_ptr<const Model> parse_model(std::string_view bytes, const std::filesystem::path& data_folder);
+
+// The model as one self-contained string, external data included, which `parse_model` reads back.
+std::string serialize(const Model& model);
+
+// An input or output as the file declares it.
+struct ValueInfo {
+  struct Size {
+    std::optional<int64_t> value;
+    std::string name;  // its dim_param
+  };
+
+  std::string name;
+  DType dtype = DType::kF32;
+  std::optional<std::vector<Size>> shape;  // empty if even the rank is not given
+};
+
+struct ModelInfo {
+  std::vector<ValueInfo> inputs;  // those without an initializer
+  std::vector<ValueInfo> outputs;
+  std::string producer;
+  std::string graph_name;
+  std::string domain;
+  std::string description;
+  int64_t version = 0;
+  std::map<std::string, std::string> metadata;
+};
+
+const ModelInfo& info(const Model& model);
+
+// The sizes that an input dimension may take; a fixed one has min == max.
+struct ImportOptions {
+  std::map<std::string, std::vector<Interval>> input_sizes;  // by input name; these win
+  std::map<std::string, Interval> named_sizes;               // by dim_param
+  Interval default_size = {0, (int64_t{1} << 31) - 1};       // for every other unknown dimension
+
+  // ONNX values to give as the outputs, in place of the graph's own.
+  std::vector<std::string> outputs;
+  // ONNX values, inputs among them, whose contents are known. See NeedsValue.
+  std::map<std::string, Tensor> known_values;
+};
+
+// Thrown when a rank or an axis depends on the contents of `value`. The caller computes that value, by an
+// import with it as the output, and imports again with it in `known_values`.
+class NeedsValue : public ModelError {
+ public:
+  std::string value;
+};
+
+// The module's parameters are ModelInfo's inputs, in order. One ModelError lists all unsupported operators.
+Module import_model(const Model& model, const ImportOptions& options = {});
+
+// Sorted; those outside the default domain as com.microsoft.Gelu.
+std::vector<std::string> supported_operators();
+
+}  // namespace dg::onnx

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/tensor.hpp"
+
+namespace dg::onnx {
+
+struct NamedTensor {
+  std::string name;  // empty if the file gives none
+  Tensor tensor;
+};
+
+// Reads NumPy's .npy, or a serialised TensorProto; the contents tell which. Throws InputError with the cause.
+NamedTensor read_tensor_file(const std::filesystem::path& path);
+
+// NumPy has no bf16, so that type is written as f32.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+void write_pb(const std::filesystem::path& path, const NamedTensor& tensor);
+
+}  // namespace dg::onnx

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "ir/dim_values.hpp"
+#include "runtime/target.hpp"
+
+// What a target supplies in order to share the stages: see docs/architecture.md.
+namespace dg {
+
+// A part of a model that runs without the host. It may hold an `if`, but no `loop`. Every tensor in it has a
+// useful bound over the host sizes. Its parameters and outputs may be anything, even the same value twice.
+struct Stage {
+  Module module;
+  std::vector<Dim> host_sizes;  // the symbols that it uses and does not define, oldest first
+};
+
+// Runs the stages of one context in order. After it has thrown, `begin` makes it ready again.
+class StageRunner {
+ public:
+  virtual ~StageRunner() = default;
+
+  virtual void begin(const RunOptions& options) = 0;
+  // Queues a stage; `sizes` holds its host sizes. Inputs may be in either memory.
+  virtual void start(size_t stage, std::span<const Tensor> inputs, SizeValues& sizes, Memory results) = 0;
+  // Returns once all that was started has ended, with the last stage's symbols in `sizes`. Throws its faults.
+  virtual void wait(SizeValues& sizes) = 0;
+  // The outputs of the last stage. They need a `wait` first if it defines symbols or they go to the host.
+  virtual std::vector<Tensor> take_results(const SizeValues& sizes) = 0;
+  // Tensors of one type, one after another, in the memory that stages use.
+  virtual Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) = 0;
+  // Since `begin`; `stages` is left to the caller.
+  virtual RunStats stats() const = 0;
+};
+
+// All the stages of a model, compiled.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // The backend outlives the runner.
+  virtual std::unique_ptr<StageRunner> make_runner() const = 0;
+  virtual std::vector<StepInfo> steps() const = 0;
+  virtual Artifacts artifacts() const { return {}; }
+};
+
+// Cuts the module into stages, has `compile` build them, and runs what lies between them on the host.
+// The stages outlive the backend.
+std::shared_ptr<const Executable> compile_in_stages(
+    Module module, const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
+
+}  // namespace dg

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "targets/gpu/device/compiler.hpp"
+
+// The one interface to CUDA, HIP and the simulator. Failures are DeviceErrors that name the vendor's call.
+namespace dg::gpu {
+
+struct DeviceInfo {
+  std::string backend;   // cuda, hip or sim
+  std::string name;      // the product's
+  std::string versions;  // of the driver and the libraries
+  int ordinal = 0;
+  int compute_units = 1;
+  size_t memory_bytes = 0;
+};
+
+// An address that kernels can use; it never travels without its length.
+struct DeviceSpan {
+  uint64_t address = 0;
+  size_t bytes = 0;
+};
+
+// Aligned to 256 bytes and not initialised. It is freed when its last copy dies, after the work that uses it.
+struct Allocation {
+  DeviceSpan span;
+  std::byte* host = nullptr;  // the same memory, if it is pinned
+  std::shared_ptr<void> owner;
+};
+
+// A loaded code object.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+};
+
+struct Grid {
+  std::array<uint32_t, 3> blocks = {1, 1, 1};  // at least 1; the second and third at most 65535
+  uint32_t threads = 1;                        // as declared by the kernel
+  uint32_t shared_bytes = 0;                   // dynamic shared memory
+};
+
+class Queue;
+
+// A node of a recording: `issue` launches kernels or calls a library, and neither waits nor allocates.
+struct Task {
+  std::function<void(Queue&)> issue;
+  std::vector<size_t> after;  // earlier tasks that must end first; all others may run beside it
+};
+
+class Recording {
+ public:
+  virtual ~Recording() = default;
+};
+
+// Runs work in order, for one thread at a time. Memory and kernels must outlive the work that uses them.
+class Queue {
+ public:
+  struct Counters {
+    int64_t launches = 0;  // kernels that were queued to run, those in a replay included
+    int64_t waits = 0;
+  };
+
+  virtual ~Queue() = default;
+
+  // `words` is the kernel's one argument.
+  virtual void launch(const Kernel& kernel, const Grid& grid, std::span<const uint64_t> words) = 0;
+  // `from` may be changed as soon as this returns.
+  virtual void upload(DeviceSpan to, const void* from) = 0;
+  // `to` holds the bytes after the next wait.
+  virtual void download(void* to, DeviceSpan from) = 0;
+  virtual void copy(DeviceSpan to, DeviceSpan from) = 0;
+  virtual void fill(DeviceSpan to, uint8_t byte) = 0;
+
+  // Runs nothing. The recording keeps the tasks, and may be replayed on any queue of the device.
+  [[nodiscard]] virtual std::unique_ptr<Recording> record(std::vector<Task> tasks) = 0;
+  virtual void replay(const Recording& recording) = 0;
+
+  virtual void wait() = 0;
+  // Queues `work`, waits, and returns the milliseconds that the device spent on it.
+  virtual double time(const std::function<void()>& work) = 0;
+
+  // The vendor's stream on which work is being issued, for its libraries.
+  virtual void* native_stream() const = 0;
+  const Counters& counters() const { return counters_; }
+
+ protected:
+  Counters counters_;
+};
+
+// Thread-safe. What it hands out keeps it alive.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  virtual std::shared_ptr<const Compiler> compiler() const = 0;
+
+  [[nodiscard]] virtual Allocation allocate(size_t bytes) = 0;
+  // Host memory that kernels can write; the host sees their writes after a wait.
+  [[nodiscard]] virtual Allocation allocate_pinned(size_t bytes) = 0;
+  [[nodiscard]] virtual std::shared_ptr<const Kernel> load(const std::string& code,
+                                                           const std::string& name) = 0;
+  // On a new stream, or on the caller's.
+  [[nodiscard]] virtual std::unique_ptr<Queue> make_queue(std::optional<void*> stream = std::nullopt) = 0;
+  // Makes this the calling thread's device, as a vendor library needs before it is called.
+  virtual void make_current() const {}
+};
+
+}  // namespace dg::gpu

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/text.hpp"
+#include "targets/gpu/plan/plan_builder.hpp"
+
+namespace dg::gpu {
+
+// The name of an element type in kernels.
+std::string type_name(DType dtype);
+// A literal of that type, exact to the bit.
+std::string literal(DType dtype, double value);
+
+// Writes one kernel's entry point. It unpacks the arguments, loads the sizes, and returns at once unless the
+// conditions of the enclosing `if`s and the checks on those sizes hold; then come the lines given here.
+class KernelWriter {
+ public:
+  KernelWriter(PlanBuilder& plan, StepInfo info, int threads);
+
+  PlanBuilder& plan() const { return plan_; }
+  StepInfo& info() { return step_.info; }
+  int threads() const { return threads_; }
+  size_t argument_count() const { return arguments_.size(); }
+
+  // As "kernels/reduce.hpp".
+  void include(const std::string& header) { includes_.insert(header); }
+  // Makes the kernel wait for, and check, the sizes that the instruction uses.
+  void covers(const Instruction& instruction);
+
+  // These give expressions that are valid anywhere in the kernel, also inside a lambda that captures by
+  // value. A size is a literal, or a variable of type i32 or i64 as its interval needs.
+  std::string size(const Dim& dim);
+  std::string read(BufferId buffer);   // a Span<const T> of the true size
+  std::string write(BufferId buffer);  // a Span<T>
+  // An i64& for a symbol that this kernel defines. Buffers whose size depends on it span their capacity.
+  std::string define(const Dim& symbol);
+  // An i64* into the table.
+  std::string table(size_t slot) const { return cat("(table + ", slot, ")"); }
+
+  template <class... Parts>
+  void line(const Parts&... parts) {
+    add_line(cat(parts...));
+  }
+
+  // Adds the kernel to the plan. The blocks are over host symbols; if they may exceed 2^31 - 1, or 65535 in
+  // the second and third dimension, the kernel must stride by the grid.
+  void launch(const std::array<Dim, 3>& blocks, int shared_bytes = 0) &&;
+
+ private:
+  void add_line(const std::string& text);
+  std::string span(BufferId buffer, bool writes);
+  std::string argument(const Argument& argument);
+
+  PlanBuilder& plan_;
+  Step step_;
+  int threads_;
+  SizeUses sizes_;
+  std::set<std::string> includes_;
+  std::vector<Argument> arguments_;
+  std::unordered_map<Dim, std::string> size_names_;
+  std::map<std::pair<BufferId, bool>, std::string> span_names_;
+  std::string size_lines_;
+  std::string body_;
+  int depth_ = 1;
+};
+
+}  // namespace dg::gpu

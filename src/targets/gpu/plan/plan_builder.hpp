@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/backend.hpp"
+#include "targets/gpu/plan/stage_plan.hpp"
+
+namespace dg::gpu {
+
+// What a step does with sizes, from which follow the steps it waits for and the checks that guard it.
+struct SizeUses {
+  DimSet reads;
+  DimSet writes;
+};
+
+// Collects the buffers and steps of one stage, and works out the order among the steps.
+class PlanBuilder {
+ public:
+  PlanBuilder(const Stage& stage, const Architecture& architecture);
+
+  const Architecture& architecture() const { return architecture_; }
+  bool host_known(const Dim& dim) const;
+  // Over host symbols.
+  Dim bound(const Dim& dim) const;
+
+  // Arena and weight buffers are aligned to 256 bytes; inputs and outputs only to their element.
+  BufferId add_arena(const TensorType& type);
+  // Not initialised. `count` is over host symbols.
+  BufferId add_scratch(DType dtype, const Dim& count);
+  BufferId add_weights(const Tensor& contents);
+  const Buffer& buffer(BufferId id) const { return plan_.buffers[id]; }
+  BufferId input(size_t position) const { return plan_.inputs[position]; }
+  BufferId output(size_t position) const { return plan_.outputs[position]; }
+
+  // Words of the table. These return the first one's slot.
+  size_t add_counters(size_t count);
+  size_t fault_slot(const Instruction& instruction, size_t number, FaultSite::Kind kind, const Dim& size);
+  size_t size_slot(const Dim& symbol) const;
+
+  // The condition under which the steps now being added run: that of the enclosing `if`s.
+  Dim condition = 1;
+  // Says where an instruction stands in the order of faults, and makes room for its symbols.
+  void enter(const Instruction& instruction);
+  void add_check(const Instruction& instruction, const Requirement& requirement);
+
+  // What must hold before a kernel with these inputs may touch memory.
+  Dim guard(const std::vector<BufferId>& reads, const DimSet& sizes) const;
+  void add_step(Step step, const SizeUses& sizes = {});
+
+  StagePlan finish() &&;
+
+ private:
+  BufferId add_buffer(Buffer buffer);
+  std::vector<size_t> producers(const std::vector<BufferId>& reads, const DimSet& sizes) const;
+
+  Architecture architecture_;
+  DimSet host_sizes_;
+  StagePlan plan_;
+  std::unordered_map<const Instruction*, size_t> order_;
+  std::unordered_map<Dim, size_t> size_slots_;
+  std::unordered_map<Dim, size_t> size_writers_;
+  std::map<std::pair<const Instruction*, size_t>, size_t> fault_slots_;
+  std::map<const std::byte*, std::vector<BufferId>> weights_;
+  std::vector<std::vector<size_t>> buffer_writers_;
+  std::vector<DimSet> settled_;  // by step: the symbols that are final once it has ended
+};
+
+}  // namespace dg::gpu

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/dim_values.hpp"
+#include "runtime/target.hpp"
+#include "targets/gpu/device/device.hpp"
+
+// A stage, lowered: buffers, the steps that use them, and the layout of its table in device memory.
+namespace dg::gpu {
+
+using BufferId = size_t;
+
+struct Buffer {
+  enum class Kind : uint8_t { kArena, kWeights, kInput, kOutput };
+
+  Kind kind = Kind::kArena;
+  TensorType type;  // at its true size
+  Dim capacity;     // in elements, over host symbols
+  Tensor weights;
+  size_t slot = 0;  // of an input or output: the table's word that holds its address
+  bool scratch = false;
+};
+
+// A word of a kernel's argument, after the table's address: a buffer's address, or a size that the host
+// knows.
+using Argument = std::variant<BufferId, Dim>;
+
+struct KernelWork {
+  KernelSource source;
+  std::array<Dim, 3> blocks = {1, 1, 1};  // over host symbols; clamped to what a grid allows
+  int threads = 1;
+  int shared_bytes = 0;
+  std::vector<Argument> arguments;
+};
+
+// A call into a vendor's library. `bind` runs before recording, once for each set of host sizes and
+// addresses, and may be slow; what it returns only issues the work. Contexts call it from their own threads.
+struct LibraryWork {
+  using Issue = std::function<void(Queue&)>;
+  std::function<Issue(Device&, const SizeValues&, std::span<const DeviceSpan>)> bind;
+  std::vector<BufferId> buffers;  // whose spans `bind` gets
+};
+
+struct Step {
+  StepInfo info;
+  std::variant<KernelWork, LibraryWork> work;
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  std::vector<size_t> after;
+};
+
+// A place in a kernel that can fault. Its two words hold whether it did, and the lowest bad index.
+struct FaultSite {
+  enum class Kind : uint8_t { kIndex, kIndexFromStart, kDivision };
+
+  Kind kind = Kind::kIndex;
+  std::string place;
+  Dim size;
+  size_t order = 0;  // its instruction's position: the earliest fault is the one reported
+  size_t slot = 0;
+};
+
+struct SizeCheck {
+  Requirement requirement;
+  std::string place;
+  size_t order = 0;
+};
+
+struct DataSize {
+  Dim symbol;
+  Dim bound;
+  std::string place;
+  size_t slot = 0;
+};
+
+struct StagePlan {
+  std::vector<Buffer> buffers;
+  std::vector<BufferId> inputs;
+  std::vector<BufferId> outputs;
+  std::vector<Step> steps;
+  std::vector<DataSize> sizes;
+  std::vector<FaultSite> faults;
+  std::vector<SizeCheck> checks;
+  // The table starts with the addresses of the inputs and outputs. The other words are 0 when a run starts.
+  size_t table_words = 0;
+  size_t address_words() const { return inputs.size() + outputs.size(); }
+};
+
+}  // namespace dg::gpu

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(dg_test_support STATIC ${sources})
+target_include_directories(dg_test_support PUBLIC ${PROJECT_SOURCE_DIR}/test)
+target_link_libraries(dg_test_support PUBLIC dg_ir)
+target_precompile_headers(dg_test_support REUSE_FROM dg_test_headers)
