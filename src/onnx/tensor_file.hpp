@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/tensor.hpp"
 
@@ -14,6 +15,8 @@ struct NamedTensor {
 
 // Reads NumPy's .npy, or a serialised TensorProto; the contents tell which. Throws InputError with the cause.
 NamedTensor read_tensor_file(const std::filesystem::path& path);
+// The same, and also every array of an .npz, in the order of the file.
+std::vector<NamedTensor> read_tensors(const std::filesystem::path& path);
 
 // NumPy has no bf16, so that type is written as f32.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);

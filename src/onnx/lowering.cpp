@@ -1,0 +1,112 @@
+#include "onnx/lowering.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/ops/indexing.hpp"
+#include "ir/ops/sources.hpp"
+
+namespace dg::onnx {
+
+int64_t normalize_axis(int64_t axis, int64_t rank) {
+  expect(axis >= -rank && axis < rank, "axis ", axis, " is out of range for a tensor of rank ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Extents normalize_axes(const Extents& axes, int64_t rank) {
+  Extents normal;
+  for (const int64_t given : axes) {
+    const int64_t axis = normalize_axis(given, rank);
+    expect(std::ranges::count(normal, axis) == 0, "axis ", axis, " appears twice in ", axes);
+    normal.push_back(axis);
+  }
+  return normal;
+}
+
+Extents axis_range(int64_t first, int64_t last) {
+  Extents axes(std::max<int64_t>(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Value unsqueeze(Builder& builder, Value x, const Extents& axes) {
+  Extents rising = axes;
+  std::ranges::sort(rising);
+  Shape shape = x.shape();
+  for (const int64_t axis : rising) shape.insert(shape.begin() + axis, 1);
+  return builder.reshape(x, shape);
+}
+
+Value squeeze(Builder& builder, Value x, const Extents& axes) {
+  Shape shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) {
+      shape.push_back(x.dim(axis));
+    } else {
+      builder.require(equal(x.dim(axis), 1), "axis {} cannot be removed, since its size is {} and not 1",
+                      {axis, x.dim(axis)});
+    }
+  }
+  return builder.reshape(x, shape);
+}
+
+Value move_axis(Builder& builder, Value x, int64_t from, int64_t to) {
+  Extents permutation = axis_range(0, x.rank());
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return builder.transpose(x, permutation);
+}
+
+Value along_axis(Builder& builder, Value vector, int64_t axis, int64_t rank) {
+  Shape shape(rank, 1);
+  shape[axis] = vector.count();
+  return builder.reshape(vector, shape);
+}
+
+Value stack(Builder& builder, const Values& parts, int64_t axis) {
+  Values rows;
+  for (const Value part : parts)
+    rows.push_back(unsqueeze(builder, part, {normalize_axis(axis, part.rank() + 1)}));
+  return builder.concat(rows, axis);
+}
+
+Value as_scalar(Builder& builder, Value x) {
+  builder.require(equal(x.count(), 1), "expected one element, but there are {}", {x.count()});
+  return builder.reshape(x, {});
+}
+
+Expr iota(Builder& builder, const Dim& count) { return {builder, builder.add(op::Iota{count})}; }
+
+Expr size_as(Builder& builder, const Dim& size, DType dtype) {
+  return Expr(builder, builder.size(size)).to(dtype);
+}
+
+Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill) {
+  const Dim cut_before = max(-before, 0);
+  const Dim kept = x.dim(axis) - cut_before - max(-after, 0);
+  builder.require(less_equal(0, kept), "pads of {} and {} remove more than the {} elements of axis {}",
+                  {before, after, x.dim(axis), axis});
+  Values parts;
+  const auto add_border = [&](const Dim& width) {
+    Shape shape = x.shape();
+    shape[axis] = max(width, 0);
+    if (shape[axis] != 0) parts.push_back(builder.broadcast(fill, shape));
+  };
+  add_border(before);
+  parts.push_back(builder.slice(x, axis, cut_before, max(kept, 0)));
+  add_border(after);
+  return builder.concat(parts, axis);
+}
+
+Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis) {
+  return builder.gather(builder.flatten(data), builder.add(op::Locate{data.shape(), axis}, {indices}));
+}
+
+Expr mean(Builder& builder, Value x, const Extents& axes) {
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.dim(axis);
+  const Expr sum = Expr(builder, x).widened().reduce(Reduction::kSum, axes);
+  return sum / size_as(builder, is_float(x.dtype()) ? count : max(count, 1), sum.dtype());
+}
+
+}  // namespace dg::onnx

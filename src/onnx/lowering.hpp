@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "onnx/node.hpp"
+
+// Steps that the importers of several families share. Axes count from the front unless a function says
+// otherwise.
+namespace dg::onnx {
+
+// An axis that may count from the end, counted from the front. Both throw ModelError if one is out of range,
+// and the second if one repeats.
+int64_t normalize_axis(int64_t axis, int64_t rank);
+Extents normalize_axes(const Extents& axes, int64_t rank);
+// first, first + 1, ..., last - 1.
+Extents axis_range(int64_t first, int64_t last);
+
+// `axes` are positions in the result, and in `x`.
+Value unsqueeze(Builder& builder, Value x, const Extents& axes);
+Value squeeze(Builder& builder, Value x, const Extents& axes);
+Value move_axis(Builder& builder, Value x, int64_t from, int64_t to);
+// A vector as a tensor of that rank that is 1 on every other axis.
+Value along_axis(Builder& builder, Value vector, int64_t axis, int64_t rank);
+// The tensors, which have one shape, along a new axis.
+Value stack(Builder& builder, const Values& parts, int64_t axis);
+// The one element of `x`, with rank 0.
+Value as_scalar(Builder& builder, Value x);
+
+// The i64 vector 0, 1, ..., count - 1.
+Expr iota(Builder& builder, const Dim& count);
+// A size as a tensor of rank 0.
+Expr size_as(Builder& builder, const Dim& size, DType dtype = DType::kI64);
+
+// Adds elements equal to the scalar `fill` at both ends of an axis. A negative number removes elements.
+Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill);
+// GatherElements: the result has the shape of `indices`.
+Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis);
+// The reduced axes stay. Half types give f32.
+Expr mean(Builder& builder, Value x, const Extents& axes);
+
+// ONNX's activation `name`, such as "LeakyRelu", with its attributes in ONNX's order (alpha, beta or gamma).
+// Those left off have their defaults. "Gelu" is the exact form and "FastGelu" the one with tanh.
+Expr activation(std::string_view name, const Expr& x, const std::vector<double>& parameters = {});
+
+}  // namespace dg::onnx
