@@ -28,6 +28,8 @@ function(dg_layer name)
   target_link_libraries(dg_${name} PUBLIC ${layer_USES} Threads::Threads ${CMAKE_DL_LIBS})
   target_precompile_headers(dg_${name} REUSE_FROM dg_standard_headers)
   if(layer_NUMERIC)
-    set_source_files_properties(${layer_NUMERIC} PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize")
+    # g++ 12 crashes on a header that was precompiled at another level.
+    set_source_files_properties(${layer_NUMERIC} PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize"
+                                SKIP_PRECOMPILE_HEADERS ON)
   endif()
 endfunction()

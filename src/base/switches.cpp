@@ -19,6 +19,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "What is written to stderr; the default is warn."},
     {"CACHE_DIR", "DIR", false,
      "Where kernels and tuning choices are kept; the default is ~/.cache/dynagraph."},
+    {"CACHE_LIMIT_MB", "N", false, "The most that the cache holds, in MiB; the default is 1024."},
 
     {"TRACE_PASSES", "1", false, "Print the IR after each pass."},
     {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},
@@ -35,6 +36,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,
      "How many kernels compile at once; the default is one for each core."},
+    {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++."},
 });
 
 struct Overrides {

@@ -29,7 +29,7 @@ class Compiler {
   virtual ~Compiler() = default;
 
   virtual const Architecture& architecture() const = 0;
-  // With the source, it determines the code object: the compiler's version, options and headers.
+  // With the source and its headers, it determines the code object: the compiler's version and options.
   virtual std::string identity() const = 0;
   // Returns the code object. Thread-safe. Throws DeviceError with the compiler's log.
   virtual std::string compile(const KernelSource& source) const = 0;

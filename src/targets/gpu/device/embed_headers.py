@@ -1,0 +1,61 @@
+"""Writes the C++ file that holds the kernels' headers, and rocPRIM's block algorithms as one more."""
+
+import argparse
+import re
+from pathlib import Path
+
+ROCPRIM_PARTS = [
+    "functional.hpp",
+    "block/block_reduce.hpp",
+    "block/block_scan.hpp",
+    "block/block_sort.hpp",
+]
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"]+)"|<[^>]+>).*$', re.MULTILINE)
+LINE_COMMENT = re.compile(r"^[ \t]*//(?!.*Copyright).*\n", re.MULTILINE)
+
+
+def flatten(header: Path, seen: set[Path]) -> str:
+    """Inlines rocPRIM's own includes and drops the others, which kernels/platform/rocprim.hpp stands in for."""
+    header = header.resolve()
+    if header in seen:
+        return ""
+    text = header.read_text(encoding="utf-8")
+    if seen:  # the first file keeps the licence for all
+        text = LINE_COMMENT.sub("", text)
+    seen.add(header)
+    return INCLUDE.sub(
+        lambda found: flatten(header.parent / found[1], seen) if found[1] else "", text
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--rocprim", type=Path, required=True)
+    parser.add_argument(
+        "--root", type=Path, required=True, help="headers are named from this folder"
+    )
+    parser.add_argument("headers", type=Path, nargs="+")
+    arguments = parser.parse_args()
+
+    texts = {
+        path.relative_to(arguments.root).as_posix(): path.read_text("utf-8")
+        for path in arguments.headers
+    }
+    seen: set[Path] = set()
+    texts["rocprim/block.hpp"] = "\n".join(
+        flatten(arguments.rocprim / part, seen) for part in ROCPRIM_PARTS
+    )
+    entries = "".join(
+        f'{{"{name}", R"embedded({text})embedded"}},\n' for name, text in sorted(texts.items())
+    )
+    arguments.output.write_text(
+        '#include "targets/gpu/device/headers.hpp"\n\n'
+        "std::span<const dg::gpu::Header> dg::gpu::embedded_headers() {\n"
+        f"static const Header headers[] = {{\n{entries}}};\nreturn headers;\n}}\n",
+        encoding="utf-8",
+    )
+
+
+if __name__ == "__main__":
+    main()

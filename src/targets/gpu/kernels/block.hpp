@@ -1,0 +1,30 @@
+#pragma once
+
+#include "kernels/platform.hpp"
+
+// Algorithms that all `Threads` threads of a block call together. Each has its own shared memory, ends with a
+// barrier, and gives the same bits in every run. `op` is associative; T may be a small struct.
+//
+//   T block_reduce<Threads>(T value, Op op)
+//       Every thread gets the result.
+//   T block_exclusive_scan<Threads>(T value, T identity, Op op, T& total)
+//   void block_sort_descending<Threads, Count>(Key* shared_keys)
+//       In place, for u64 and u128. Threads is a power of two from 64 to 1024, and Count 1, 2 or 4 times
+//       that.
+
+namespace dgk::platform {
+
+// A shared variable cannot have a constructor.
+template <class T, int Count>
+struct Uninitialized {
+  alignas(T) unsigned char bytes[sizeof(T) * Count];
+  DG_DEVICE T& operator[](u32 index) { return reinterpret_cast<T*>(bytes)[index]; }
+};
+
+}  // namespace dgk::platform
+
+#if DG_AMD
+#include "kernels/platform/block_rocprim.hpp"
+#else
+#include "kernels/platform/block_shuffles.hpp"
+#endif

@@ -1,0 +1,103 @@
+#pragma once
+
+namespace dgk {
+namespace platform {
+
+// The largest power of two, up to `most`, that divides `bytes`.
+constexpr u64 alignment_of(u64 bytes, u64 most) { return (bytes | most) & ~((bytes | most) - 1); }
+
+template <u64 Bytes>
+DG_DEVICE auto unsigned_of() {
+  if constexpr (Bytes == 1) {
+    return u8();
+  } else if constexpr (Bytes == 2) {
+    return u16();
+  } else if constexpr (Bytes == 4) {
+    return u32();
+  } else {
+    return u64();
+  }
+}
+
+// The bytes of a T as wide integers. Compilers keep an access to these whole, but may split one to narrow
+// elements.
+template <class T>
+struct alignas(T) Raw {
+  using Piece = decltype(unsigned_of<alignment_of(alignof(T), sizeof(T) == 8 ? 8 : 4)>());
+  Piece pieces[sizeof(T) / sizeof(Piece)];
+};
+
+}  // namespace platform
+
+// Ends the run with a DeviceError.
+DG_DEVICE void trap(const char* why) { platform::fail(why, false, 0, 0, 0); }
+
+// Sees what another block of this launch wrote before its fence.
+template <class T>
+DG_DEVICE T load_fresh(const T* address) {
+  using Raw = platform::Raw<T>;
+  Raw raw;
+  DG_UNROLL
+  for (u32 i = 0; i < sizeof(T) / sizeof(typename Raw::Piece); ++i) {
+    raw.pieces[i] = platform::load_coherent(reinterpret_cast<const typename Raw::Piece*>(address) + i);
+  }
+  return bit_cast<T>(raw);
+}
+
+template <class T, int N>
+struct alignas(platform::alignment_of(sizeof(T) * N, 16)) Vec {
+  T v[N];
+};
+
+// Elements in device memory. A checked build traps on any access outside them; in others it is a pointer.
+template <class T>
+struct Span {
+  template <int N>
+  using Vector = Vec<platform::Plain<T>, N>;
+
+  T* data;
+  i64 size;
+
+  template <class Index>
+  DG_DEVICE T& operator[](Index index) const {
+    if (DG_CHECKED && u64(index) >= u64(size)) platform::fail("out of bounds", true, index, 1, size);
+    return data[index];
+  }
+
+  template <class Index>
+  DG_DEVICE T* at(Index offset, i64 count) const {
+    if (DG_CHECKED && (u64(offset) > u64(size) || u64(count) > u64(size) - u64(offset))) {
+      platform::fail("out of bounds", true, offset, count, size);
+    }
+    return data + offset;
+  }
+
+  template <class Index>
+  DG_DEVICE Span sub(Index offset, i64 count) const {
+    return {at(offset, count), count};
+  }
+
+  template <int N, class Index>
+  DG_DEVICE Vector<N> load(Index offset) const {
+    const auto raw = *reinterpret_cast<const platform::Raw<Vector<N>>*>(aligned_at<N>(offset));
+    return bit_cast<Vector<N>>(raw);
+  }
+
+  template <int N, class Index>
+  DG_DEVICE void store(Index offset, const Vector<N>& vector) const {
+    using Raw = platform::Raw<Vector<N>>;
+    *reinterpret_cast<Raw*>(aligned_at<N>(offset)) = bit_cast<Raw>(vector);
+  }
+
+ private:
+  template <int N, class Index>
+  DG_DEVICE T* aligned_at(Index offset) const {
+    T* const first = at(offset, N);
+    if (DG_CHECKED && reinterpret_cast<u64>(first) % alignof(Vector<N>) != 0) {
+      platform::fail("misaligned", true, offset, N, size);
+    }
+    return first;
+  }
+};
+
+}  // namespace dgk

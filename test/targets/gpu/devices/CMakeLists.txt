@@ -1,0 +1,1 @@
+dg_test(gpu_devices USES gpu_devices)
