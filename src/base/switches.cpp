@@ -20,6 +20,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"CACHE_DIR", "DIR", false,
      "Where kernels and tuning choices are kept; the default is ~/.cache/dynagraph."},
     {"CACHE_LIMIT_MB", "N", false, "The most that the cache holds, in MiB; the default is 1024."},
+    {"MAX_LOOP_ITERATIONS", "N", false, "A Loop that runs longer fails; the default is 1000000."},
 
     {"TRACE_PASSES", "1", false, "Print the IR after each pass."},
     {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},

@@ -65,6 +65,7 @@ class Builder {
   Module& module_;
   OnImpossible on_impossible_;
   std::unordered_map<Value, std::vector<Dim>> elements_;
+  int depth_ = 0;  // of as_dims
 };
 
 }  // namespace dg

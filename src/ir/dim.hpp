@@ -83,7 +83,8 @@ struct DimOrder {
   bool operator()(const Dim& a, const Dim& b) const;
 };
 
-// These throw ModelError if a constant overflows. Division by zero gives 0, so a guard can be evaluated late.
+// These throw ModelError if a constant overflows. Division by zero gives some number and never traps,
+// so an expression can be evaluated before the check that guards it.
 Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a);

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "base/error.hpp"
@@ -26,18 +26,20 @@ class IndexChecker {
   // The index counted from the start, or -1 if it is outside the axis.
   int64_t operator()(int64_t index) {
     if (index < size_ && index >= (wraps_ ? -size_ : 0)) return index < 0 ? index + size_ : index;
-    if (!lowest_ || index < *lowest_) lowest_ = index;
+    lowest_ = std::min(lowest_, index);
+    failed_ = true;
     return -1;
   }
 
   void throw_if_failed(const Instruction& instruction) const {
-    if (lowest_) throw index_fault(instruction.place(), *lowest_, size_, wraps_);
+    if (failed_) throw index_fault(instruction.place(), lowest_, size_, wraps_);
   }
 
  private:
   int64_t size_;
   bool wraps_;
-  std::optional<int64_t> lowest_;
+  bool failed_ = false;
+  int64_t lowest_ = kUnbounded;
 };
 
 }  // namespace dg

@@ -1,0 +1,200 @@
+#include "ir/ops/contraction.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/evaluate.hpp"
+#include "ir/infer_context.hpp"
+#include "ir/ops/scalar.hpp"
+#include "ir/ops/window_taps.hpp"
+
+namespace dg {
+namespace {
+
+// Sums are formed in double, or in uint64, which wraps around as every integer type does.
+template <class Sum>
+std::vector<Sum> widened(const Tensor& tensor) {
+  if constexpr (std::is_floating_point_v<Sum>) {
+    return tensor.floats();
+  } else {
+    const Extents values = tensor.ints();
+    return {values.begin(), values.end()};
+  }
+}
+
+// Several partial sums, so that the loop is not one long chain of additions.
+template <class Sum>
+Sum dot(const Sum* a, const Sum* b, int64_t count) {
+  constexpr int64_t kParts = 8;
+  std::array<Sum, kParts> parts{};
+  int64_t i = 0;
+  for (; i + kParts <= count; i += kParts) {
+#pragma GCC unroll 8
+    for (int64_t part = 0; part < kParts; ++part) parts[part] += a[i + part] * b[i + part];
+  }
+  Sum total = std::accumulate(parts.begin(), parts.end(), Sum{0});
+  for (; i < count; ++i) total += a[i] * b[i];
+  return total;
+}
+
+double activate(const Epilogue& epilogue, double x) {
+  const auto low = [&](double bound) { return apply_to_floats(Fn::kMax, x, bound); };
+  switch (epilogue.activation) {
+    case Epilogue::Activation::kNone:
+      return x;
+    case Epilogue::Activation::kRelu:
+      return low(0);
+    case Epilogue::Activation::kClip:
+      return apply_to_floats(Fn::kMin, low(epilogue.alpha), epilogue.beta);
+    case Epilogue::Activation::kLeakyRelu:
+      return x < 0 ? x * epilogue.alpha : x;
+    case Epilogue::Activation::kSigmoid:
+      return apply_to_floats(Fn::kSigmoid, x, 0);
+    default:
+      return x * apply_to_floats(Fn::kSigmoid, x, 0);
+  }
+}
+
+template <class Sum>
+void store(const Epilogue& epilogue, const EvalContext& context, int64_t offset, Sum sum) {
+  const Tensor& result = context.results[0];
+  const auto element = [](const Tensor& tensor, int64_t at) {
+    return std::is_floating_point_v<Sum> ? static_cast<Sum>(tensor.float_at(at))
+                                         : static_cast<Sum>(tensor.int_at(at));
+  };
+  if (epilogue.bias) sum += element(context.inputs[2], offset % result.extents().back());
+  if (epilogue.residual) sum += element(context.inputs.back(), offset);
+  if constexpr (std::is_floating_point_v<Sum>) {
+    result.set_float(offset, activate(epilogue, sum));
+  } else {
+    result.set_int(offset, static_cast<int64_t>(sum));
+  }
+}
+
+template <class Sum>
+void convolve(const op::Conv& conv, EvalContext& context) {
+  const Tensor result = context.add_result();
+  if (result.count() == 0) return;
+  const Extents& extents = context.inputs[0].extents();
+  const Extents& filter = context.inputs[1].extents();
+  const std::vector<Sum> x = widened<Sum>(context.inputs[0]);
+  const std::vector<Sum> weights = widened<Sum>(context.inputs[1]);
+  const int64_t batch = extents[0];
+  const int64_t filters = filter[0];
+  const int64_t depth = filter.back();
+  const auto each_position = [&](int64_t position, const std::vector<Tap>& taps) {
+    for (int64_t image = 0; image < batch; ++image) {
+      for (int64_t k = 0; k < filters; ++k) {
+        const Sum* group =
+            x.data() + (image * (std::ssize(x) / batch)) + (k / (filters / conv.groups) * depth);
+        const Sum* own = weights.data() + (k * (std::ssize(weights) / filters));
+        Sum sum = 0;
+        for (const Tap& tap : taps)
+          sum += dot(group + (tap.source * extents.back()), own + (tap.tap * depth), depth);
+        store(conv.epilogue, context, (image * (result.count() / batch)) + (position * filters) + k, sum);
+      }
+    }
+  };
+  for_each_window(conv.window, {filter.begin() + 1, filter.end() - 1}, extents, conv.transposed,
+                  context.sizes, each_position);
+}
+
+template <class Sum>
+void multiply(const op::MatMul& matmul, EvalContext& context) {
+  const Tensor result = context.add_result();
+  if (result.count() == 0) return;
+  const int64_t depth = context.inputs[0].extents().back();
+  const int64_t rows = result.extent(result.rank() - 2);
+  const int64_t columns = result.extents().back();
+  const std::vector<Sum> a = widened<Sum>(context.inputs[0]);
+  std::vector<Sum> b = widened<Sum>(context.inputs[1]);
+  if (!matmul.transposed_b) {
+    const std::vector<Sum> given = b;
+    for (int64_t i = 0; i < std::ssize(b); ++i) {
+      const int64_t within = i % (depth * columns);
+      b[i - within + ((within % columns) * depth) + (within / columns)] = given[i];
+    }
+  }
+  const bool shared = context.inputs[1].rank() == 2;
+  for (int64_t row = 0; row < result.count() / columns; ++row) {
+    const Sum* matrix = b.data() + (shared ? 0 : row / rows * columns * depth);
+    for (int64_t column = 0; column < columns; ++column) {
+      store(matmul.epilogue, context, (row * columns) + column,
+            dot(a.data() + (row * depth), matrix + (column * depth), depth));
+    }
+  }
+}
+
+}  // namespace
+
+Fields Epilogue::fields(Fields own) {
+  own.insert(own.end(), {{"bias", &bias},
+                         {"residual", &residual},
+                         {"activation", named(activation, kActivationNames)},
+                         {"alpha", &alpha},
+                         {"beta", &beta},
+                         {"widen", &widen}});
+  return own;
+}
+
+TensorType Epilogue::infer(InferContext& context, const Shape& shape) const {
+  context.expect_inputs(2 + (bias ? 1 : 0) + (residual ? 1 : 0));
+  const DType dtype = context.input(0).dtype;
+  context.expect_dtype(1, dtype);
+  context.expect(is_float(dtype) || (size_of(dtype) >= 4 && activation == Activation::kNone),
+                 "it does not take that type");
+  context.expect(!widen || is_half(dtype), "only half types widen");
+  TensorType result{widen ? DType::kF32 : dtype, shape};
+  if (bias) {
+    if (!is_float(dtype) || !is_float(context.input(2).dtype)) context.expect_dtype(2, dtype);
+    context.require_equal(context.input(2).shape, {shape.back()}, "the bias and the channels");
+  }
+  if (residual) {
+    context.expect_dtype(context.input_count() - 1, result.dtype);
+    context.require_equal(context.input(context.input_count() - 1).shape, shape,
+                          "the residual and the result");
+  }
+  return result;
+}
+
+}  // namespace dg
+
+namespace dg::op {
+
+Types Conv::infer(InferContext& context) const {
+  context.expect_rank(0, window.rank() + 2);
+  context.expect_rank(1, window.rank() + 2);
+  context.expect(groups > 0, "the number of groups must be positive");
+  const Shape& filter = context.input(1).shape;
+  context.require_equal(context.input(0).shape.back(), filter.back() * groups,
+                        "the channels of the input and the weights");
+  context.require(equal(floor_mod(filter[0], groups), 0), "{} filters do not divide into {} groups",
+                  {filter[0], groups});
+  return {epilogue.infer(context, window.infer(context, filter[0]))};
+}
+
+void Conv::evaluate(EvalContext& context) const {
+  is_float(context.inputs[0].dtype()) ? convolve<double>(*this, context) : convolve<uint64_t>(*this, context);
+}
+
+Types MatMul::infer(InferContext& context) const {
+  const TensorType& a = context.input(0);
+  const TensorType& b = context.input(1);
+  context.expect(a.rank() >= 2 && (b.rank() == 2 || b.rank() == a.rank()), "the ranks do not suit");
+  if (b.rank() > 2) {
+    context.require_equal(axes_of(a.shape, 0, a.rank() - 2), axes_of(b.shape, 0, b.rank() - 2),
+                          "the batches");
+  }
+  context.require_equal(a.shape.back(), b.shape[b.rank() - (transposed_b ? 1 : 2)],
+                        "the inner sizes of the matrices");
+  Shape shape = a.shape;
+  shape.back() = b.shape[b.rank() - (transposed_b ? 2 : 1)];
+  return {epilogue.infer(context, shape)};
+}
+
+void MatMul::evaluate(EvalContext& context) const {
+  is_float(context.inputs[0].dtype()) ? multiply<double>(*this, context) : multiply<uint64_t>(*this, context);
+}
+
+}  // namespace dg::op

@@ -1,0 +1,85 @@
+#include "ir/ops/control_flow.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/switches.hpp"
+#include "ir/edit.hpp"
+#include "ir/ops/control.hpp"
+
+namespace dg {
+namespace {
+
+constexpr int64_t kDefaultMostIterations = 1'000'000;
+
+void bind_to_zero(const std::vector<Dim>& symbols, SizeValues& sizes) {
+  for (const Dim& symbol : symbols)
+    sizes.bind(symbol, std::clamp<int64_t>(0, symbol.interval().min, symbol.interval().max));
+}
+
+// The loop's symbols are whole sizes of its results.
+void define_sizes(const Instruction& loop, size_t result, const Extents& extents, SizeValues& sizes) {
+  const Shape& shape = loop.types[result].shape;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    if (std::ranges::count(loop.symbols, shape[axis]) > 0) sizes.bind(shape[axis], extents[axis]);
+  }
+}
+
+Tensor stack_items(const Instruction& loop, size_t result, const std::vector<Tensor>& items,
+                   SizeValues& sizes, const LoopDriver& driver) {
+  for (const Tensor& item : items) {
+    if (item.extents() == items[0].extents()) continue;
+    throw RunError() << loop.place() << ": a scan output changes its shape from " << items[0].extents()
+                     << " to " << item.extents();
+  }
+  Extents extents = {std::ssize(items)};
+  if (!items.empty()) extents.insert(extents.end(), items[0].extents().begin(), items[0].extents().end());
+  define_sizes(loop, result, extents, sizes);
+  return driver.stack(loop.types[result].dtype, sizes.evaluate(loop.types[result].shape), items);
+}
+
+}  // namespace
+
+size_t choose_branch(const Instruction& instruction, SizeValues& sizes) {
+  bind_to_zero(defined_symbols(instruction), sizes);
+  return sizes.evaluate(instruction.as<op::If>()->condition) != 0 ? 0 : 1;
+}
+
+std::vector<Tensor> drive_loop(const Instruction& instruction, std::span<const Tensor> inputs,
+                               SizeValues& sizes, const LoopDriver& driver) {
+  const op::Loop& loop = *instruction.as<op::Loop>();
+  const int64_t trips = sizes.evaluate(loop.trips);
+  const int64_t most = switch_number("MAX_LOOP_ITERATIONS", kDefaultMostIterations);
+  std::vector<Tensor> arguments = {Tensor()};
+  arguments.insert(arguments.end(), inputs.begin(), inputs.end());
+  std::vector<std::vector<Tensor>> items(instruction.types.size() - loop.carried);
+  bool goes_on = true;
+  for (int64_t trip = 0; trip < trips && goes_on; ++trip) {
+    if (trip == most) {
+      throw RunError() << instruction.place() << ": it has not ended after " << most
+                       << " iterations; DYNAGRAPH_MAX_LOOP_ITERATIONS raises that limit";
+    }
+    arguments[0] = Tensor::from_ints(DType::kI64, {}, {trip});
+    LoopDriver::Iteration iteration = driver.iterate(arguments);
+    goes_on = iteration.goes_on;
+    std::move(iteration.results.begin(), iteration.results.begin() + loop.carried, arguments.begin() + 1);
+    for (size_t i = 0; i < items.size(); ++i)
+      items[i].push_back(std::move(iteration.results[loop.carried + i]));
+  }
+
+  bind_to_zero(instruction.symbols, sizes);
+  std::vector<Tensor> results(arguments.begin() + 1, arguments.begin() + 1 + loop.carried);
+  for (size_t i = 0; i < results.size(); ++i) define_sizes(instruction, i, results[i].extents(), sizes);
+  for (const std::vector<Tensor>& list : items)
+    results.push_back(stack_items(instruction, results.size(), list, sizes, driver));
+  return results;
+}
+
+Tensor stack_on_host(DType dtype, const Extents& extents, std::span<const Tensor> items) {
+  Tensor stacked(dtype, extents);
+  std::byte* next = stacked.data();
+  for (const Tensor& item : items) next = std::copy_n(item.data(), item.bytes(), next);
+  return stacked;
+}
+
+}  // namespace dg

@@ -1,0 +1,86 @@
+#include "ir/verifier.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "base/error.hpp"
+#include "ir/edit.hpp"
+#include "ir/infer_context.hpp"
+#include "ir/ops/control.hpp"
+#include "ir/ops/sources.hpp"
+
+namespace dg {
+namespace {
+
+class Verifier {
+ public:
+  void check_module(const Module& module) {
+    for (const Dim& size : module.input_sizes) {
+      const auto has_it = [&](const Value& value) { return std::ranges::count(value.shape(), size) > 0; };
+      if (std::ranges::none_of(module.parameters, has_it))
+        throw InternalError() << "no parameter has the size " << size;
+      define(size);
+    }
+    std::unordered_set<const Instruction*> seen;
+    const auto check_value = [&](const Value& value) {
+      if (!seen.contains(value.instruction) || value.index >= value.instruction->types.size()) {
+        throw InternalError() << "a value is used before it is defined";
+      }
+    };
+    size_t parameters = 0;
+    for (const auto& instruction : module.instructions) {
+      try {
+        std::ranges::for_each(instruction->inputs, check_value);
+        check_instruction(*instruction);
+      } catch (const Error& error) {
+        throw InternalError() << instruction->op.name() << " of " << instruction->place() << ": "
+                              << error.what();
+      }
+      seen.insert(instruction.get());
+      parameters += instruction->as<op::Parameter>() != nullptr ? 1 : 0;
+    }
+    std::ranges::for_each(module.parameters, check_value);
+    std::ranges::for_each(module.outputs, check_value);
+    if (parameters != module.parameters.size()) throw InternalError() << "a parameter is not listed";
+  }
+
+ private:
+  void define(const Dim& symbol) {
+    if (!visible_.insert(symbol).second)
+      throw InternalError() << "the size " << symbol << " is defined twice";
+  }
+
+  void check_visible(const std::vector<Dim>& dims) const {
+    for (const Dim& dim : dims) {
+      for (const Dim& symbol : dim.symbols()) {
+        if (!visible_.contains(symbol))
+          throw InternalError() << "the size " << symbol << " is used before it is defined";
+      }
+    }
+  }
+
+  void check_instruction(const Instruction& instruction) {
+    check_visible(instruction.op.dims());
+    for (const Module& module : instruction.modules) check_module(module);
+    if (instruction.as<op::Loop>() != nullptr) {
+      for (const Dim& symbol : defined_symbols(instruction)) visible_.erase(symbol);
+    }
+    InferContext context(instruction);
+    const Types types = instruction.op.infer(context);
+    if (context.symbols != instruction.symbols) throw InternalError() << "its symbols have stale bounds";
+    if (types != instruction.types) {
+      throw InternalError() << "it has the types " << join(instruction.types) << ", but should have "
+                            << join(types);
+    }
+    for (const Dim& symbol : instruction.symbols) define(symbol);
+    for (const TensorType& type : types) check_visible(type.shape);
+  }
+
+  DimSet visible_;
+};
+
+}  // namespace
+
+void verify(const Module& module) { Verifier().check_module(module); }
+
+}  // namespace dg

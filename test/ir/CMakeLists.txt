@@ -1,0 +1,1 @@
+dg_test(ir USES ir)
