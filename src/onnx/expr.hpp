@@ -23,6 +23,7 @@ class Expr {
 
   Expr(Builder& builder, Value value) : builder_(&builder), value_(value) {}
 
+  Builder& builder() const { return *builder_; }
   Value value() const { return value_; }
   operator Value() const { return value_; }  // NOLINT(google-explicit-constructor)
   DType dtype() const { return value_.dtype(); }

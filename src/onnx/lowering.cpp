@@ -63,6 +63,10 @@ Value along_axis(Builder& builder, Value vector, int64_t axis, int64_t rank) {
   return builder.reshape(vector, shape);
 }
 
+Expr with_trailing_axes(const Expr& x, int64_t count) {
+  return x.reshape(joined(x.shape(), Shape(count, 1)));
+}
+
 Value stack(Builder& builder, const Values& parts, int64_t axis) {
   Values rows;
   for (const Value part : parts)
@@ -79,6 +83,13 @@ Expr iota(Builder& builder, const Dim& count) { return {builder, builder.add(op:
 
 Expr size_as(Builder& builder, const Dim& size, DType dtype) {
   return Expr(builder, builder.size(size)).to(dtype);
+}
+
+Dim split_evenly(Builder& builder, const Dim& total, const Dim& parts, std::string_view total_noun,
+                 std::string_view parts_noun) {
+  builder.require(both(less(0, parts), equal(floor_mod(total, parts), 0)),
+                  cat("{} ", total_noun, " cannot be split evenly into {} ", parts_noun), {total, parts});
+  return floor_div(total, max(parts, 1));
 }
 
 Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill) {

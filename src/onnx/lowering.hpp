@@ -21,6 +21,7 @@ Value squeeze(Builder& builder, Value x, const Extents& axes);
 Value move_axis(Builder& builder, Value x, int64_t from, int64_t to);
 // A vector as a tensor of that rank that is 1 on every other axis.
 Value along_axis(Builder& builder, Value vector, int64_t axis, int64_t rank);
+Expr with_trailing_axes(const Expr& x, int64_t count);
 // The tensors, which have one shape, along a new axis.
 Value stack(Builder& builder, const Values& parts, int64_t axis);
 // The one element of `x`, with rank 0.
@@ -30,6 +31,9 @@ Value as_scalar(Builder& builder, Value x);
 Expr iota(Builder& builder, const Dim& count);
 // A size as a tensor of rank 0.
 Expr size_as(Builder& builder, const Dim& size, DType dtype = DType::kI64);
+// total / parts, which must be whole. The nouns are for the message: "6 channels ... into 4 groups".
+Dim split_evenly(Builder& builder, const Dim& total, const Dim& parts, std::string_view total_noun,
+                 std::string_view parts_noun);
 
 // Adds elements equal to the scalar `fill` at both ends of an axis. A negative number removes elements.
 Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill);

@@ -59,6 +59,8 @@ class Node {
   size_t input_count() const;
   bool has_input(size_t position) const;
   Value input(size_t position) const;
+  // Null if the input is left out.
+  Value optional_input(size_t position) const { return has_input(position) ? input(position) : Value(); }
   Values inputs() const;
   Expr expr(size_t position) const { return {builder(), input(position)}; }
   Expr expr(Value value) const { return {builder(), value}; }
