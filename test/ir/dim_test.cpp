@@ -70,12 +70,21 @@ class RandomExpressions {
     leaves_ = {host, add_symbol({pick(1, 3), pick(3, 9)}), add_symbol({-pick(0, 9), pick(0, 9)})};
     const Dim bounded = Dim::symbol("bounded", {0, kUnbounded}, host.dim * 2 + 1);
     leaves_.push_back({bounded, pick(0, (host.value * 2) + 1)});
-    values.bind(bounded, leaves_.back().value);
+    values_.bind(bounded, leaves_.back().value);
   }
 
-  const Dim& host() const { return leaves_[0].dim; }
-
+  // Checks the expression and each of its parts.
   Sample make(int depth) {
+    Sample sample = combine(depth);
+    EXPECT_EQ(values_.evaluate(sample.dim), sample.value) << sample.dim;
+    EXPECT_TRUE(Dim(sample.value).interval().within(sample.dim.interval())) << sample.dim;
+    const Dim bound = upper_bound(sample.dim, [&](const Dim& symbol) { return symbol == leaves_[0].dim; });
+    EXPECT_GE(values_.evaluate(bound), sample.value) << sample.dim << " is below " << bound;
+    return sample;
+  }
+
+ private:
+  Sample combine(int depth) {
     if (depth == 0) {
       const int64_t constant = pick(-4, 12);
       return pick(0, 2) == 0 ? Sample{constant, constant} : leaves_[pick(0, 3)];
@@ -111,30 +120,23 @@ class RandomExpressions {
     }
   }
 
-  SizeValues values;
-
- private:
   int64_t pick(int64_t low, int64_t high) { return low + static_cast<int64_t>(random_() % (high - low + 1)); }
 
   Sample add_symbol(Interval range) {
     Sample sample{Dim::symbol("s" + std::to_string(random_() % 100), range), pick(range.min, range.max)};
-    values.bind(sample.dim, sample.value);
+    values_.bind(sample.dim, sample.value);
     return sample;
   }
 
+  SizeValues values_;
   std::mt19937_64 random_;
   std::vector<Sample> leaves_;
 };
 
 TEST(Dim, SimplificationKeepsValuesIntervalsAndBounds) {
   for (uint64_t seed = 0; seed < 20000; ++seed) {
-    RandomExpressions expressions(seed);
-    const auto [dim, value] = expressions.make(1 + static_cast<int>(seed % 4));
-    ASSERT_EQ(expressions.values.evaluate(dim), value) << "seed " << seed << ": " << dim;
-    ASSERT_TRUE(Dim(value).interval().within(dim.interval())) << "seed " << seed << ": " << dim;
-    const Dim bound = upper_bound(dim, [&](const Dim& symbol) { return symbol == expressions.host(); });
-    ASSERT_GE(expressions.values.evaluate(bound), value)
-        << "seed " << seed << ": " << dim << " below " << bound;
+    RandomExpressions(seed).make(1 + static_cast<int>(seed % 4));
+    ASSERT_FALSE(HasFailure()) << "seed " << seed;
   }
 }
 

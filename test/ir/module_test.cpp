@@ -19,12 +19,12 @@ using testing::HasSubstr;
 constexpr const char* kEveryForm = R"(graph<n0 in 0..12>(%x: f32[n0, 4], %"a \"mask\"\x0a": bool[n0]) {
   %0 = nonzero(%"a \"mask\"\x0a") defines n1 : i64[n1]
   %1 = gather(%x, %0) : f32[n1, 4] from Gather "head/Gather_7"
-  %2 = if[condition=zero(n1 % 2)](%1) graph(%3: f32[n1, 4]) {
+  %2 = if[condition=zero(n1 % 3)](%1) graph(%3: f32[n1, 4]) {
     %4 = slice[count=min(3, n1)](%3) : f32[min(3, n1), 4]
     return %4
   } graph(%5: f32[n1, 4]) {
     return %5
-  } : f32[select(zero(n1 % 2), min(3, n1), n1), 4]
+  } : f32[select(zero(n1 % 3), min(3, n1), n1), 4]
   %6 = constant[value=f32[3]{0.1, -inf, 1e-40}]() : f32[3]
   %7 = reduce[kind=argmax, axes={0}, last=true](%6) : i64[1]
   check[condition=nonnegative(-n0 + 2*n1 - 3), message="only {}", values={(n0 + 1) / 2}]()

@@ -1,0 +1,161 @@
+#include "runtime/placement.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "ir/edit.hpp"
+#include "ir/ops/control.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/sources.hpp"
+
+namespace dg {
+namespace {
+
+using Site = Placement::Site;
+using Known = std::function<bool(const Dim&)>;
+
+// Reserving more than this for a tensor that is probably far smaller costs more than a wait does.
+constexpr int64_t kMostReservedBytes = int64_t{2} << 30;
+constexpr int64_t kMostHostElements = 1024;
+
+// With the host's sizes at their smallest, what remains of the bound is due to the data.
+bool has_useful_bound(const TensorType& type, const Known& known) {
+  const Dim count = type.count();
+  if (std::ranges::all_of(count.symbols(), known)) return true;
+  try {
+    const Dim bound = upper_bound(count, known);
+    SizeValues smallest;
+    for (const Dim& symbol : bound.symbols())
+      smallest.bind(symbol, std::max<int64_t>(symbol.interval().min, 1));
+    return smallest.evaluate(bound) <= kMostReservedBytes / static_cast<int64_t>(size_of(type.dtype));
+  } catch (const RunError&) {
+    return false;
+  }
+}
+
+bool can_run_on_device(const Instruction& instruction, const Known& known) {
+  if (instruction.as<op::Loop>() != nullptr) return false;
+  for (const Module& branch : instruction.modules) {
+    for (const auto& inner : branch.instructions) {
+      if (!can_run_on_device(*inner, known)) return false;
+    }
+  }
+  return std::ranges::all_of(instruction.types,
+                             [&](const TensorType& type) { return has_useful_bound(type, known); });
+}
+
+bool is_free_to_repeat(const Instruction& instruction) {
+  return instruction.as<op::Constant>() != nullptr || instruction.as<op::Sizes>() != nullptr ||
+         instruction.as<op::Iota>() != nullptr || instruction.as<op::Reshape>() != nullptr ||
+         instruction.as<op::Broadcast>() != nullptr || instruction.as<op::Slice>() != nullptr ||
+         instruction.as<op::Transpose>() != nullptr;
+}
+
+class Placer {
+ public:
+  Placer(const Module& module, Value host_parameter) {
+    if (host_parameter) host_levels_[host_parameter.instruction] = 0;
+    for (const auto& instruction : module.instructions) {
+      const Placement placement =
+          instruction->as<op::Parameter>() != nullptr ? Placement{Site::kParameter} : place(*instruction);
+      placements.of[instruction.get()] = placement;
+      placements.last_level = std::max(placements.last_level, placement.level);
+      const bool host_defines = placement.site == Site::kHost || placement.site == Site::kControl;
+      for (const Dim& symbol : defined_symbols(*instruction)) {
+        symbols_[symbol] = {placement.level, placement.level + (host_defines ? 0 : 1), instruction.get()};
+      }
+    }
+  }
+
+  Placements placements;
+
+ private:
+  struct SymbolLevels {
+    size_t defined = 0;
+    size_t on_host = 0;
+    const Instruction* definer = nullptr;
+  };
+
+  SymbolLevels levels_of(const Dim& symbol) const {
+    const auto found = symbols_.find(symbol);
+    return found == symbols_.end() ? SymbolLevels{} : found->second;
+  }
+
+  // Notes the level from which the host could compute the instruction itself, if it is small enough.
+  std::optional<size_t> note_host_level(const Instruction& instruction, size_t symbols_on_host) {
+    const auto is_small = [](const TensorType& type) {
+      return static_extents(type.shape) && type.count().constant() <= kMostHostElements;
+    };
+    if (instruction.as<op::Constant>() == nullptr &&
+        (!instruction.modules.empty() || !std::ranges::all_of(instruction.types, is_small))) {
+      return std::nullopt;
+    }
+    size_t level = symbols_on_host;
+    for (const Value& input : instruction.inputs) {
+      const auto found = host_levels_.find(input.instruction);
+      if (found == host_levels_.end()) return std::nullopt;
+      level = std::max(level, found->second);
+    }
+    if (instruction.symbols.empty()) host_levels_[&instruction] = level;
+    return level;
+  }
+
+  // The host drives it after the stages that make its inputs.
+  Placement place_control(const Instruction& instruction, size_t level) {
+    for (const Value& input : instruction.inputs) {
+      const Placement& from = placements.of.at(input.instruction);
+      level =
+          std::max(level, from.level + (from.site == Site::kDevice || from.site == Site::kAnywhere ? 1 : 0));
+    }
+    placements.breaks.push_back(instruction.place() +
+                                (instruction.as<op::Loop>() != nullptr
+                                     ? ": the host drives a loop"
+                                     : ": a branch holds a loop, or a size with no useful bound"));
+    return {Site::kControl, level};
+  }
+
+  Placement place(const Instruction& instruction) {
+    size_t level = 0;
+    SymbolLevels latest;
+    for (const Value& input : instruction.inputs)
+      level = std::max(level, placements.of.at(input.instruction).level);
+    for (const Dim& symbol : used_symbols(instruction)) {
+      const SymbolLevels levels = levels_of(symbol);
+      level = std::max(level, levels.defined);
+      if (levels.on_host > latest.on_host) latest = levels;
+    }
+
+    const std::optional<size_t> host_level = note_host_level(instruction, latest.on_host);
+    if (instruction.types.empty() && instruction.modules.empty() && host_level && *host_level <= level) {
+      return {Site::kHost, level};
+    }
+
+    const std::vector<Dim> own = defined_symbols(instruction);
+    const auto fits_at = [&](size_t at) {
+      return can_run_on_device(instruction, [&](const Dim& symbol) {
+        return std::ranges::count(own, symbol) == 0 && levels_of(symbol).on_host <= at;
+      });
+    };
+    if (!fits_at(level)) {
+      const size_t later = std::max(level, latest.on_host);
+      if (!instruction.modules.empty() && !fits_at(later)) return place_control(instruction, later);
+      if (later > placements.last_level) {
+        placements.breaks.push_back(cat(instruction.place(), ": its size, which comes from ",
+                                        latest.definer->place(), ", has no useful bound"));
+      }
+      level = later;
+    }
+    return {is_free_to_repeat(instruction) ? Site::kAnywhere : Site::kDevice, level};
+  }
+
+  std::unordered_map<Dim, SymbolLevels> symbols_;
+  std::unordered_map<const Instruction*, size_t> host_levels_;
+};
+
+}  // namespace
+
+Placements place_instructions(const Module& module, Value host_parameter) {
+  return Placer(module, host_parameter).placements;
+}
+
+}  // namespace dg

@@ -1,0 +1,174 @@
+#include "runtime/schedule.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "ir/edit.hpp"
+#include "ir/known_values.hpp"
+#include "ir/ops/control.hpp"
+#include "ir/ops/sources.hpp"
+#include "runtime/placement.hpp"
+
+namespace dg {
+namespace {
+
+using Site = Placement::Site;
+
+enum class Role : uint8_t { kMain, kBranch, kLoopBody };
+
+std::vector<Dim> host_sizes_of(const Module& module) {
+  std::set<Dim, DimOrder> sizes;
+  for (const auto& instruction : module.instructions) {
+    for (const Dim& symbol : used_symbols(*instruction)) sizes.insert(symbol);
+  }
+  for (const auto& instruction : module.instructions) {
+    for (const Dim& symbol : defined_symbols(*instruction)) sizes.erase(symbol);
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+class Scheduler {
+ public:
+  Scheduler(Module& module, Role role, StagedModule& whole) : module_(module), role_(role), whole_(whole) {
+    schedule_ = {.module = &module, .outputs = module.outputs};
+    if (role == Role::kLoopBody) read_condition();
+    placements_ = place_instructions(module, role == Role::kLoopBody ? module.parameters[0] : Value{});
+    whole.breaks.insert(whole.breaks.end(), placements_.breaks.begin(), placements_.breaks.end());
+    exports_.resize(placements_.last_level + 1);
+  }
+
+  Schedule make() && {
+    if (role_ == Role::kMain) {
+      exports_.back() = schedule_.outputs;
+    } else {
+      for (const Value& output : schedule_.outputs) export_for(output, placements_.last_level);
+    }
+    // Backwards, since a stage gives what the later ones turn out to need.
+    std::vector<std::optional<StageAction>> stages(exports_.size());
+    for (size_t level = exports_.size(); level-- > 0;) {
+      stages[level] = extract_stage(level);
+      for (Instruction* control : placed_at(Site::kControl, level)) {
+        for (const Value& input : control->inputs) export_for(input, level - 1);
+      }
+    }
+    for (size_t level = 0; level < stages.size(); ++level) {
+      add_host_actions(level);
+      if (stages[level]) schedule_.actions.emplace_back(std::move(*stages[level]));
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  void read_condition() {
+    const Value condition = schedule_.outputs[0];
+    schedule_.outputs.erase(schedule_.outputs.begin());
+    if (uniform_value(condition) == 1.0) return;
+    Instruction& read = module_.append(
+        {.op = op::ReadSize{0, 1}, .inputs = {condition}, .origins = condition.instruction->origins});
+    read.infer();
+    schedule_.goes_on = read.symbols[0];
+  }
+
+  const Placement& placement(const Instruction* instruction) const { return placements_.of.at(instruction); }
+
+  std::vector<Instruction*> placed_at(Site site, size_t level) const {
+    std::vector<Instruction*> found;
+    for (const auto& instruction : module_.instructions) {
+      const Placement& own = placement(instruction.get());
+      if (own.site == site && own.level == level) found.push_back(instruction.get());
+    }
+    return found;
+  }
+
+  // Makes sure that the value exists as a tensor once the stage of `level` has run.
+  void export_for(const Value& value, size_t level) {
+    const Placement& own = placement(value.instruction);
+    if (own.site != Site::kDevice && own.site != Site::kAnywhere) return;
+    Values& exports = exports_[own.site == Site::kDevice ? own.level : level];
+    if (std::ranges::find(exports, value) == exports.end()) exports.push_back(value);
+  }
+
+  std::unordered_set<const Instruction*> members_of_stage(size_t level) const {
+    const std::vector<Instruction*> own = placed_at(Site::kDevice, level);
+    std::unordered_set<const Instruction*> members(own.begin(), own.end());
+    const auto repeat = [&](const Value& value) {
+      if (placement(value.instruction).site == Site::kAnywhere) members.insert(value.instruction);
+    };
+    std::ranges::for_each(exports_[level], repeat);
+    for (auto at = module_.instructions.rbegin(); at != module_.instructions.rend(); ++at) {
+      if (members.contains(at->get())) std::ranges::for_each((*at)->inputs, repeat);
+    }
+    return members;
+  }
+
+  std::optional<StageAction> extract_stage(size_t level) {
+    const std::unordered_set<const Instruction*> members = members_of_stage(level);
+    if (members.empty() && (role_ != Role::kMain || level != placements_.last_level)) return std::nullopt;
+    Stage stage;
+    StageAction action{whole_.stages.size(), {}, exports_[level], false};
+    std::unordered_map<Value, Value> inside;
+    const auto mapped = [&](Values values) {
+      for (Value& value : values) {
+        if (!inside.contains(value)) {
+          const auto* parameter = value.as<op::Parameter>();
+          inside[value] =
+              stage.module.add_parameter(parameter != nullptr ? parameter->name : "earlier", value.type());
+          action.inputs.push_back(value);
+          export_for(value, level);
+        }
+        value = inside[value];
+      }
+      return values;
+    };
+    for (const auto& instruction : module_.instructions) {
+      if (!members.contains(instruction.get())) continue;
+      const Instruction& copy = append_copy(stage.module, *instruction, mapped(instruction->inputs));
+      for (size_t i = 0; i < copy.types.size(); ++i) inside[instruction->result(i)] = copy.result(i);
+      action.defines_sizes |= !defined_symbols(copy).empty();
+    }
+    stage.module.outputs = mapped(action.outputs);
+    stage.host_sizes = host_sizes_of(stage.module);
+    whole_.stages.push_back(std::move(stage));
+    return action;
+  }
+
+  void add_host_actions(size_t level) {
+    std::unordered_set<const Instruction*> needed;
+    for (auto at = module_.instructions.rbegin(); at != module_.instructions.rend(); ++at) {
+      const Placement& own = placement(at->get());
+      if (own.site == Site::kHost && own.level == level) needed.insert(at->get());
+      if (!needed.contains(at->get())) continue;
+      for (const Value& input : (*at)->inputs) needed.insert(input.instruction);
+    }
+    for (const auto& instruction : module_.instructions) {
+      const Placement& own = placement(instruction.get());
+      if (own.site == Site::kControl && own.level == level) {
+        ControlAction action{instruction.get(), {}};
+        const Role role = instruction->as<op::Loop>() != nullptr ? Role::kLoopBody : Role::kBranch;
+        for (Module& inner : instruction->modules)
+          action.modules.push_back(Scheduler(inner, role, whole_).make());
+        schedule_.actions.emplace_back(std::move(action));
+      } else if (own.site != Site::kParameter && needed.contains(instruction.get())) {
+        schedule_.actions.emplace_back(HostAction{instruction.get()});
+      }
+    }
+  }
+
+  Module& module_;
+  Role role_;
+  StagedModule& whole_;
+  Schedule schedule_;
+  Placements placements_;
+  std::vector<Values> exports_;  // by level
+};
+
+}  // namespace
+
+StagedModule cut_into_stages(Module& module) {
+  StagedModule whole;
+  whole.schedule = Scheduler(module, Role::kMain, whole).make();
+  return whole;
+}
+
+}  // namespace dg

@@ -1,0 +1,156 @@
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "ir/evaluate.hpp"
+#include "ir/ops/control.hpp"
+#include "ir/ops/control_flow.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/observers.hpp"
+#include "runtime/schedule.hpp"
+
+namespace dg {
+namespace {
+
+// In this order, since each points into the one before.
+struct StagedProgram {
+  Module module;
+  StagedModule staged;
+  std::unique_ptr<Backend> backend;
+};
+
+// The tensors of one module's run. The host keeps its own copies of the small values that it computes.
+struct Frame {
+  using Tensors = std::unordered_map<Value, Tensor>;
+
+  static std::vector<Tensor> get(const Tensors& from, const Values& values) {
+    std::vector<Tensor> tensors;
+    tensors.reserve(values.size());
+    for (const Value& value : values) tensors.push_back(from.at(value));
+    return tensors;
+  }
+
+  static void put(Tensors& into, const Values& values, std::span<const Tensor> tensors) {
+    for (size_t i = 0; i < values.size(); ++i) into[values[i]] = tensors[i];
+  }
+
+  Tensors shared;
+  Tensors on_host;
+};
+
+class StagedContext : public Context {
+ public:
+  explicit StagedContext(std::shared_ptr<const StagedProgram> program)
+      : program_(std::move(program)), runner_(program_->backend->make_runner()) {}
+
+  void start(std::span<const Tensor> inputs, const RunOptions& options) override {
+    is_running_ = false;
+    const Schedule& schedule = program_->staged.schedule;
+    frame_ = open_frame(schedule, inputs);
+    runner_->begin(with_tracing(options));
+    for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
+    const auto& last = std::get<StageAction>(schedule.actions.back());
+    runner_->start(last.stage, Frame::get(frame_.shared, last.inputs), sizes_, options.results);
+    is_running_ = true;
+  }
+
+  std::vector<Tensor> finish() override {
+    if (!std::exchange(is_running_, false)) throw InputError() << "no run has been started";
+    const Frame until_the_wait = std::move(frame_);
+    runner_->wait(sizes_);
+    return runner_->take_results(sizes_);
+  }
+
+  RunStats stats() const override {
+    RunStats stats = runner_->stats();
+    stats.stages = std::ssize(program_->staged.stages);
+    return stats;
+  }
+
+ private:
+  Frame open_frame(const Schedule& schedule, std::span<const Tensor> inputs) {
+    bind_inputs(*schedule.module, inputs, sizes_);
+    Frame frame;
+    Frame::put(frame.shared, schedule.module->parameters, inputs);
+    return frame;
+  }
+
+  std::vector<Tensor> run_inner(const Schedule& schedule, std::span<const Tensor> inputs, bool is_loop_body) {
+    Frame frame = open_frame(schedule, inputs);
+    if (is_loop_body) frame.on_host[schedule.module->parameters[0]] = inputs[0];
+    for (const auto& action : schedule.actions) perform(action, frame);
+    return Frame::get(frame.shared, schedule.outputs);
+  }
+
+  void perform(const std::variant<HostAction, StageAction, ControlAction>& action, Frame& frame) {
+    std::visit([&](const auto& one) { perform_one(one, frame); }, action);
+  }
+
+  void perform_one(const HostAction& action, Frame& frame) {
+    const Instruction& instruction = *action.instruction;
+    Frame::put(frame.on_host, instruction.results(),
+               evaluate(instruction, Frame::get(frame.on_host, instruction.inputs), sizes_));
+  }
+
+  void perform_one(const StageAction& action, Frame& frame) {
+    runner_->start(action.stage, Frame::get(frame.shared, action.inputs), sizes_, Memory::kDevice);
+    if (action.defines_sizes) runner_->wait(sizes_);
+    Frame::put(frame.shared, action.outputs, runner_->take_results(sizes_));
+  }
+
+  void perform_one(const ControlAction& action, Frame& frame) {
+    const Instruction& instruction = *action.instruction;
+    const std::vector<Tensor> inputs = Frame::get(frame.shared, instruction.inputs);
+    Frame::put(frame.shared, instruction.results(),
+               instruction.as<op::Loop>() != nullptr
+                   ? run_loop(instruction, action.modules[0], inputs)
+                   : run_inner(action.modules[choose_branch(instruction, sizes_)], inputs, false));
+  }
+
+  std::vector<Tensor> run_loop(const Instruction& loop, const Schedule& body, std::vector<Tensor> inputs) {
+    const auto stack = [&](DType dtype, const Extents& extents, std::span<const Tensor> items) {
+      return runner_->stack(dtype, extents, items);
+    };
+    // Or each iteration would upload them again.
+    for (Tensor& input : inputs) {
+      if (input.memory() == Memory::kHost) input = stack(input.dtype(), input.extents(), {&input, 1});
+    }
+    const auto iterate = [&](std::span<const Tensor> arguments) {
+      std::vector<Tensor> results = run_inner(body, arguments, true);
+      return LoopDriver::Iteration{sizes_.evaluate(body.goes_on) != 0, std::move(results)};
+    };
+    return drive_loop(loop, inputs, sizes_, {iterate, stack});
+  }
+
+  std::shared_ptr<const StagedProgram> program_;
+  std::unique_ptr<StageRunner> runner_;
+  SizeValues sizes_;
+  Frame frame_;
+  bool is_running_ = false;
+};
+
+class StagedExecutable : public Executable {
+ public:
+  explicit StagedExecutable(std::shared_ptr<const StagedProgram> program) : program_(std::move(program)) {}
+
+  std::unique_ptr<Context> make_context() const override { return std::make_unique<StagedContext>(program_); }
+  const Module& module() const override { return program_->module; }
+  std::vector<StepInfo> steps() const override { return program_->backend->steps(); }
+  std::vector<std::string> stage_breaks() const override { return program_->staged.breaks; }
+  Artifacts artifacts() const override { return program_->backend->artifacts(); }
+
+ private:
+  std::shared_ptr<const StagedProgram> program_;
+};
+
+}  // namespace
+
+std::shared_ptr<const Executable> compile_in_stages(
+    Module module, const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
+  auto program = std::make_shared<StagedProgram>();
+  program->module = std::move(module);
+  program->staged = cut_into_stages(program->module);
+  program->backend = compile(program->staged.stages);
+  return std::make_shared<StagedExecutable>(std::move(program));
+}
+
+}  // namespace dg
