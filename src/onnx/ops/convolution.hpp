@@ -1,0 +1,11 @@
+#pragma once
+
+#include "onnx/node.hpp"
+
+namespace dg::onnx {
+
+// The convolution that the node's attributes describe. `x` and the result are channels-last, the weights are
+// as ONNX has them, and `bias` may be null.
+Expr convolve(const Node& node, Value x, Value weights, Value bias);
+
+}  // namespace dg::onnx
