@@ -22,6 +22,11 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"CACHE_LIMIT_MB", "N", false, "The most that the cache holds, in MiB; the default is 1024."},
     {"MAX_LOOP_ITERATIONS", "N", false, "A Loop that runs longer fails; the default is 1000000."},
 
+    {"MAX_NESTING", "N", false,
+     "How deep a model's subgraphs and function calls may nest; the default is 64."},
+    {"MAX_NODES", "N", false,
+     "How many nodes a model may have with its functions written out; the default is 1000000."},
+
     {"TRACE_PASSES", "1", false, "Print the IR after each pass."},
     {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},
     {"TIME_PASSES", "1", false, "Print the time that each pass takes."},

@@ -79,6 +79,20 @@ Value as_scalar(Builder& builder, Value x) {
   return builder.reshape(x, {});
 }
 
+Shape with_size(Shape shape, int64_t axis, const Dim& size) {
+  shape[axis] = size;
+  return shape;
+}
+
+Shape as_shape(Builder& builder, const std::vector<Dim>& sizes, std::string_view what) {
+  Shape shape;
+  for (const Dim& size : sizes) {
+    builder.require(less_equal(0, size), cat(what, " is {}, but must not be negative"), {size});
+    shape.push_back(max(size, 0));
+  }
+  return shape;
+}
+
 Expr iota(Builder& builder, const Dim& count) { return {builder, builder.add(op::Iota{count})}; }
 
 Expr size_as(Builder& builder, const Dim& size, DType dtype) {
@@ -99,9 +113,8 @@ Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const
                   {before, after, x.dim(axis), axis});
   Values parts;
   const auto add_border = [&](const Dim& width) {
-    Shape shape = x.shape();
-    shape[axis] = max(width, 0);
-    if (shape[axis] != 0) parts.push_back(builder.broadcast(fill, shape));
+    if (max(width, 0) != 0)
+      parts.push_back(builder.broadcast(fill, with_size(x.shape(), axis, max(width, 0))));
   };
   add_border(before);
   parts.push_back(builder.slice(x, axis, cut_before, max(kept, 0)));
@@ -111,6 +124,20 @@ Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const
 
 Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis) {
   return builder.gather(builder.flatten(data), builder.add(op::Locate{data.shape(), axis}, {indices}));
+}
+
+Values split(Builder& builder, Value x, int64_t axis, const std::vector<Dim>& sizes) {
+  const Shape counts = as_shape(builder, sizes, "the size of a part");
+  const Dim total = std::accumulate(counts.begin(), counts.end(), Dim(0));
+  builder.require(equal(total, x.dim(axis)), "the parts add up to {}, but axis {} has {} elements",
+                  {total, axis, x.dim(axis)});
+  Values parts;
+  Dim start = 0;
+  for (const Dim& count : counts) {
+    parts.push_back(builder.slice(x, axis, start, count));
+    start = start + count;
+  }
+  return parts;
 }
 
 Expr mean(Builder& builder, Value x, const Extents& axes) {

@@ -26,6 +26,10 @@ Expr with_trailing_axes(const Expr& x, int64_t count);
 Value stack(Builder& builder, const Values& parts, int64_t axis);
 // The one element of `x`, with rank 0.
 Value as_scalar(Builder& builder, Value x);
+// `shape` with `size` in place of that of one axis.
+Shape with_size(Shape shape, int64_t axis, const Dim& size);
+// Numbers from the model as sizes: a negative one fails a check. `what` names one in its message.
+Shape as_shape(Builder& builder, const std::vector<Dim>& sizes, std::string_view what);
 
 // The i64 vector 0, 1, ..., count - 1.
 Expr iota(Builder& builder, const Dim& count);
@@ -39,6 +43,8 @@ Dim split_evenly(Builder& builder, const Dim& total, const Dim& parts, std::stri
 Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill);
 // GatherElements: the result has the shape of `indices`.
 Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis);
+// Consecutive parts of those sizes, which must add up to the axis.
+Values split(Builder& builder, Value x, int64_t axis, const std::vector<Dim>& sizes);
 // The reduced axes stay. Half types give f32.
 Expr mean(Builder& builder, Value x, const Extents& axes);
 

@@ -12,6 +12,7 @@
 
 namespace dg::onnx {
 
+struct Attribute;
 struct Graph;
 struct NodeDef;
 class Scope;
@@ -23,12 +24,15 @@ struct Datum {
     kTensor,    // values[0]
     kSequence,  // one value for each element
     kStack,     // a sequence whose length is known only at run time: the rows of values[0]
+    kGrowing,   // a sequence that a loop carries: values[0] marks its unseen start, and the rest follow that
   };
 
   Kind kind = Kind::kNothing;
   Values values;
 
   static Datum tensor(Value value) { return value ? Datum{Kind::kTensor, {value}} : Datum{}; }
+  // Throws ModelError, which begins with `what`, unless it is a tensor.
+  Value as_tensor(std::string_view what) const;
 };
 
 // A node's outputs, in order. Those that the node does not ask for may be null or left off the end.
@@ -55,6 +59,8 @@ class Node {
   const std::string& type() const;
   // The version of the node's own domain.
   int64_t opset() const;
+  // A name for something of this node's that no ONNX value stands for. It is unique in the scope.
+  std::string key(std::string_view what) const;
 
   size_t input_count() const;
   bool has_input(size_t position) const;
@@ -65,20 +71,22 @@ class Node {
   Expr expr(size_t position) const { return {builder(), input(position)}; }
   Expr expr(Value value) const { return {builder(), value}; }
   Datum datum(size_t position) const;
+  std::vector<Datum> data() const;
 
   // For an input that decides a rank, an axis or the like. Throws NeedsValue if it depends on data.
   Tensor constant_input(size_t position) const;
   // The elements of a small integer input, as expressions.
   std::vector<Dim> input_dims(size_t position) const;
   Dim input_dim(size_t position) const;
-  // A size that must be known while importing. `what` names it in the message if it is not.
+  // A size that must be known while importing. Throws NeedsValue, which names it by `what`, if it is not.
   int64_t static_size(const Dim& size, std::string_view what) const;
 
   size_t output_count() const;
   bool wants_output(size_t position) const;
 
   // Attributes. Those without a default are required.
-  bool has(std::string_view name) const;
+  const Attribute* find_attribute(std::string_view name) const;
+  bool has(std::string_view name) const { return find_attribute(name) != nullptr; }
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = std::nullopt) const;
   bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
   double real(std::string_view name, std::optional<double> otherwise = std::nullopt) const;
@@ -103,6 +111,7 @@ class Node {
  private:
   Scope& scope_;
   const NodeDef& definition_;
+  mutable int64_t static_sizes_ = 0;  // numbers their keys
 };
 
 // Throws ModelError with the parts as its text, unless the condition holds.

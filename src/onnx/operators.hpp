@@ -20,5 +20,30 @@ using OperatorTable = std::vector<OperatorEntry>;
 Importer find_importer(std::string_view name);
 
 // One table for each file in ops/. A new one is also listed in operators.cpp.
+OperatorTable activation_operators();
+OperatorTable branch_operators();
+OperatorTable constant_operators();
+OperatorTable convolution_operators();
+OperatorTable einsum_operators();
+OperatorTable elementwise_operators();
+OperatorTable indexing_operators();
+OperatorTable loop_operators();
+OperatorTable matrix_operators();
+OperatorTable movement_operators();
+OperatorTable ngram_operators();
+OperatorTable normalization_operators();
+OperatorTable pooling_operators();
+OperatorTable quantization_operators();
+OperatorTable random_operators();
+OperatorTable recurrent_operators();
+OperatorTable reduction_operators();
+OperatorTable resize_operators();
+OperatorTable sampling_operators();
+OperatorTable selection_operators();
+OperatorTable sequence_operators();
+OperatorTable shape_operators();
+OperatorTable signal_operators();
+OperatorTable softmax_operators();
+OperatorTable transformer_operators();
 
 }  // namespace dg::onnx

@@ -1,0 +1,174 @@
+#include "onnx/import.hpp"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "ir/edit.hpp"
+#include "onnx/operators.hpp"
+#include "onnx/scope.hpp"
+
+namespace dg::onnx {
+namespace {
+
+// Gives the inputs their types. Dimensions with one name and range share a symbol.
+class InputTypes {
+ public:
+  InputTypes(const ImportOptions& options, Module& module) : options_(options), module_(module) {}
+
+  TensorType of(const ValueInfo& input) {
+    const auto given = options_.input_sizes.find(input.name);
+    const std::vector<Interval>* ranges = given == options_.input_sizes.end() ? nullptr : &given->second;
+    if (!input.shape && ranges == nullptr) {
+      throw InputError() << "the model does not give the rank of input '" << input.name
+                         << "'; give its dimensions";
+    }
+    const std::vector<ValueInfo::Size> declared =
+        input.shape ? *input.shape : std::vector<ValueInfo::Size>(ranges->size());
+    if (ranges != nullptr && ranges->size() != declared.size()) {
+      throw InputError() << "input '" << input.name << "' has " << declared.size() << " dimensions, but "
+                         << ranges->size() << " are given";
+    }
+    TensorType type{input.dtype};
+    for (size_t axis = 0; axis < declared.size(); ++axis) {
+      const Interval range = ranges != nullptr ? (*ranges)[axis] : range_of(declared[axis]);
+      if (range.min < 0 || range.min > range.max) {
+        throw InputError() << "input '" << input.name << "', dimension " << axis << ": " << range.min
+                           << " to " << range.max << " is not a range of sizes";
+      }
+      const std::string& name = declared[axis].name;
+      type.shape.push_back(size_in(range, name.empty() ? cat(input.name, '[', axis, ']') : name));
+    }
+    return type;
+  }
+
+ private:
+  Interval range_of(const ValueInfo::Size& size) const {
+    if (size.value) return {*size.value, *size.value};
+    const auto named = options_.named_sizes.find(size.name);
+    return named == options_.named_sizes.end() ? options_.default_size : named->second;
+  }
+
+  Dim size_in(const Interval& range, const std::string& name) {
+    if (range.min == range.max) return range.min;
+    const auto [entry, is_new] = symbols_.try_emplace({name, range.min, range.max});
+    if (is_new) {
+      entry->second = Dim::symbol(name, range);
+      module_.input_sizes.push_back(entry->second);
+    }
+    return entry->second;
+  }
+
+  const ImportOptions& options_;
+  Module& module_;
+  std::map<std::tuple<std::string, int64_t, int64_t>, Dim> symbols_;
+};
+
+void expect_known_inputs(const ModelInfo& info, const ImportOptions& options) {
+  const std::vector<std::string> names = names_of(info.inputs);
+  for (const auto& given : options.input_sizes) {
+    if (std::ranges::count(names, given.first) == 0) {
+      throw InputError() << "the model has no input named '" << given.first << "'; its inputs are "
+                         << join(names);
+    }
+  }
+}
+
+// The operators without an importer that the targets need, also through subgraphs and functions.
+std::set<std::string> unsupported_operators(const Model& model, const std::vector<std::string>& targets) {
+  std::set<std::string> unsupported;
+  std::set<const Graph*> seen;
+  std::vector<const Graph*> pending = {&model.graph};
+  const auto visit = [&](const Graph* graph) {
+    if (graph != nullptr && seen.insert(graph).second) pending.push_back(graph);
+  };
+  while (!pending.empty()) {
+    const Graph& graph = *pending.back();
+    pending.pop_back();
+    for (const NodeDef* node : needed_nodes(graph, &graph == &model.graph ? targets : names_of(graph.outputs),
+                                            [](const std::string&) { return false; })) {
+      if (const Function* function = model.function_for(*node)) {
+        visit(&function->body);
+      } else if (find_importer(node->operator_name()) == nullptr) {
+        unsupported.insert(node->operator_name());
+      }
+      for (const Attribute& attribute : node->attributes) visit(attribute.graph());
+    }
+  }
+  return unsupported;
+}
+
+bool is_tensorrt_plugin(std::string_view name) {
+  return name.ends_with("_TRT") || name.starts_with("trt.") || name.starts_with("TRT.") ||
+         name.starts_with("mmdeploy.TRT");
+}
+
+void expect_supported(const Model& model, const std::vector<std::string>& targets) {
+  const std::set<std::string> names = unsupported_operators(model, targets);
+  if (names.empty()) return;
+  ModelError error;
+  error << "the model uses operators that are not supported: " << join(names);
+  if (std::ranges::any_of(names, is_tensorrt_plugin)) {
+    error << ". TensorRT plugins run only in TensorRT: export the model again for plain ONNX, with "
+             "NonMaxSuppression in place of an NMS plugin";
+  }
+  if (std::ranges::any_of(names,
+                          [](std::string_view name) { return name.starts_with("com.microsoft.nchwc."); })) {
+    error
+        << ". onnxruntime writes nchwc operators for one CPU when it saves a fully optimised model: use the "
+           "original file, or save it again with ORT_ENABLE_EXTENDED or below";
+  }
+  throw error;
+}
+
+bool defines(const Graph& graph, const std::string& name) {
+  return graph.initializers.contains(name) || std::ranges::count(graph.inputs, name, &ValueInfo::name) > 0 ||
+         std::ranges::any_of(graph.nodes,
+                             [&](const NodeDef& node) { return std::ranges::count(node.outputs, name) > 0; });
+}
+
+Values import_outputs(Scope& scope, const std::vector<Datum>& arguments,
+                      const std::vector<std::string>& names) {
+  Values outputs;
+  for (const Datum& result : scope.run(arguments, names)) {
+    outputs.push_back(result.as_tensor(cat("output '", names[outputs.size()], "'")));
+  }
+  return outputs;
+}
+
+// For a name that NeedsValue gave to something outside the main graph's values. The import goes the same way
+// as the one that threw it, and so comes to the same place.
+Value import_until_reached(Scope& scope, const std::vector<Datum>& arguments, const std::string& name) {
+  try {
+    scope.run(arguments);
+  } catch (const Reached& reached) {
+    return reached.value;
+  }
+  throw InputError() << "the model has no value named '" << name << "'";
+}
+
+}  // namespace
+
+Module import_model(const Model& model, const ImportOptions& options) {
+  expect_known_inputs(model.info, options);
+  Module module;
+  module.output_names = options.outputs.empty() ? names_of(model.info.outputs) : options.outputs;
+  const std::vector<std::string>& names = module.output_names;
+  expect_supported(model, names);
+
+  InputTypes types(options, module);
+  std::vector<Datum> arguments;
+  for (const ValueInfo& input : model.info.inputs) {
+    arguments.push_back(Datum::tensor(module.add_parameter(input.name, types.of(input))));
+  }
+  ImportState state{model, options};
+  Builder builder(module);
+  Scope scope(state, builder);
+  module.outputs = names.size() == 1 && !defines(model.graph, names[0])
+                       ? Values{import_until_reached(scope, arguments, names[0])}
+                       : import_outputs(scope, arguments, names);
+  tidy(module);
+  return module;
+}
+
+}  // namespace dg::onnx

@@ -1,0 +1,172 @@
+#include "onnx/ops/sequence.hpp"
+
+#include <algorithm>
+
+#include "onnx/lowering.hpp"
+#include "onnx/operators.hpp"
+#include "onnx/scope.hpp"
+
+// Sequences and optionals. They never reach the IR: a sequence is a list of values, or one stacked tensor.
+namespace dg::onnx {
+namespace {
+
+using Kind = Datum::Kind;
+
+Datum sequence_of(Values elements) { return {Kind::kSequence, std::move(elements)}; }
+
+// A position that may count from the end. `past_end` also allows the one after the last element.
+int64_t static_position(const Node& node, size_t input, int64_t length, bool past_end = false) {
+  const int64_t position = node.static_size(node.input_dim(input), "position");
+  expect(position >= -length && position < length + (past_end ? 1 : 0), "position ", position,
+         " is outside a sequence of ", length, " elements");
+  return position < 0 ? position + length : position;
+}
+
+Results import_sequence_empty(const Node&) { return sequence_of({}); }
+Results import_sequence_construct(const Node& node) { return sequence_of(node.inputs()); }
+
+Results import_sequence_length(const Node& node) {
+  const Datum sequence = node.datum(0);
+  return node.builder().size(sequence.kind == Kind::kStack ? sequence.values[0].dim(0)
+                                                           : std::ssize(elements_of(node, sequence)));
+}
+
+Results import_sequence_insert(const Node& node) {
+  Datum sequence = node.datum(0);
+  if (sequence.kind != Kind::kGrowing || node.has_input(2))
+    sequence = sequence_of(elements_of(node, sequence));
+  const int64_t length = std::ssize(sequence.values);
+  const int64_t position = node.has_input(2) ? static_position(node, 2, length, true) : length;
+  sequence.values.insert(sequence.values.begin() + position, node.input(1));
+  return sequence;
+}
+
+Results import_sequence_erase(const Node& node) {
+  Values elements = elements_of(node, node.datum(0));
+  const int64_t length = std::ssize(elements);
+  expect(length > 0, "the sequence is empty");
+  elements.erase(elements.begin() + (node.has_input(1) ? static_position(node, 1, length) : length - 1));
+  return sequence_of(elements);
+}
+
+Results import_sequence_at(const Node& node) {
+  Builder& builder = node.builder();
+  const Datum sequence = node.datum(0);
+  const Expr position = node.expr(as_scalar(builder, node.input(1))).to(DType::kI64);
+  if (sequence.kind == Kind::kStack) return builder.gather(sequence.values[0], position);
+  const Values elements = elements_of(node, sequence);
+  if (!elements.empty() && are_alike(elements) && !node.input_dim(1).is_constant()) {
+    return builder.gather(stack(builder, elements, 0), position);
+  }
+  return elements[static_position(node, 1, std::ssize(elements))];
+}
+
+Results import_concat_from_sequence(const Node& node) {
+  Builder& builder = node.builder();
+  const Datum sequence = node.datum(0);
+  const bool new_axis = node.flag("new_axis");
+  if (sequence.kind == Kind::kStack) {
+    const Value rows = sequence.values[0];
+    const Shape element = axes_of(rows.shape(), 1, rows.rank());
+    const int64_t axis = node.axis("axis", new_axis ? rows.rank() : rows.rank() - 1);
+    const Value stacked = move_axis(builder, rows, 0, axis);
+    return new_axis ? stacked
+                    : builder.reshape(stacked, with_size(element, axis, rows.dim(0) * element[axis]));
+  }
+  const Values elements = elements_of(node, sequence);
+  expect(!elements.empty(), "the sequence is empty");
+  const int64_t axis = node.axis("axis", elements[0].rank() + (new_axis ? 1 : 0));
+  return new_axis ? stack(builder, elements, axis) : builder.concat(elements, axis);
+}
+
+Results import_split_to_sequence(const Node& node) {
+  Builder& builder = node.builder();
+  const Value x = node.input(0);
+  const int64_t axis = node.axis("axis", x.rank(), 0);
+  if (!node.has_input(1)) {
+    const Value rows = move_axis(builder, x, axis, 0);
+    return Datum{Kind::kStack, {node.flag("keepdims", true) ? unsqueeze(builder, rows, {axis + 1}) : rows}};
+  }
+  if (node.input(1).rank() > 0) return sequence_of(split(builder, x, axis, node.input_dims(1)));
+  const Dim part = node.input_dim(1);
+  builder.require(less(0, part), "the size of a part is {}, but must be positive", {part});
+  const int64_t count = node.static_size(ceil_div(x.dim(axis), max(part, 1)), "number of parts");
+  expect(count <= most_nodes(), "it makes ", count, " parts; DYNAGRAPH_MAX_NODES raises the limit");
+  std::vector<Dim> sizes(count, part);
+  if (count > 0) sizes.back() = x.dim(axis) - (count - 1) * part;
+  return sequence_of(split(builder, x, axis, sizes));
+}
+
+Results import_sequence_map(const Node& node) {
+  const Graph& body = node.graph("body");
+  const size_t length = elements_of(node, node.datum(0)).size();
+  std::vector<Datum> inputs = node.data();
+  for (Datum& input : inputs) {
+    if (input.kind == Kind::kTensor) continue;
+    input = sequence_of(elements_of(node, input));
+    expect(input.values.size() == length, "its sequences differ in length: ", length, " and ",
+           input.values.size());
+  }
+  std::vector<Datum> results(body.outputs.size(), sequence_of({}));
+  for (size_t i = 0; i < length; ++i) {
+    std::vector<Datum> arguments;
+    for (const Datum& input : inputs)
+      arguments.push_back(input.kind == Kind::kTensor ? input : Datum::tensor(input.values[i]));
+    const std::vector<Datum> outputs = Scope(node, body, cat("element ", i)).run(arguments);
+    for (size_t k = 0; k < outputs.size(); ++k)
+      results[k].values.push_back(outputs[k].as_tensor("an output of its body"));
+  }
+  return results;
+}
+
+Results import_optional(const Node& node) { return node.datum(0); }
+Results import_optional_has_element(const Node& node) {
+  return node.builder().scalar(DType::kBool, node.has_input(0) ? 1 : 0);
+}
+
+Results import_optional_get_element(const Node& node) {
+  expect(node.has_input(0), "the optional is empty");
+  return node.datum(0);
+}
+
+}  // namespace
+
+Values elements_of(const Node& node, const Datum& sequence) {
+  if (sequence.kind == Kind::kSequence) return sequence.values;
+  if (sequence.kind == Kind::kGrowing) throw NeedsInlining{};
+  expect(sequence.kind == Kind::kStack, "it needs a sequence");
+  Builder& builder = node.builder();
+  const Value rows = sequence.values[0];
+  const int64_t length = node.static_size(rows.dim(0), "length of a sequence");
+  expect(length <= most_nodes(), "a sequence has ", length,
+         " elements; DYNAGRAPH_MAX_NODES raises the limit");
+  Values elements;
+  for (int64_t i = 0; i < length; ++i)
+    elements.push_back(squeeze(builder, builder.slice(rows, 0, i, 1), {0}));
+  return elements;
+}
+
+bool are_alike(const Values& values) {
+  return std::ranges::all_of(values, [&](Value value) {
+    return value.dtype() == values[0].dtype() && provably_equal(value.shape(), values[0].shape());
+  });
+}
+
+OperatorTable sequence_operators() {
+  return {
+      {"ConcatFromSequence", import_concat_from_sequence},
+      {"Optional", import_optional},
+      {"OptionalGetElement", import_optional_get_element},
+      {"OptionalHasElement", import_optional_has_element},
+      {"SequenceAt", import_sequence_at},
+      {"SequenceConstruct", import_sequence_construct},
+      {"SequenceEmpty", import_sequence_empty},
+      {"SequenceErase", import_sequence_erase},
+      {"SequenceInsert", import_sequence_insert},
+      {"SequenceLength", import_sequence_length},
+      {"SequenceMap", import_sequence_map},
+      {"SplitToSequence", import_split_to_sequence},
+  };
+}
+
+}  // namespace dg::onnx

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "onnx/lowering.hpp"
+#include "onnx/operators.hpp"
+
+// Operators that read or change a shape, and leave the elements in their order.
+namespace dg::onnx {
+namespace {
+
+Results import_identity(const Node& node) {
+  expect(node.input_count() == 1, "it takes one input");
+  return node.datum(0);
+}
+
+Results import_shape(const Node& node) {
+  const Value x = node.input(0);
+  const auto limit = [&](std::string_view name, int64_t otherwise) {
+    const int64_t axis = node.integer(name, otherwise);
+    return std::clamp<int64_t>(axis < 0 ? axis + x.rank() : axis, 0, x.rank());
+  };
+  const int64_t start = limit("start", 0);
+  return node.builder().sizes(axes_of(x.shape(), start, std::max(start, limit("end", x.rank()))));
+}
+
+Results import_size(const Node& node) { return node.builder().size(node.input(0).count()); }
+
+// Whether `other` is provably 0 whenever `size` is.
+bool vanishes_with(const Dim& other, const Dim& size) {
+  const bool is_multiple =
+      size.kind() == Dim::Kind::kSum && size.operands().size() == 1 && size.offset() == 0;
+  const Dim factor = is_multiple ? size.operands()[0] : size;
+  return other == 0 || other == size || floor_div(other, factor) * factor == other;
+}
+
+// A 0 in Reshape's list stands for the input's size on that axis, also when it is computed. The choice is
+// left out where it makes no difference, since it would hide that sizes are equal.
+Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64_t axis) {
+  const Dim& size = given[axis];
+  const Dim is_zero = equal(size, 0);
+  if (is_zero == 0) return size;
+  if (axis >= x.rank()) {
+    builder.require(negated(is_zero), "a size of 0 copies axis {} of the input, which has no such axis",
+                    {axis});
+    return size;
+  }
+  if (vanishes_with(x.dim(axis), size)) return size;
+  // If the input is then empty and no other size can be 0, a copy that is not 0 fails anyway.
+  const auto may_be_empty = [](const Dim& other) { return !provably(less(0, other)); };
+  if (std::ranges::count_if(given, may_be_empty) == 1 && vanishes_with(x.count(), size)) {
+    builder.require(either(negated(is_zero), equal(x.dim(axis), 0)),
+                    "a size of 0 copies the {} of axis {}, but the input is empty", {x.dim(axis), axis});
+    return size;
+  }
+  return select(is_zero, x.dim(axis), size);
+}
+
+// Puts what is left of `count` in place of a -1.
+Shape resolve_minus_one(Builder& builder, const std::vector<Dim>& sizes, const Dim& count) {
+  Dim inferred = 0;
+  Dim product = 1;
+  for (const Dim& size : sizes) {
+    builder.require(less_equal(-1, size), "a size is {}, but must be at least -1", {size});
+    inferred = inferred + less(size, 0);
+    product = product * select(less(size, 0), 1, max(size, 0));
+  }
+  builder.require(less_equal(inferred, 1), "at most one size can be -1, but {} are", {inferred});
+  Shape shape;
+  for (const Dim& size : sizes)
+    shape.push_back(select(less(size, 0), floor_div(count, product), max(size, 0)));
+  return shape;
+}
+
+Results import_reshape(const Node& node) {
+  Builder& builder = node.builder();
+  const Value x = node.input(0);
+  const std::vector<Dim> given = node.has("shape") ? shape_of(node.integers("shape")) : node.input_dims(1);
+  std::vector<Dim> sizes = given;
+  if (!node.flag("allowzero")) {
+    for (int64_t axis = 0; axis < std::ssize(given); ++axis)
+      sizes[axis] = resolve_zero(builder, x, given, axis);
+  }
+  return builder.reshape(x, resolve_minus_one(builder, sizes, x.count()));
+}
+
+Results import_flatten(const Node& node) {
+  const Expr x = node.expr(0);
+  const int64_t axis = node.integer("axis", 1) == x.rank() ? x.rank() : node.axis("axis", x.rank(), 1);
+  return x.reshape(
+      {element_count(axes_of(x.shape(), 0, axis)), element_count(axes_of(x.shape(), axis, x.rank()))});
+}
+
+Results import_squeeze(const Node& node) {
+  const Value x = node.input(0);
+  Extents axes = node.integers_or_input("axes", 1).value_or(Extents());
+  if (axes.empty()) {
+    for (int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (node.static_size(equal(x.dim(axis), 1), "whether a size is 1") != 0) axes.push_back(axis);
+    }
+  }
+  return squeeze(node.builder(), x, normalize_axes(axes, x.rank()));
+}
+
+Results import_unsqueeze(const Node& node) {
+  const Value x = node.input(0);
+  const std::optional<Extents> axes = node.integers_or_input("axes", 1);
+  expect(axes.has_value(), "'axes' is missing");
+  return unsqueeze(node.builder(), x, normalize_axes(*axes, x.rank() + std::ssize(*axes)));
+}
+
+}  // namespace
+
+OperatorTable shape_operators() {
+  return {
+      {"Flatten", import_flatten},     {"Identity", import_identity}, {"Reshape", import_reshape},
+      {"Shape", import_shape},         {"Size", import_size},         {"Squeeze", import_squeeze},
+      {"Unsqueeze", import_unsqueeze},
+  };
+}
+
+}  // namespace dg::onnx

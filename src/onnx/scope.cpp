@@ -1,0 +1,176 @@
+#include "onnx/scope.hpp"
+
+#include <algorithm>
+
+#include "ir/edit.hpp"
+#include "ir/known_values.hpp"
+#include "ir/ops/sources.hpp"
+#include "onnx/operators.hpp"
+
+namespace dg::onnx {
+
+Value SubModule::adopt(Value outer) {
+  Value& inner = inner_[outer];
+  if (inner) return inner;
+  if (outer.as<op::Constant>() != nullptr || outer.as<op::Sizes>() != nullptr) {
+    inner = builder.add(outer.instruction->op);
+  } else {
+    inner = module.add_parameter("", outer.type());
+    adopted_.push_back(outer);
+  }
+  return inner;
+}
+
+bool SubModule::known_outside(const std::vector<Dim>& sizes) const {
+  DimSet own(module.input_sizes.begin(), module.input_sizes.end());
+  for (const auto& instruction : module.instructions) {
+    for (const Dim& symbol : defined_symbols(*instruction)) own.insert(symbol);
+  }
+  return std::ranges::all_of(sizes, [&](const Dim& size) {
+    return std::ranges::none_of(size.symbols(), [&](const Dim& symbol) { return own.contains(symbol); });
+  });
+}
+
+Module SubModule::finish(Values outputs) {
+  module.outputs = std::move(outputs);
+  tidy(module);
+  return std::move(module);
+}
+
+void ImportState::count_node() {
+  expect(--nodes_left >= 0, "with its functions and loops written out, the model has too many nodes; ",
+         "DYNAGRAPH_MAX_NODES raises the limit");
+}
+
+Scope::Scope(ImportState& state, Builder& builder)
+    : state_(state), builder_(builder), graph_(state.model.graph) {}
+
+Scope::Scope(const Node& node, const Graph& graph, const std::string& label, Builder& builder)
+    : state_(node.scope().state_),
+      builder_(builder),
+      graph_(graph),
+      inside_sub_module_(node.scope().inside_sub_module_),
+      path_(cat(node.scope().path_, node.key(label), " > ")),
+      depth_(node.scope().depth_ + 1) {
+  expect(depth_ <= state_.deepest, "subgraphs and function calls are nested more than ", state_.deepest,
+         " deep; DYNAGRAPH_MAX_NESTING raises the limit");
+  state_.count_node();
+}
+
+Scope::Scope(const Node& node, const Graph& graph, const std::string& label, SubModule* sub_module)
+    : Scope(node, graph, label, sub_module != nullptr ? sub_module->builder : node.builder()) {
+  outer_ = &node.scope();
+  sub_module_ = sub_module;
+  inside_sub_module_ |= sub_module != nullptr;
+  call_ = outer_->call_;
+  function_ = outer_->function_;
+  builder_.origins = node.builder().origins;
+}
+
+Scope::Scope(const Node& call, const Function& function)
+    : Scope(call, function.body, "call", call.builder()) {
+  call_ = &call;
+  function_ = &function;
+}
+
+std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::vector<std::string>& targets) {
+  expect(arguments.size() == graph_.inputs.size(), "its graph takes ", graph_.inputs.size(),
+         " inputs, but is given ", arguments.size());
+  const auto is_known = [&](const std::string& name) { return known_value(name) != nullptr; };
+  for (size_t i = 0; i < arguments.size(); ++i) data_[graph_.inputs[i].name] = arguments[i];
+
+  const Origins origins = builder_.origins;
+  for (const NodeDef* node : needed_nodes(graph_, targets, is_known)) import_node(*node);
+  builder_.origins = origins;
+
+  std::vector<Datum> results;
+  for (const std::string& target : targets) results.push_back(lookup(target));
+  return results;
+}
+
+void Scope::import_node(const NodeDef& definition) {
+  builder_.origins = {{definition.type, definition.name}};
+  try {
+    state_.count_node();
+    Results results = lower(Node(*this, definition), definition);
+    for (size_t i = 0; i < definition.outputs.size(); ++i) {
+      if (definition.outputs[i].empty()) continue;
+      expect(i < results.data.size(), "it has ", definition.outputs.size(), " outputs, but gives only ",
+             results.data.size());
+      data_[definition.outputs[i]] = std::move(results.data[i]);
+    }
+  } catch (Error& error) {
+    if (!std::string_view(error.what()).starts_with(definition.place())) error.prepend(definition.place());
+    throw;
+  }
+}
+
+Results Scope::lower(const Node& node, const NodeDef& definition) {
+  if (const Function* function = state_.model.function_for(definition)) {
+    std::vector<Datum> arguments = node.data();
+    if (arguments.size() < function->body.inputs.size()) arguments.resize(function->body.inputs.size());
+    return Scope(node, *function).run(arguments);
+  }
+  const Importer importer = find_importer(definition.operator_name());
+  expect(importer != nullptr, "the operator is not supported");
+  return importer(node);
+}
+
+int64_t Scope::opset(const std::string& domain) const {
+  if (function_ != nullptr && function_->opsets.contains(domain)) return function_->opsets.at(domain);
+  const auto found = state_.model.opsets.find(domain);
+  if (found != state_.model.opsets.end()) return found->second;
+  expect(!domain.empty(), "the model does not say which opset it uses");
+  return 1;
+}
+
+const Attribute* Scope::call_attribute(std::string_view name) const {
+  if (call_ == nullptr) return nullptr;
+  if (const Attribute* given = call_->find_attribute(name)) return given;
+  const auto found = std::ranges::find(function_->defaults, name, &Attribute::name);
+  return found == function_->defaults.end() ? nullptr : &*found;
+}
+
+bool Scope::is_captured(const std::string& name) const {
+  return outer_ != nullptr && std::ranges::binary_search(graph_.captures, name);
+}
+
+const Tensor* Scope::known_value(const std::string& name) const {
+  const auto& known = state_.options.known_values;
+  const auto found = known.empty() ? known.end() : known.find(path_ + name);
+  return found == known.end() ? nullptr : &found->second;
+}
+
+Datum Scope::lookup(const std::string& name) {
+  if (const Tensor* known = known_value(name)) return Datum::tensor(builder_.constant(*known));
+  if (const auto found = data_.find(name); found != data_.end()) return found->second;
+  if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end()) {
+    return data_[name] = Datum::tensor(builder_.constant(found->second.get()));
+  }
+  expect(is_captured(name), "the model has no value named '", name, "'");
+  Datum datum = outer_->lookup(name);
+  for (Value& value : datum.values) value = adopt(value);
+  return datum;
+}
+
+Tensor Scope::contents(const std::string& name) {
+  return is_captured(name) ? outer_->contents(name) : contents(lookup(name).values.at(0), name);
+}
+
+Tensor Scope::contents(Value value, const std::string& key) const {
+  if (const Tensor* known = known_value(key)) return *known;
+  if (std::optional<Tensor> constant = constant_of(value)) return *std::move(constant);
+  if (value.count() == 0) {
+    if (const std::optional<Extents> extents = static_extents(value.shape()))
+      return {value.dtype(), *extents};
+  }
+  if (inside_sub_module_) throw NeedsInlining{};
+
+  const std::string name = path_ + key;
+  if (state_.options.outputs == std::vector{name}) throw Reached{value};
+  NeedsValue needs;
+  needs.value = name;
+  throw needs << "it needs the contents of '" << name << "', which depend on the inputs";
+}
+
+}  // namespace dg::onnx

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "onnx/graph.hpp"
+#include "onnx/node.hpp"
+
+namespace dg::onnx {
+
+// Thrown when a branch or a loop body cannot be a sub-module, since it needs the contents of one of its own
+// values. Whoever made the sub-module then inlines the branch taken, or unrolls the loop.
+struct NeedsInlining {};
+
+// Thrown on reaching the value that the whole import was asked for, where that has no name in the main graph.
+struct Reached {
+  Value value;
+};
+
+// A branch or a loop body in the making. It sees outer values only through its parameters.
+class SubModule {
+ public:
+  SubModule() = default;
+  SubModule(const SubModule&) = delete;
+  SubModule& operator=(const SubModule&) = delete;
+
+  // What stands for a value of the module around this one. Constants and sizes are made again, so that they
+  // stay known; anything else becomes a further parameter.
+  Value adopt(Value outer);
+  // The outer values of those parameters, in order.
+  const Values& adopted() const { return adopted_; }
+  // Whether none of the sizes uses a symbol that is defined in here.
+  bool known_outside(const std::vector<Dim>& sizes) const;
+  Module finish(Values outputs);
+
+  Module module;
+  Builder builder{module};
+
+ private:
+  Values adopted_;
+  std::unordered_map<Value, Value> inner_;
+};
+
+// What all scopes of one import share.
+struct ImportState {
+  // Throws ModelError once there are too many.
+  void count_node();
+
+  const Model& model;
+  const ImportOptions& options;
+  int64_t nodes_left = most_nodes();
+  int64_t deepest = most_nesting();
+};
+
+// One graph being imported: the main one, a function's body, a branch, or a loop's body.
+class Scope {
+ public:
+  Scope(ImportState& state, Builder& builder);
+  // A subgraph of `node`. It goes into `sub_module`, or without one, inline. `label` tells it from the node's
+  // other scopes.
+  Scope(const Node& node, const Graph& graph, const std::string& label, SubModule* sub_module = nullptr);
+  // The body of the function that `call` calls.
+  Scope(const Node& call, const Function& function);
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+
+  // Imports what the graph's outputs, or `targets`, need.
+  std::vector<Datum> run(const std::vector<Datum>& arguments) {
+    return run(arguments, names_of(graph_.outputs));
+  }
+  std::vector<Datum> run(const std::vector<Datum>& arguments, const std::vector<std::string>& targets);
+
+  Builder& builder() const { return builder_; }
+  int64_t opset(const std::string& domain) const;
+  // Inside a function: the attribute of that name that the call or the function's defaults give, or null.
+  const Attribute* call_attribute(std::string_view name) const;
+
+  Datum lookup(const std::string& name);
+  // A value of the scope around this one, as seen from here.
+  Value adopt(Value outer) const { return sub_module_ != nullptr ? sub_module_->adopt(outer) : outer; }
+
+  // The contents of the tensor of that name. Throws NeedsValue or NeedsInlining if they depend on data.
+  Tensor contents(const std::string& name);
+  // The same for any value; `key` must be unique in this scope, and the same in every import.
+  Tensor contents(Value value, const std::string& key) const;
+
+ private:
+  Scope(const Node& node, const Graph& graph, const std::string& label, Builder& builder);
+
+  bool is_captured(const std::string& name) const;
+  const Tensor* known_value(const std::string& name) const;
+  void import_node(const NodeDef& definition);
+  Results lower(const Node& node, const NodeDef& definition);
+
+  ImportState& state_;
+  Builder& builder_;
+  const Graph& graph_;
+  Scope* outer_ = nullptr;           // where captured names are found
+  SubModule* sub_module_ = nullptr;  // set if its border lies between this scope and `outer_`
+  bool inside_sub_module_ = false;   // at any depth
+  const Node* call_ = nullptr;       // with `function_`, the innermost call around this scope
+  const Function* function_ = nullptr;
+  std::string path_;  // makes this scope's names unique in the model
+  int64_t depth_ = 0;
+  std::unordered_map<std::string, Datum> data_;
+};
+
+}  // namespace dg::onnx

@@ -1,0 +1,1 @@
+dg_test(onnx USES onnx)

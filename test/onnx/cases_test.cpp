@@ -1,0 +1,17 @@
+#include "onnx/models.hpp"
+
+namespace dg::test {
+namespace {
+
+class FaultCase : public testing::TestWithParam<std::string> {};
+
+TEST_P(FaultCase, MatchesOnnxruntime) {
+  const size_t needed_values = expect_case_passes("test/cases/" + GetParam());
+  EXPECT_EQ(needed_values, GetParam() == "if_branch_ranks" ? 1 : 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Import, FaultCase, testing::ValuesIn(folders_in("test/cases")),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace dg::test
