@@ -1,0 +1,1 @@
+dg_layer(cases USES runtime)

@@ -1,0 +1,1 @@
+dg_test(targets USES cases ref)

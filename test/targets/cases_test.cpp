@@ -1,0 +1,56 @@
+#include "verify/cases/cases.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "targets/ref/ref_target.hpp"
+
+// Runs the list of cases on every target. To run some of them:
+//   CASE=rows build/bin/targets_test --gtest_filter='*sim_gfx90a_topk'
+namespace dg::cases {
+namespace {
+
+struct TargetChoice {
+  std::string name;
+  std::function<std::shared_ptr<Target>()> open;  // gives null if this machine has no such target
+};
+
+void PrintTo(const TargetChoice& choice, std::ostream* out) {  // NOLINT(readability-identifier-naming)
+  *out << choice.name;
+}
+
+std::vector<TargetChoice> target_choices() {
+  return {
+      {"ref", make_ref_target},
+  };
+}
+
+class EveryTarget : public testing::TestWithParam<std::tuple<TargetChoice, std::string>> {};
+
+TEST_P(EveryTarget, MatchesTheReference) {
+  const auto& [choice, family] = GetParam();
+  const std::shared_ptr<Target> target = choice.open();
+  if (!target) GTEST_SKIP() << "this machine has no " << choice.name << " target";
+  const char* only = std::getenv("CASE");
+  for (const Case& test : cases_of(family)) {
+    if (only != nullptr && test.name != only) continue;
+    try {
+      const std::string failure = find_failure(test, *target, *target->compile(module_of(test), {}));
+      if (!failure.empty()) ADD_FAILURE() << test.name << ": " << failure;
+    } catch (const Error& error) {
+      ADD_FAILURE() << test.name << " throws: " << error.what();
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cases, EveryTarget,
+                         testing::Combine(testing::ValuesIn(target_choices()),
+                                          testing::ValuesIn(family_names())),
+                         [](const auto& info) {
+                           return std::get<0>(info.param).name + "_" + std::get<1>(info.param);
+                         });
+
+}  // namespace
+}  // namespace dg::cases
