@@ -1,0 +1,1 @@
+dg_layer(passes USES ir FOLDERS rules)

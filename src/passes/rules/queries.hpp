@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/module.hpp"
+#include "ir/ops/pointwise.hpp"
+
+// Small questions that several rules ask.
+namespace dg::rules {
+
+template <Operator... T>
+bool is_one_of(const Instruction& instruction) {
+  return (... || (instruction.as<T>() != nullptr));
+}
+
+bool is_function(Value value, Fn fn);
+// Each element of its result comes from the same element of its operands.
+bool is_elementwise(const Instruction& instruction);
+// Whether it can fail a run, given that the checks before it have passed.
+bool can_fault(const Instruction& instruction);
+
+bool mentions(const Dim& dim, const Dim& symbol);
+// The one axis, if any, whose size is `size`.
+std::optional<int64_t> axis_of_size(const Shape& shape, const Dim& size);
+Shape with_axis(Shape shape, int64_t axis, const Dim& size);
+
+Extents inverse_of(const Extents& permutation);
+// Element i of the result is items[permutation[i]].
+template <class T>
+std::vector<T> permuted(const std::vector<T>& items, const Extents& permutation) {
+  std::vector<T> result;
+  for (const int64_t from : permutation) result.push_back(items[from]);
+  return result;
+}
+// Whether the transposition of this shape moves only axes of size 1.
+bool keeps_order(const Shape& shape, const Extents& permutation);
+
+// The value behind any reshapes: it has the same elements in the same order.
+Value before_reshapes(Value value);
+
+}  // namespace dg::rules

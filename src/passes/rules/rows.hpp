@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "passes/rule.hpp"
+
+namespace dg::rules {
+
+// A tensor seen as a list of rows along one axis.
+struct Rows {
+  Value value;
+  int64_t axis = 0;
+
+  bool operator==(const Rows&) const = default;
+};
+
+// The part of a graph that makes each row of a result from the same row of its leaves, and otherwise only
+// from values that are alike for all rows. Picking rows of the leaves is thus the same as picking them of the
+// result.
+class RowTrace {
+ public:
+  // Goes back as far as it can, through the values that `may_enter` allows.
+  explicit RowTrace(Rows result, const std::function<bool(Value)>& may_enter = nullptr);
+
+  const std::vector<Rows>& leaves() const { return leaves_; }
+  bool has_step(const std::function<bool(const Instruction&)>& test) const;
+
+  // Builds the steps again for `count` rows, on what `new_leaf` gives for each leaf.
+  Value replay(Rewriter& rw, const Dim& count, const std::function<Value(Rows)>& new_leaf) const;
+
+ private:
+  struct Step {
+    Rows result;
+    std::vector<int64_t> input_axes;
+  };
+
+  void enter(Rows rows, const std::function<bool(Value)>& may_enter);
+
+  Rows result_;
+  std::vector<Rows> seen_;
+  std::vector<Rows> leaves_;
+  std::vector<Step> steps_;  // each after those it reads
+};
+
+// The result of `gather`, from the traced rows of its data. `take` gathers from a leaf, by one vector of
+// indices.
+Value gather_at_leaves(Rewriter& rw, const Instruction& gather, const RowTrace& trace,
+                       const std::function<Value(Rows)>& take);
+
+}  // namespace dg::rules

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "passes/rule.hpp"
+
+// The built-in rules by topic. docs/passes.md gives each with its conditions.
+namespace dg::rules {
+
+using match::anything;
+using match::apply;
+using match::Capture;
+using match::Match;
+using match::of;
+
+Rules folding();
+Rules algebra();
+Rules movement();
+Rules indexing();
+Rules control();
+
+Rules layout();
+Rules unit_transposes();
+Rules contraction();
+
+Rules limit();
+Rules selection();
+Rules gather_early();
+Rules threshold();
+Rules siblings();
+
+}  // namespace dg::rules

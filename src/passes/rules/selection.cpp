@@ -1,0 +1,207 @@
+// Turns "keep what passes a mask, then take the best k" into select_topk, which never stores what passes.
+
+#include "ir/ops/selection.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ir/edit.hpp"
+#include "ir/ops/indexing.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/sources.hpp"
+#include "passes/rules/queries.hpp"
+#include "passes/rules/rows.hpp"
+#include "passes/rules/rules.hpp"
+
+namespace dg::rules {
+namespace {
+
+// The positions, from a nonzero, of the candidates that a topk ranks; null if it ranks anything else.
+Value ranked_positions(const Graph& graph, const Instruction& topk) {
+  const Value keys = topk.inputs[0];
+  const Dim count = graph.current(keys.dim(topk.as<op::TopK>()->axis));
+  if (!count.is_symbol() || graph.current(keys.count()) != count) return {};
+  const Instruction* definer = graph.definer(count);
+  return definer != nullptr && is_one_of<op::NonZero>(*definer) ? definer->result() : Value();
+}
+
+// The indices of a topk that `picked` holds some of; null if it holds anything else.
+Value order_behind(Value picked) {
+  while (is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Gather>(*picked.instruction)) {
+    picked = picked.input(0);
+  }
+  return picked.as<op::TopK>() != nullptr && picked.index == 1 ? picked : Value();
+}
+
+// Picks from `replacement` as `picked` does from `order`.
+Value pick_alike(Rewriter& rw, Value picked, Value order, Value replacement) {
+  if (picked == order) return replacement;
+  Values inputs = picked.instruction->inputs;
+  inputs[0] = pick_alike(rw, inputs[0], order, replacement);
+  return rw.rebuild(*picked.instruction, picked.instruction->op, inputs);
+}
+
+// x[mask][order] is x[positions[order]], which does not need x[mask].
+Rewrite topk_gather(Rewriter& rw, const Match& m) {
+  const auto& gather = *m.root.as<op::Gather>();
+  const Value order = order_behind(m.input(1));
+  const Value positions = order ? ranked_positions(rw.graph, *order.instruction) : Value();
+  if (!positions || gather.batch != 0 || m.root.inputs == Values{positions, order}) return decline();
+  if (m.input(0).dim(gather.axis) != positions.dim(0))
+    return decline("the tensor may not be as long as the keys");
+  const RowTrace trace({m.input(0), gather.axis});
+  if (std::ranges::any_of(trace.leaves(), [&](Rows leaf) { return leaf.value != positions; })) {
+    return decline("its rows do not follow from the selected positions alone");
+  }
+  return gather_at_leaves(rw, m.root, trace, [&](Rows) {
+    return rw.flatten(pick_alike(rw, m.input(1), order, rw.gather(positions, order)));
+  });
+}
+
+// The keys that all elements of the mask would have; null if those cannot safely be computed.
+Value keys_before_selection(Rewriter& rw, const Instruction& topk, Value positions) {
+  const Dim length = positions.input(0).dim(0);
+  const auto may_fault_elsewhere = [&](const Instruction& step) {
+    const auto* gather = step.as<op::Gather>();
+    if (gather != nullptr && before_reshapes(step.inputs[1]) == positions) {
+      return !provably_equal(step.inputs[0].dim(gather->axis), length);
+    }
+    return can_fault(step);
+  };
+  const RowTrace trace({topk.inputs[0], topk.as<op::TopK>()->axis});
+  if (trace.leaves() != std::vector<Rows>{{positions, 0}} || trace.has_step(may_fault_elsewhere)) return {};
+  return rw.flatten(trace.replay(rw, length, [&](Rows) { return rw.add(op::Iota{length}); }));
+}
+
+// Whether all that is made from `value` ends in the instructions `ends`.
+bool feeds_only(const Graph& graph, Value value, std::unordered_set<const Instruction*> ends) {
+  Values open = {value};
+  while (!open.empty()) {
+    const Value next = open.back();
+    open.pop_back();
+    for (const Instruction* user : graph.users(next)) {
+      if (!ends.insert(user).second) continue;
+      if (user == nullptr || user->types.size() != 1 || !defined_symbols(*user).empty()) return false;
+      open.push_back(user->result());
+    }
+  }
+  return true;
+}
+
+Rewrite select_topk(Rewriter& rw, const Match& m) {
+  const auto& topk = *m.root.as<op::TopK>();
+  const Value positions = ranked_positions(rw.graph, m.root);
+  if (!positions) return decline("it does not rank the elements that a mask selected");
+  const Value mask = positions.input(0);
+  const Dim count = positions.dim(0);
+
+  const std::vector<Instruction*> gathers = rw.graph.users(m.root.result(1));
+  const auto gathers_positions = [&](const Instruction* user) {
+    return user != nullptr && is_one_of<op::Gather>(*user) && user->inputs[0] == positions;
+  };
+  if (!std::ranges::all_of(gathers, gathers_positions))
+    return decline("the indices among the selected have other users");
+  std::unordered_set<const Instruction*> ends(gathers.begin(), gathers.end());
+  ends.insert(&m.root);
+  if (!feeds_only(rw.graph, positions, ends)) return decline("the selected elements have other users");
+
+  const Dim limit = substitute(topk.k, count, mask.dim(0));
+  if (limit != topk.k && !provably_equal(topk.k, min(limit, count))) return decline("k is not min(K, n)");
+  const Value keys = keys_before_selection(rw, m.root, positions);
+  if (!keys) return decline("the keys cannot be computed for the elements that the mask rejects");
+  rw.absorb(*positions.instruction);
+  Instruction& fused = rw.add_instruction(op::SelectTopK{{limit}, topk.largest}, {mask, keys});
+  if (std::ranges::count(rw.graph.ancestry({&fused}), positions.instruction) > 0) {
+    return decline("the keys or K depend on the selection");
+  }
+
+  // A fixed k may exceed the count, and then the topk's own check fails.
+  const Dim k = substitute(topk.k, count, fused.symbols[0]);
+  const auto result = [&](size_t index) {
+    return rw.reshape(rw.slice(fused.result(index), 0, 0, k), with_axis(m.result().shape(), topk.axis, k));
+  };
+  for (Instruction* gather : gathers) rw.replace(*gather, result(1));
+  rw.replace(*positions.instruction, {{Value()}, fused.symbols});
+  return Values{result(0), Value()};
+}
+
+// How many select_topk instructions must run one after another to reach each of these.
+std::unordered_map<const Instruction*, int64_t> rounds(const Graph& graph,
+                                                       const std::vector<Instruction*>& selections) {
+  std::unordered_map<const Instruction*, int64_t> round;
+  for (const Instruction* instruction : graph.ancestry(selections)) {
+    int64_t latest = 0;
+    for (const Instruction* source : graph.sources(*instruction)) latest = std::max(latest, round[source]);
+    round[instruction] = latest + (is_one_of<op::SelectTopK>(*instruction) ? 1 : 0);
+  }
+  return round;
+}
+
+// Selections of one round cannot depend on each other, however the other rounds are merged.
+Rewrite merge_siblings(Rewriter& rw, const Match& m) {
+  op::SelectTopK merged{.largest = m.root.as<op::SelectTopK>()->largest};
+  std::vector<Instruction*> group = rw.graph.instructions();
+  std::erase_if(group, [&](const Instruction* other) {
+    const auto* selection = other->as<op::SelectTopK>();
+    return selection == nullptr || selection->largest != merged.largest ||
+           other->inputs[1].dtype() != m.input(1).dtype();
+  });
+  if (group.size() == 1) return decline();
+  const auto round = rounds(rw.graph, group);
+  std::erase_if(group, [&](const Instruction* other) { return round.at(other) != round.at(&m.root); });
+  if (group.size() == 1) return decline("the other selections come before or after it");
+
+  Values inputs;
+  for (const Instruction* member : group) {
+    const std::vector<Dim>& limits = member->as<op::SelectTopK>()->limits;
+    merged.limits.insert(merged.limits.end(), limits.begin(), limits.end());
+    inputs.insert(inputs.end(), member->inputs.begin(), member->inputs.end());
+    rw.absorb(*member);
+  }
+  const Instruction& fused = rw.add_instruction(merged, inputs);
+  Rewrite own;
+  size_t segment = 0;
+  for (Instruction* member : group) {
+    Rewrite share;
+    for (const size_t end = segment + member->symbols.size(); segment < end; ++segment) {
+      share.results.insert(share.results.end(), {fused.result(2 * segment), fused.result(2 * segment + 1)});
+      share.symbols.push_back(fused.symbols[segment]);
+    }
+    if (member == &m.root) {
+      own = std::move(share);
+    } else {
+      rw.replace(*member, std::move(share));
+    }
+  }
+  return own;
+}
+
+// Work that only a gather reads is done for the gathered rows alone.
+Rewrite gather_before_work(Rewriter& rw, const Match& m) {
+  const auto& gather = *m.root.as<op::Gather>();
+  const Value data = m.input(0);
+  if (gather.batch != 0 || m.input(1).count().interval().max >= data.dim(gather.axis).interval().max)
+    return decline();
+  const RowTrace trace({data, gather.axis}, [&](Value value) { return rw.graph.use_count(value) == 1; });
+  const auto computes = [](const Instruction& step) {
+    return is_elementwise(step) || is_one_of<op::Reduce, op::Gather>(step);
+  };
+  if (!trace.has_step(computes)) return decline();
+  if (trace.leaves().empty()) return decline("no tensor would be left to check the indices against");
+  return gather_at_leaves(
+      rw, m.root, trace, [&](Rows leaf) { return rw.gather(leaf.value, rw.flatten(m.input(1)), leaf.axis); });
+}
+
+}  // namespace
+
+Rules selection() {
+  return {{"topk_gather", of<op::Gather>(), topk_gather}, {"select_topk", of<op::TopK>(), select_topk}};
+}
+
+Rules siblings() { return {{"siblings", of<op::SelectTopK>(), merge_siblings}}; }
+
+Rules gather_early() { return {{"gather_early", of<op::Gather>(), gather_before_work}}; }
+
+}  // namespace dg::rules

@@ -1,0 +1,1 @@
+dg_test(passes USES passes)
