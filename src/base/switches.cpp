@@ -42,6 +42,15 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,
      "How many kernels compile at once; the default is one for each core."},
+
+    {"LIST_SOLVERS", "1", false,
+     "Print each convolution and matrix product with its candidates and the choice."},
+    {"FORCE_SOLVERS", "a,b", true,
+     "Use these solvers or candidates wherever they apply, untuned and unchecked."},
+    {"DISABLE_SOLVERS", "a,b", true,
+     "Never use these solvers or candidates; vendor means cuDNN and cuBLASLt."},
+    {"SKIP_BENCHMARKING", "1", true, "Choose solvers by estimate, without timing them."},
+    {"TRACE_BENCHMARKING", "1", false, "Print the time of each candidate that the tuner tries."},
     {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++."},
 });
 

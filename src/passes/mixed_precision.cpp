@@ -1,0 +1,274 @@
+#include "passes/mixed_precision.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "ir/builder.hpp"
+#include "ir/edit.hpp"
+#include "ir/ops/contraction.hpp"
+#include "ir/ops/control.hpp"
+#include "ir/ops/indexing.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/pooling.hpp"
+#include "ir/ops/sources.hpp"
+
+namespace dg {
+namespace {
+
+// What the users of an f32 value need of it, from least to most.
+enum class Need : uint8_t {
+  kHalf,    // they round it before they compute with it
+  kEither,  // they compute in f32, but only towards a value that is rounded
+  kFull,    // it reaches an output, a comparison, an exponential or the like
+};
+
+enum class Role : uint8_t {
+  kContraction,
+  kMovement,    // it works in a half type as well as in f32
+  kArithmetic,  // it computes in f32, and does not magnify a rounding of its operands
+  kExact,
+};
+
+using Constants = std::unordered_map<Value, Tensor>;
+
+const Epilogue* epilogue_of(const Instruction& instruction) {
+  if (const auto* conv = instruction.as<op::Conv>()) return &conv->epilogue;
+  const auto* matmul = instruction.as<op::MatMul>();
+  return matmul != nullptr ? &matmul->epilogue : nullptr;
+}
+
+// Importers also spell transforms and resampling as products, and those are not the user's to round.
+bool is_layer(const Instruction& instruction) {
+  constexpr std::array kLayers = {"Conv", "Gemm", "MatMul", "Einsum", "Attention", "RNN", "GRU", "LSTM"};
+  return instruction.origins.empty() || std::ranges::any_of(instruction.origins, [&](const Origin& origin) {
+           return std::ranges::any_of(
+               kLayers, [&](const char* layer) { return origin.type.find(layer) != std::string::npos; });
+         });
+}
+
+bool moves(const Instruction& instruction) {
+  if (const auto* scatter = instruction.as<op::Scatter>())
+    return scatter->combine == op::Scatter::Combine::kReplace;
+  if (const auto* pool = instruction.as<op::Pool>()) return pool->kind == op::Pool::Kind::kMax;
+  return instruction.as<op::Reshape>() || instruction.as<op::Transpose>() ||
+         instruction.as<op::Broadcast>() || instruction.as<op::Slice>() || instruction.as<op::Concat>() ||
+         instruction.as<op::Gather>() || instruction.as<op::RoiAlign>();
+}
+
+bool is_mild_arithmetic(const Instruction& instruction) {
+  using enum Fn;
+  constexpr std::array kMild = {kAdd, kSub, kMul,   kDiv,     kMin,  kMax,
+                                kNeg, kAbs, kWhere, kSigmoid, kTanh, kErf};
+  if (const auto* pointwise = instruction.as<op::Pointwise>())
+    return std::ranges::count(kMild, pointwise->fn) > 0;
+  if (const auto* reduce = instruction.as<op::Reduce>()) return reduce->kind != Reduction::kProduct;
+  return instruction.as<op::Pool>() != nullptr;
+}
+
+// The inputs whose precision an instruction of any role depends on: boxes, divisors and biases.
+bool is_exact_input(const Instruction& instruction, size_t position) {
+  if (const Epilogue* epilogue = epilogue_of(instruction)) return epilogue->bias && position == 2;
+  const auto* pointwise = instruction.as<op::Pointwise>();
+  return position == 1 &&
+         (instruction.as<op::RoiAlign>() || (pointwise != nullptr && pointwise->fn == Fn::kDiv));
+}
+
+// False if the largest finite weight overflows, or if all are so small that they lose most of their digits.
+bool can_hold(DType half, const Tensor& weights) {
+  float largest = 0;
+  for (const float weight : std::span(weights.data<float>(), weights.count())) {
+    if (std::abs(weight) > largest && std::isfinite(weight)) largest = std::abs(weight);
+  }
+  if (half == DType::kBF16) return std::isfinite(bf16_to_float(float_to_bf16(largest)));
+  return std::isfinite(f16_to_float(float_to_f16(largest))) && (largest == 0 || largest >= 0x1p-14F);
+}
+
+// Tensor::converted goes through double, which for all of a network's weights takes too long.
+Tensor rounded(const Tensor& weights, DType half) {
+  Tensor result(half, weights.extents());
+  std::ranges::transform(std::span(weights.data<float>(), weights.count()), result.data<uint16_t>(),
+                         half == DType::kF16 ? float_to_f16 : float_to_bf16);
+  return result;
+}
+
+class Narrower {
+ public:
+  // `constants` are the parameters that the enclosing module gives a constant.
+  Narrower(Module& module, const PassOptions& options, Constants constants)
+      : module_(module),
+        options_(options),
+        half_(*options.half),
+        constants_(std::move(constants)),
+        builder_(module, Builder::OnImpossible::kCheckAtRunTime) {}
+
+  void run() {
+    std::vector<Instruction*> instructions;
+    for (const auto& instruction : module_.instructions) {
+      instructions.push_back(instruction.get());
+      if (const auto* constant = instruction->as<op::Constant>())
+        constants_[instruction->result()] = constant->value;
+      roles_[instruction.get()] = role_of(*instruction);
+      for (Module& body : instruction->modules)
+        Narrower(body, options_, constants_for(*instruction, body)).run();
+    }
+    for (const Value& output : module_.outputs) needs_[output] = Need::kFull;
+    std::for_each(instructions.rbegin(), instructions.rend(), [&](Instruction* user) { note_needs(*user); });
+    for (Instruction* instruction : instructions) rewrite(*instruction);
+    tidy(module_);
+  }
+
+ private:
+  Constants constants_for(const Instruction& parent, const Module& body) const {
+    // A loop's body takes the iteration first, and its carried values change.
+    const auto* loop = parent.as<op::Loop>();
+    Constants inner;
+    for (size_t i = loop != nullptr ? loop->carried : 0; i < parent.inputs.size(); ++i) {
+      const auto found = constants_.find(parent.inputs[i]);
+      if (found != constants_.end()) inner[body.parameters[i + (loop != nullptr ? 1 : 0)]] = found->second;
+    }
+    return inner;
+  }
+
+  bool is_kept(const Instruction& instruction) const {
+    return std::ranges::any_of(instruction.origins, [&](const Origin& origin) {
+      return std::ranges::any_of(options_.keep_fp32, [&](const std::string& pattern) {
+        return pattern == origin.name || fnmatch(pattern.c_str(), origin.name.c_str(), 0) == 0;
+      });
+    });
+  }
+
+  bool has_weights_in_range(const Instruction& instruction) const {
+    for (const Value& operand : std::span(instruction.inputs).first(2)) {
+      const auto found = constants_.find(operand);
+      if (found == constants_.end() || can_hold(half_, found->second)) continue;
+      log(LogLevel::kInfo, cat(instruction.place(), " stays in f32: ", half_, " cannot hold its weights"));
+      return false;
+    }
+    return true;
+  }
+
+  Role role_of(const Instruction& instruction) const {
+    if (instruction.types.size() != 1 || instruction.types[0].dtype != DType::kF32 || is_kept(instruction)) {
+      return Role::kExact;
+    }
+    if (const Epilogue* epilogue = epilogue_of(instruction)) {
+      return !epilogue->widen && is_layer(instruction) && has_weights_in_range(instruction)
+                 ? Role::kContraction
+                 : Role::kExact;
+    }
+    return moves(instruction)                ? Role::kMovement
+           : is_mild_arithmetic(instruction) ? Role::kArithmetic
+                                             : Role::kExact;
+  }
+
+  Need need_of_input(const Instruction& user, size_t position) {
+    const Role role = roles_.at(&user);
+    if (role == Role::kExact || is_exact_input(user, position)) return Need::kFull;
+    const Need result = needs_[user.result()];
+    if (role == Role::kMovement) return result;
+    if (role == Role::kArithmetic) return std::max(result, Need::kEither);
+    // A residual has the result's type.
+    return position >= 2 && result == Need::kFull ? Need::kFull : Need::kHalf;
+  }
+
+  void note_needs(const Instruction& user) {
+    for (size_t i = 0; i < user.inputs.size(); ++i) {
+      const Need need = need_of_input(user, i);
+      needs_[user.inputs[i]] = std::max(needs_[user.inputs[i]], need);
+      if (need == Need::kHalf) read_as_half_.insert(user.inputs[i]);
+    }
+  }
+
+  // The type of a value before this pass.
+  bool was_f32(Value value) const { return value.dtype() == DType::kF32 || narrowed_.contains(value); }
+
+  bool works_in_half(const Instruction& instruction) {
+    const Role role = roles_.at(&instruction);
+    if (role != Role::kMovement) return role == Role::kContraction;
+    const Need need = needs_[instruction.result()];
+    // Moving what is already rounded loses nothing.
+    return need == Need::kHalf ||
+           (need == Need::kEither && std::ranges::none_of(instruction.inputs, [](Value input) {
+              return input.dtype() == DType::kF32;
+            }));
+  }
+
+  void rewrite(Instruction& instruction) {
+    const bool in_half = works_in_half(instruction);
+    builder_.origins = instruction.origins;
+    for (size_t i = 0; i < instruction.inputs.size(); ++i) {
+      Value& input = instruction.inputs[i];
+      if (was_f32(input))
+        input = in_half && need_of_input(instruction, i) != Need::kFull ? as_half(input) : as_f32(input);
+    }
+    if (!in_half) return;
+    if (const auto* conv = instruction.as<op::Conv>(); conv != nullptr && conv->groups == 1)
+      pad_channels(instruction);
+    if (needs_[instruction.result()] == Need::kFull) {
+      instruction.op = instruction.op.edited([](const Fields& fields) {
+        *std::get<bool*>(std::ranges::find(fields, "widen", &Field::name)->value) = true;
+      });
+    } else {
+      narrowed_.insert(instruction.result());
+    }
+    instruction.infer();
+  }
+
+  Value as_half(Value value) {
+    if (narrowed_.contains(value)) return value;
+    Value& half = halves_[value];
+    const auto constant = constants_.find(value);
+    if (!half)
+      half = constant != constants_.end() ? builder_.constant(rounded(constant->second, half_))
+                                          : builder_.convert(value, half_);
+    return half;
+  }
+
+  // A computed value that is rounded anyway is stored only so, rather than in both types.
+  Value as_f32(Value value) {
+    const bool only_half = roles_.at(value.instruction) == Role::kArithmetic &&
+                           read_as_half_.contains(value) && needs_[value] != Need::kFull;
+    if (!narrowed_.contains(value) && !only_half) return value;
+    Value& widened = widened_[value];
+    if (!widened) widened = builder_.convert(as_half(value), DType::kF32);
+    return widened;
+  }
+
+  // An image's three channels get a fourth of zeros, so that a pixel can be read at once.
+  void pad_channels(Instruction& conv) {
+    const Dim channels = conv.inputs[0].shape().back();
+    if (!channels.is_constant() || channels.constant() < 1 || channels.constant() >= 8 ||
+        channels.constant() % 2 == 0)
+      return;
+    for (Value& operand : std::span(conv.inputs).first(2)) {
+      Shape zeros = operand.shape();
+      zeros.back() = 1;
+      operand = builder_.concat({operand, builder_.filled({half_, zeros}, 0)}, operand.rank() - 1);
+    }
+  }
+
+  Module& module_;
+  const PassOptions& options_;
+  DType half_;
+  Constants constants_;
+  Builder builder_;
+  std::unordered_map<const Instruction*, Role> roles_;
+  std::unordered_map<Value, Need> needs_;
+  std::unordered_set<Value> read_as_half_;
+  std::unordered_set<Value> narrowed_;  // results whose type is now the half one
+  std::unordered_map<Value, Value> halves_, widened_;
+};
+
+}  // namespace
+
+void use_mixed_precision(Module& module, const PassOptions& options) {
+  if (options.half) Narrower(module, options, {}).run();
+}
+
+}  // namespace dg

@@ -1,0 +1,221 @@
+#pragma once
+
+#include "kernels/platform.hpp"
+
+// What all convolution and matrix-product kernels share. Each computes result[row, filter] from a sum over
+// `depth` = taps x channels, where a row is one output position. A matrix product is the case of no axes.
+namespace dgk {
+
+// The type in which products of T are summed.
+DG_DEVICE f32 widened(f16 x) { return to_f32(x); }
+DG_DEVICE f32 widened(bf16 x) { return to_f32(x); }
+template <class T>
+DG_DEVICE T widened(T x) {
+  return x;
+}
+template <class T>
+using SumOf = decltype(widened(T{}));
+
+DG_DEVICE void round_into(f16& to, f32 sum) { to = to_f16(sum); }
+DG_DEVICE void round_into(bf16& to, f32 sum) { to = to_bf16(sum); }
+template <class T>
+DG_DEVICE void round_into(T& to, T sum) {
+  to = sum;
+}
+
+DG_DEVICE f32 multiply_add(f32 a, f32 b, f32 sum) { return math::fma(a, b, sum); }
+DG_DEVICE f64 multiply_add(f64 a, f64 b, f64 sum) { return math::fma(a, b, sum); }
+// Integers wrap around.
+template <class T>
+DG_DEVICE T multiply_add(T a, T b, T sum) {
+  return static_cast<T>(static_cast<u64>(a) * static_cast<u64>(b) + static_cast<u64>(sum));
+}
+
+DG_DEVICE f32 plus(f32 a, f32 b) { return a + b; }
+template <class T>
+DG_DEVICE T plus(T a, T b) {
+  return multiply_add(a, T{1}, b);
+}
+
+DG_DEVICE u32 without_sign(i32 x) { return x; }
+DG_DEVICE u64 without_sign(i64 x) { return x; }
+
+// Returns number % base and leaves number / base. Neither is negative, and unsigned division is cheaper.
+template <class Index>
+DG_DEVICE Index take_digit(Index& number, Index base) {
+  const Index whole = number;
+  number = without_sign(whole) / without_sign(base);
+  return whole - number * base;
+}
+
+template <class Index>
+DG_DEVICE Index at_most(Index value, Index limit) {
+  return value < limit ? value : limit;
+}
+
+// The sizes of a problem. Those that are constants fold away once a kernel is inlined into its entry point.
+template <class IndexType, int Rank, bool Transposed>
+struct Geometry {
+  using Index = IndexType;
+  static constexpr int kSlots = Rank > 0 ? Rank : 1;
+
+  struct Axis {
+    Index input, output, taps, stride, dilation, pad;
+  };
+  // A place in the input, or a step in it. A row's anchor plus a tap is the pixel that they read.
+  struct Point {
+    Index pixel;
+    Index at[kSlots];
+  };
+
+  Index instances;  // independent products, each with weights of its own
+  Index batch;
+  Index groups;
+  Index channels;  // of one group
+  Index filters;   // of one group
+  Axis axes[kSlots];
+
+  DG_DEVICE Index pixel_size() const { return groups * channels; }
+  DG_DEVICE Index row_size() const { return groups * filters; }
+  DG_DEVICE Index depth() const { return taps() * channels; }
+
+  // Of one instance. Elsewhere rows are numbered through all instances.
+  DG_DEVICE Index rows() const {
+    Index count = batch;
+    DG_UNROLL
+    for (int a = 0; a < Rank; ++a) count *= axes[a].output;
+    return count;
+  }
+
+  DG_DEVICE Index taps() const {
+    Index count = 1;
+    DG_UNROLL
+    for (int a = 0; a < Rank; ++a) count *= axes[a].taps;
+    return count;
+  }
+
+  DG_DEVICE Point anchor(Index row) const {
+    Point point{};
+    DG_UNROLL
+    for (int a = Rank - 1; a >= 0; --a) {
+      const Index output = take_digit(row, axes[a].output);
+      point.at[a] = Transposed ? output + axes[a].pad : output * axes[a].stride - axes[a].pad;
+    }
+    point.pixel = Transposed ? row : pixel_at(row, point);
+    return point;
+  }
+
+  DG_DEVICE Point tap(Index number) const {
+    Point point{};
+    DG_UNROLL
+    for (int a = Rank - 1; a >= 0; --a) {
+      point.at[a] = (a == 0 ? number : take_digit(number, axes[a].taps)) * axes[a].dilation;
+    }
+    point.pixel = pixel_at(0, point);
+    return point;
+  }
+
+  // Finds the input pixel, and says whether there is one.
+  DG_DEVICE bool reach(const Point& anchor, const Point& tap, Index& pixel) const {
+    bool inside = true;
+    pixel = Transposed ? anchor.pixel : anchor.pixel + tap.pixel;
+    DG_UNROLL
+    for (int a = 0; a < Rank; ++a) {
+      Index at = Transposed ? anchor.at[a] - tap.at[a] : anchor.at[a] + tap.at[a];
+      if constexpr (Transposed) {
+        inside &= at % axes[a].stride == 0;
+        at /= axes[a].stride;
+        pixel = pixel * axes[a].input + at;
+      }
+      inside &= without_sign(at) < without_sign(axes[a].input);
+    }
+    return inside;
+  }
+
+ private:
+  DG_DEVICE Index pixel_at(Index image, const Point& point) const {
+    DG_UNROLL
+    for (int a = 0; a < Rank; ++a) image = image * axes[a].input + point.at[a];
+    return image;
+  }
+};
+
+enum class Activation { kNone, kRelu, kClip, kLeakyRelu, kSigmoid, kSilu };
+
+// activation(sum + bias + residual), rounded once. Its functions take N adjacent filters of one row.
+template <class ResultType, class Bias, bool HasBias, bool HasResidual, Activation Kind>
+struct Epilogue {
+  using Result = ResultType;
+  using Sum = SumOf<Result>;
+
+  Span<const Bias> bias;
+  Span<const Result> residual;
+  Span<Result> result;
+  Sum alpha;
+  Sum beta;
+
+  template <int N, class Index>
+  DG_DEVICE void add(Sum* sums, Index row_start, Index filter) const {
+    if constexpr (HasBias) add_values(sums, bias.template load<N>(filter));
+    if constexpr (HasResidual) add_values(sums, residual.template load<N>(row_start + filter));
+  }
+
+  template <int N, class Index>
+  DG_DEVICE void store(const Sum* sums, Index row_start, Index filter) const {
+    Vec<Result, N> values;
+    DG_UNROLL
+    for (int i = 0; i < N; ++i) round_into(values.v[i], activated(sums[i]));
+    result.template store<N>(row_start + filter, values);
+  }
+
+  template <int N, class Index>
+  DG_DEVICE void finish(Sum* sums, Index row_start, Index filter) const {
+    add<N>(sums, row_start, filter);
+    store<N>(sums, row_start, filter);
+  }
+
+ private:
+  template <class T, int N>
+  DG_DEVICE static void add_values(Sum* sums, const Vec<T, N>& values) {
+    DG_UNROLL
+    for (int i = 0; i < N; ++i) sums[i] = plus(sums[i], static_cast<Sum>(widened(values.v[i])));
+  }
+
+  // The comparisons let NaN through.
+  DG_DEVICE Sum activated(Sum x) const {
+    if constexpr (Kind == Activation::kRelu) return x < Sum{0} ? Sum{0} : x;
+    if constexpr (Kind == Activation::kLeakyRelu) return x < Sum{0} ? x * alpha : x;
+    if constexpr (Kind == Activation::kSigmoid) return Sum{1} / (Sum{1} + math::exp(-x));
+    if constexpr (Kind == Activation::kSilu) return x / (Sum{1} + math::exp(-x));
+    if constexpr (Kind == Activation::kClip) {
+      const Sum raised = x < alpha ? alpha : x;
+      return raised > beta ? beta : raised;
+    }
+    return x;
+  }
+};
+
+template <class OperandType, class GeometryType, class EpilogueType>
+struct Contraction {
+  using Operand = OperandType;
+  using Sum = SumOf<Operand>;
+  using Result = typename EpilogueType::Result;
+  using Index = typename GeometryType::Index;
+  using Point = typename GeometryType::Point;
+
+  GeometryType shape;
+  Span<const Operand> x;
+  Span<const Operand> weights;  // [instances, groups, filters, depth], unless a kernel says otherwise
+  EpilogueType epilogue;
+};
+
+// Calls `work` for each number below `count`, spread over all threads of the grid.
+template <int Threads, class Index, class Work>
+DG_DEVICE void for_each_item(Index count, const Work& work) {
+  const Index stride = static_cast<Index>(block_count(0)) * Threads;
+  for (Index item = static_cast<Index>(block_id(0)) * Threads + thread_id(); item < count; item += stride) {
+    work(item);
+  }
+}
+
+}  // namespace dgk

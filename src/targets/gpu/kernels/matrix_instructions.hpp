@@ -1,0 +1,149 @@
+#pragma once
+
+#include "kernels/platform.hpp"
+
+// The vendors' matrix and copy instructions, one function each. matrix_emulation.hpp has the same functions
+// for the simulator, and spells out which lane holds which element.
+namespace dgk {
+
+#if DG_MATRIX_MMA
+
+DG_DEVICE u32 shared_address(const void* pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+// Copies to shared memory in the background, or fills with zeros. `Reused` keeps the source in the L1 cache.
+template <int Bytes, bool Reused>
+DG_DEVICE void start_copy(void* to, const void* from, bool valid) {
+  const int bytes = valid ? Bytes : 0;
+  if constexpr (Bytes == 16 && !Reused) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)), "l"(from),
+                 "n"(Bytes), "r"(bytes));
+  }
+}
+
+DG_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int Pending>
+DG_DEVICE void await_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+DG_DEVICE void load_matrices(u32 (&words)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+DG_DEVICE u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(bit_cast<f32>(bits)));
+  return bits;
+}
+
+#define DG_DEFINE_MMA(T, SHAPE, TYPE)                                          \
+  DG_DEVICE void mma(T, f32* upper, f32* lower, const u32* a, const u32* b) {  \
+    asm("mma.sync.aligned." SHAPE ".row.col.f32." TYPE "." TYPE                \
+        ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])       \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));   \
+  }
+DG_DEFINE_MMA(f16, "m16n8k16", "f16")
+DG_DEFINE_MMA(bf16, "m16n8k16", "bf16")
+DG_DEFINE_MMA(f32, "m16n8k8", "tf32")
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+
+// Lets wgmma see what this thread wrote to shared memory.
+DG_DEVICE void publish_to_wgmma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+DG_DEVICE void begin_wgmma_group() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DG_DEVICE void end_wgmma_group() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int Pending>
+DG_DEVICE void await_wgmma_groups() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// Keeps the compiler from moving a use of the register across the instructions above.
+DG_DEVICE void pin(f32& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+
+// Inline assembly has no arrays, so each of up to 128 sums is named.
+// clang-format off
+#define DG_SUMS_8(c) "+f"(sums[0][c]), "+f"(sums[0][c + 1]), "+f"(sums[1][c]), "+f"(sums[1][c + 1])
+#define DG_SUMS_32(c) DG_SUMS_8(c), DG_SUMS_8(c + 2), DG_SUMS_8(c + 4), DG_SUMS_8(c + 6)
+#define DG_SUMS_64(c) DG_SUMS_32(c), DG_SUMS_32(c + 8)
+#define DG_SUMS_128(c) DG_SUMS_64(c), DG_SUMS_64(c + 16)
+#define DG_SUMS_256(c) DG_SUMS_128(c), DG_SUMS_128(c + 32)
+#define DG_TEN(n) ",%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9"
+#define DG_NAMES_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
+#define DG_NAMES_64 DG_NAMES_32 ",%18,%19" DG_TEN(2) ",%30,%31,%32,%33"
+#define DG_NAMES_128 DG_NAMES_64 ",%34,%35,%36,%37,%38,%39" DG_TEN(4) DG_TEN(5) ",%60,%61,%62,%63,%64,%65"
+#define DG_NAMES_256 DG_NAMES_128 ",%66,%67,%68,%69" DG_TEN(7) DG_TEN(8) DG_TEN(9) DG_TEN(10) DG_TEN(11) DG_TEN(12)
+#define DG_DEFINE_WGMMA(T, N)                                                                           \
+  DG_DEVICE void wgmma(T, f32 (&sums)[2][N / 4], u64 a, u64 b) {                                        \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." #T "." #T " {" DG_NAMES_##N          \
+                 "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), DG_SUMS_##N(0));                       \
+  }
+DG_DEFINE_WGMMA(f16, 32) DG_DEFINE_WGMMA(f16, 64) DG_DEFINE_WGMMA(f16, 128) DG_DEFINE_WGMMA(f16, 256)
+DG_DEFINE_WGMMA(bf16, 32) DG_DEFINE_WGMMA(bf16, 64) DG_DEFINE_WGMMA(bf16, 128) DG_DEFINE_WGMMA(bf16, 256)
+// clang-format on
+
+#endif
+#elif DG_MATRIX_MFMA || DG_MATRIX_WMMA
+
+template <class T, int N>
+using Registers __attribute__((ext_vector_type(N))) = T;
+
+// Adds what `instruction` makes of the operands, which it takes as N elements of type T.
+template <int Sums, class T, int N, class Fragment, class Instruction>
+DG_DEVICE void accumulate(f32* sums, const Fragment& a, const Fragment& b, const Instruction& instruction) {
+  Registers<f32, Sums> registers;
+  DG_UNROLL
+  for (int i = 0; i < Sums; ++i) registers[i] = sums[i];
+  registers = instruction(bit_cast<Registers<T, N> >(a), bit_cast<Registers<T, N> >(b), registers);
+  DG_UNROLL
+  for (int i = 0; i < Sums; ++i) sums[i] = registers[i];
+}
+
+#if DG_MATRIX_MFMA
+
+DG_DEVICE void mfma(f32* sums, const Vec<f16, 4>& a, const Vec<f16, 4>& b) {
+  accumulate<4, _Float16, 4>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_mfma_f32_16x16x16f16(x, y, z, 0, 0, 0);
+  });
+}
+
+#if !defined(__gfx908__)
+DG_DEVICE void mfma(f32* sums, const Vec<bf16, 4>& a, const Vec<bf16, 4>& b) {
+  accumulate<4, i16, 4>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(x, y, z, 0, 0, 0);
+  });
+}
+#endif
+
+DG_DEVICE void mfma(f32* sums, const Vec<f32, 1>& a, const Vec<f32, 1>& b) {
+  accumulate<4, f32, 1>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_mfma_f32_16x16x4f32(x[0], y[0], z, 0, 0, 0);
+  });
+}
+
+#else
+
+DG_DEVICE void wmma(f32* sums, const Vec<f16, 16>& a, const Vec<f16, 16>& b) {
+  accumulate<8, _Float16, 16>(
+      sums, a, b, [](auto x, auto y, auto z) { return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(x, y, z); });
+}
+
+DG_DEVICE void wmma(f32* sums, const Vec<bf16, 16>& a, const Vec<bf16, 16>& b) {
+  accumulate<8, i16, 16>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(x, y, z);
+  });
+}
+
+#endif
+#endif
+
+}  // namespace dgk

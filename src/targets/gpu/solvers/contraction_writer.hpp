@@ -1,0 +1,20 @@
+#pragma once
+
+#include "targets/gpu/plan/kernel_writer.hpp"
+#include "targets/gpu/solvers/registry.hpp"
+
+namespace dg::gpu {
+
+// Starts a kernel whose variable `problem` is a dgk::Contraction (kernels/contraction.hpp) over the site's
+// buffers. `shape` is the site's problem, or one with the same result from these weights.
+KernelWriter start_contraction(const Site& site, const Problem& shape, BufferId weights, int threads);
+
+inline constexpr int64_t kMostBlocks = 1 << 20;
+
+// Launches a kernel that strides over `work` blocks' worth of it, which may depend on data.
+void launch_striding(KernelWriter&& writer, const Dim& work, int shared_bytes = 0);
+
+// The type in which products of that type are summed.
+inline DType sum_type(DType dtype) { return is_half(dtype) ? DType::kF32 : dtype; }
+
+}  // namespace dg::gpu

@@ -1,0 +1,151 @@
+#include <array>
+
+#include "base/error.hpp"
+#include "base/shared_library.hpp"
+#include "targets/gpu/solvers/built_in.hpp"
+#include "targets/gpu/solvers/vendor.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// The part of cuBLASLt's interface that is used here, so that building needs no CUDA toolkit.
+constexpr int kCompute32F = 68, kCompute32FAsTf32 = 77;
+constexpr int kTransposeA = 3, kEpilogue = 7, kBiasPointer = 8;  // attributes of a product
+constexpr int kBatchCount = 5, kBatchStride = 6;                 // of a layout
+constexpr int kMostWorkspace = 1, kReductionSchemes = 3;         // of a preference
+constexpr uint32_t kNoEpilogue = 1, kWithRelu = 2, kWithBias = 4, kReduceInComputeType = 2;
+
+int data_type(DType dtype) { return dtype == DType::kF32 ? 0 : dtype == DType::kF16 ? 2 : 14; }
+
+struct Heuristic {
+  std::array<uint64_t, 8> algorithm;
+  size_t workspace_bytes;
+  int status;
+  float waves;
+  std::array<int, 4> reserved;
+};
+
+using Object = std::shared_ptr<void>;
+using Destroy = int(void*);
+using SetAttribute = int(void* object, int attribute, const void* value, size_t bytes);
+
+struct Cublas {
+  size_t (*version)();
+  const char* (*status_text)(int);
+  int (*create_handle)(void**);
+  int (*create_product)(void**, int compute_type, int scale_type);
+  int (*create_layout)(void**, int type, uint64_t rows, uint64_t columns, int64_t stride);
+  int (*create_preference)(void**);
+  Destroy *destroy_product, *destroy_layout, *destroy_preference;
+  SetAttribute *set_product, *set_layout, *set_preference;
+  int (*heuristics)(void* handle, void* product, void* a, void* b, void* c, void* d, void* preference,
+                    int wanted, Heuristic* results, int* count);
+  int (*multiply)(void* handle, void* product, const float* alpha, void* a, void* a_layout, void* b,
+                  void* b_layout, const float* beta, void* c, void* c_layout, void* d, void* d_layout,
+                  const void* algorithm, void* workspace, size_t workspace_bytes, void* stream);
+  std::map<int, void*> handles;  // by device; like the library, they are never released
+
+  Cublas() {
+    const SharedLibrary library({"libcublasLt.so.13", "libcublasLt.so.12"});
+    library.bind(version, "cublasLtGetVersion");
+    library.bind(status_text, "cublasLtGetStatusString");
+    library.bind(create_handle, "cublasLtCreate");
+    library.bind(create_product, "cublasLtMatmulDescCreate");
+    library.bind(create_layout, "cublasLtMatrixLayoutCreate");
+    library.bind(create_preference, "cublasLtMatmulPreferenceCreate");
+    library.bind(destroy_product, "cublasLtMatmulDescDestroy");
+    library.bind(destroy_layout, "cublasLtMatrixLayoutDestroy");
+    library.bind(destroy_preference, "cublasLtMatmulPreferenceDestroy");
+    library.bind(set_product, "cublasLtMatmulDescSetAttribute");
+    library.bind(set_layout, "cublasLtMatrixLayoutSetAttribute");
+    library.bind(set_preference, "cublasLtMatmulPreferenceSetAttribute");
+    library.bind(heuristics, "cublasLtMatmulAlgoGetHeuristic");
+    library.bind(multiply, "cublasLtMatmul");
+  }
+};
+
+Cublas& cublas() {
+  static Cublas instance;
+  return instance;
+}
+
+void check(int status, std::string_view action) {
+  if (status != 0)
+    throw DeviceError() << "cuBLASLt failed to " << action << ": " << cublas().status_text(status);
+}
+
+template <class Create, class... Arguments>
+Object create(Create* create, Destroy* destroy, Arguments... arguments) {
+  void* object = nullptr;
+  check(create(&object, arguments...), "create a descriptor");
+  return {object, destroy};
+}
+
+template <class T>
+void set(SetAttribute* set, const Object& object, int attribute, T value) {
+  check(set(object.get(), attribute, &value, sizeof value), "set an attribute");
+}
+
+// The library is column-major: it sees our [count, length] as `length` rows of `count` columns.
+Object make_layout(DType dtype, int64_t instances, int64_t count, int64_t length) {
+  Object layout =
+      create(cublas().create_layout, cublas().destroy_layout, data_type(dtype), length, count, length);
+  set(cublas().set_layout, layout, kBatchCount, static_cast<int32_t>(instances));
+  set(cublas().set_layout, layout, kBatchStride, instances == 1 ? 0 : count * length);
+  return layout;
+}
+
+Object make_product(const Problem& problem, bool tf32) {
+  const int compute_type = tf32 && problem.dtype == DType::kF32 ? kCompute32FAsTf32 : kCompute32F;
+  Object product =
+      create(cublas().create_product, cublas().destroy_product, compute_type, data_type(DType::kF32));
+  const uint32_t epilogue = (problem.epilogue.bias ? kWithBias : 0) |
+                            (problem.epilogue.activation == Epilogue::Activation::kRelu ? kWithRelu : 0);
+  set(cublas().set_product, product, kTransposeA, int32_t{1});
+  set(cublas().set_product, product, kEpilogue, epilogue != 0 ? epilogue : kNoEpilogue);
+  return product;
+}
+
+VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
+                   int rank) {
+  void*& handle = cublas().handles[device.info().ordinal];
+  if (handle == nullptr) check(cublas().create_handle(&handle), "start");
+  const Extents extents =
+      sizes.evaluate({problem.instances, problem.batch, problem.filters, problem.channels});
+  const Object weights = make_layout(problem.dtype, extents[0], extents[2], extents[3]);
+  const Object x = make_layout(problem.dtype, extents[0], extents[1], extents[3]);
+  const Object result = make_layout(problem.result_dtype, extents[0], extents[1], extents[2]);
+  const Object product = make_product(problem, tf32);
+  const Object preference = create(cublas().create_preference, cublas().destroy_preference);
+  set(cublas().set_preference, preference, kMostWorkspace, uint64_t{kVendorWorkspaceBytes});
+  set(cublas().set_preference, preference, kReductionSchemes, kReduceInComputeType);
+
+  std::vector<Heuristic> found(rank + 1);
+  int count = 0;
+  check(cublas().heuristics(handle, product.get(), weights.get(), x.get(), result.get(), result.get(),
+                            preference.get(), rank + 1, found.data(), &count),
+        "find a kernel");
+  if (count == 0) throw DeviceError() << "cuBLASLt has no kernel for these sizes";
+  return [=, heuristic = found[count - 1]](void* stream, const VendorAddresses& at) {
+    const float alpha = 1, beta = at.residual != nullptr ? 1 : 0;
+    if (at.bias != nullptr) set(cublas().set_product, product, kBiasPointer, at.bias);
+    check(cublas().multiply(handle, product.get(), &alpha, at.weights, weights.get(), at.x, x.get(), &beta,
+                            at.residual != nullptr ? at.residual : at.result, result.get(), at.result,
+                            result.get(), &heuristic.algorithm, at.workspace, kVendorWorkspaceBytes, stream),
+          "multiply");
+  };
+}
+
+std::vector<Candidate> propose(const Problem& problem, const Machine& machine) {
+  const bool takes = problem.axes.empty() && problem.groups == 1 &&
+                     problem.epilogue.activation <= Epilogue::Activation::kRelu;
+  return takes ? propose_vendor_calls(problem, machine, prepare) : std::vector<Candidate>();
+}
+
+}  // namespace
+
+Solver cublas_solver() {
+  return {"cublaslt", propose, [] { return cat(cublas().version()); }};
+}
+
+}  // namespace dg::gpu

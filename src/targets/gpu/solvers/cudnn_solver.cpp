@@ -1,0 +1,219 @@
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "targets/gpu/solvers/built_in.hpp"
+#include "targets/gpu/solvers/cudnn_backend.hpp"
+#include "targets/gpu/solvers/vendor.hpp"
+
+namespace dg::gpu {
+namespace {
+
+using cudnn::Descriptor;
+using cudnn::Kind;
+using cudnn::Type;
+using enum cudnn::Attribute;
+
+// Tensors from kFirstVirtual on lie between fused operations, and have no memory.
+enum TensorId : int64_t { kX = 1, kWeights, kResult, kBias, kResidual, kFirstVirtual };
+
+// `extents` are channels-last; cuDNN wants them in the order [batch, channels, spatial...].
+Descriptor make_tensor(int64_t id, DType dtype, Extents extents) {
+  Extents strides = strides_of(extents);
+  for (Extents* list : {&extents, &strides}) std::rotate(list->begin() + 1, list->end() - 1, list->end());
+  const int type = dtype == DType::kF32   ? cudnn::kFloat
+                   : dtype == DType::kF16 ? cudnn::kHalf
+                                          : cudnn::kBfloat16;
+  return Descriptor(Kind::kTensor)
+      .set(kTensorType, Type::kDataType, type)
+      .set(kTensorExtents, Type::kInt64, extents)
+      .set(kTensorStrides, Type::kInt64, strides)
+      .set(kTensorId, Type::kInt64, id)
+      .set(kTensorAlignment, Type::kInt64, int64_t{16})
+      .set(kTensorIsVirtual, Type::kBoolean, id >= kFirstVirtual)
+      .finalize();
+}
+
+// The convolution and its epilogue, as operations that each feed the next.
+class GraphWriter {
+ public:
+  GraphWriter(Problem problem, const SizeValues& sizes) : problem_(std::move(problem)), sizes_(sizes) {
+    if (problem_.axes.size() == 1) problem_.axes.insert(problem_.axes.begin(), {1, 1, 1});
+  }
+
+  Descriptor write(void* handle) {
+    const Epilogue& epilogue = problem_.epilogue;
+    const Extents result =
+        extents(problem_.batch, &Problem::Axis::output, problem_.groups * problem_.filters);
+    Extents bias(result.size(), 1);
+    bias.back() = result.back();
+    // In the order in which cuDNN's precompiled engines have them.
+    std::vector<std::pair<int, std::optional<Descriptor>>> steps;
+    if (epilogue.residual)
+      steps.emplace_back(cudnn::kAdd, make_tensor(kResidual, problem_.result_dtype, result));
+    if (epilogue.bias) steps.emplace_back(cudnn::kAdd, make_tensor(kBias, problem_.result_dtype, bias));
+    if (epilogue.activation != Epilogue::Activation::kNone)
+      steps.emplace_back(activation_mode(), std::nullopt);
+
+    std::vector<Descriptor> links;
+    while (links.size() < steps.size())
+      links.push_back(make_tensor(kFirstVirtual + std::ssize(links), DType::kF32, result));
+    links.push_back(make_tensor(kResult, problem_.result_dtype, result));
+    std::vector<Descriptor> operations = {convolve(links[0])};
+    for (size_t i = 0; i < steps.size(); ++i) {
+      operations.push_back(pointwise(steps[i].first, links[i], steps[i].second, links[i + 1]));
+    }
+    return Descriptor(Kind::kGraph)
+        .set(kGraphHandle, Type::kHandle, handle)
+        .set(kGraphOperations, operations)
+        .finalize();
+  }
+
+ private:
+  Extents extents(const Dim& first, Dim Problem::Axis::* spatial, const Dim& last) const {
+    Shape shape = {first};
+    for (const Problem::Axis& axis : problem_.axes) shape.push_back(axis.*spatial);
+    shape.push_back(last);
+    return sizes_.evaluate(shape);
+  }
+
+  int activation_mode() const {
+    const Epilogue::Activation activation = problem_.epilogue.activation;
+    if (activation == Epilogue::Activation::kRelu) return cudnn::kRelu;
+    return activation == Epilogue::Activation::kSigmoid ? cudnn::kSigmoid : cudnn::kSwish;
+  }
+
+  Descriptor window() const {
+    Extents strides, dilations, before, after;
+    for (const Problem::Axis& axis : problem_.axes) {
+      const int64_t pad = sizes_.evaluate(axis.pad);
+      const int64_t least = sizes_.evaluate((axis.output - 1) * axis.stride +
+                                            (axis.taps - 1) * axis.dilation + 1 - axis.input) -
+                            pad;
+      strides.push_back(axis.stride);
+      dilations.push_back(axis.dilation);
+      before.push_back(pad);
+      // Most engines want the same padding on both sides.
+      after.push_back(std::clamp(pad, least, least + axis.stride - 1));
+    }
+    return Descriptor(Kind::kConvolution)
+        .set(kConvolutionPrecision, Type::kDataType, cudnn::kFloat)
+        .set(kConvolutionMode, Type::kConvolutionMode, cudnn::kCrossCorrelation)
+        .set(kSpatialRank, Type::kInt64, static_cast<int64_t>(strides.size()))
+        .set(kDilations, Type::kInt64, dilations)
+        .set(kFilterStrides, Type::kInt64, strides)
+        .set(kPrePaddings, Type::kInt64, before)
+        .set(kPostPaddings, Type::kInt64, after)
+        .finalize();
+  }
+
+  Descriptor convolve(const Descriptor& result) const {
+    const Extents x = extents(problem_.batch, &Problem::Axis::input, problem_.groups * problem_.channels);
+    const Extents weights =
+        extents(problem_.groups * problem_.filters, &Problem::Axis::taps, problem_.channels);
+    return Descriptor(Kind::kConvolutionOperation)
+        .set(kForwardX, {make_tensor(kX, problem_.dtype, x)})
+        .set(kForwardWeights, {make_tensor(kWeights, problem_.dtype, weights)})
+        .set(kForwardY, {result})
+        .set(kForwardConvolution, {window()})
+        .set(kForwardAlpha, Type::kFloat, 1.0F)
+        .set(kForwardBeta, Type::kFloat, 0.0F)
+        .finalize();
+  }
+
+  static Descriptor pointwise(int mode, const Descriptor& x, const std::optional<Descriptor>& other,
+                              const Descriptor& result) {
+    Descriptor function(Kind::kPointwise);
+    function.set(kPointwiseMode, Type::kPointwiseMode, mode)
+        .set(kPointwisePrecision, Type::kDataType, cudnn::kFloat);
+    if (mode == cudnn::kRelu)
+      function.set(kPointwiseNanPropagation, Type::kNanPropagation, cudnn::kPropagateNan);
+    Descriptor operation(Kind::kPointwiseOperation);
+    operation.set(kOperationPointwise, {function.finalize()})
+        .set(kOperationX, {x})
+        .set(kOperationY, {result});
+    if (other) operation.set(kOperationB, {*other});
+    return operation.finalize();
+  }
+
+  Problem problem_;
+  const SizeValues& sizes_;
+};
+
+// An engine that is compiled at run time would add about a second to every start.
+bool is_acceptable(const Descriptor& config, bool exact_f32) {
+  const Descriptor engine = config.parts(kConfigEngine, Kind::kEngine, 1).at(0);
+  const auto loses_precision = [&](int note) {
+    return note == cudnn::kNarrowsInputs || note == cudnn::kNarrowsSums || note == cudnn::kFft ||
+           note == cudnn::kNondeterministic || (note == cudnn::kTensorCore && exact_f32);
+  };
+  return std::ranges::none_of(engine.notes(kEngineNumericalNotes, Type::kNumericalNote), loses_precision) &&
+         std::ranges::count(engine.notes(kEngineBehaviorNotes, Type::kBehaviorNote),
+                            cudnn::kCompilesAtRunTime) == 0;
+}
+
+std::optional<Descriptor> try_plan(void* handle, const Descriptor& config) {
+  try {
+    Descriptor plan =
+        Descriptor(Kind::kPlan).set(kPlanHandle, Type::kHandle, handle).set(kPlanConfig, {config}).finalize();
+    return plan.number(kPlanWorkspace) <= kVendorWorkspaceBytes ? std::optional(plan) : std::nullopt;
+  } catch (const DeviceError&) {
+    // The heuristics also list engines that turn out not to take the graph.
+    return std::nullopt;
+  }
+}
+
+// The plan of that rank, or the last one if there are fewer.
+Descriptor find_plan(void* handle, const Descriptor& graph, bool exact_f32, int rank) {
+  constexpr int64_t kMostConfigs = 64;
+  for (const int mode : {cudnn::kQuickHeuristics, cudnn::kFallbackHeuristics}) {
+    Descriptor heuristics(Kind::kHeuristics);
+    heuristics.set(kHeuristicsGraph, {graph}).set(kHeuristicsMode, Type::kHeuristicsMode, mode).finalize();
+    std::vector<Descriptor> plans;
+    for (const Descriptor& config : heuristics.parts(kHeuristicsResults, Kind::kEngineConfig, kMostConfigs)) {
+      if (std::ssize(plans) > rank || !is_acceptable(config, exact_f32)) continue;
+      if (const std::optional<Descriptor> plan = try_plan(handle, config)) plans.push_back(*plan);
+    }
+    if (!plans.empty()) return plans.back();
+  }
+  throw DeviceError() << "cuDNN has no engine for these sizes";
+}
+
+VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
+                   int rank) {
+  void* handle = cudnn::handle(device.info().ordinal);
+  const Descriptor graph = GraphWriter(problem, sizes).write(handle);
+  const Descriptor plan = find_plan(handle, graph, problem.dtype == DType::kF32 && !tf32, rank);
+  return [handle, plan](void* stream, const VendorAddresses& at) {
+    Extents ids;
+    std::vector<void*> pointers;
+    for (const auto& [id, pointer] : {std::pair{kX, at.x},
+                                      {kWeights, at.weights},
+                                      {kResult, at.result},
+                                      {kBias, at.bias},
+                                      {kResidual, at.residual}}) {
+      if (pointer == nullptr) continue;
+      ids.push_back(id);
+      pointers.push_back(pointer);
+    }
+    Descriptor pack(Kind::kVariantPack);
+    pack.set(kPackIds, Type::kInt64, ids).set(kPackPointers, Type::kPointer, pointers);
+    cudnn::execute(handle, stream, plan, pack.set(kPackWorkspace, Type::kPointer, at.workspace).finalize());
+  };
+}
+
+std::vector<Candidate> propose(const Problem& problem, const Machine& machine) {
+  const Epilogue::Activation activation = problem.epilogue.activation;
+  const auto pads = [](const Problem::Axis& axis) { return axis.pad.interval().min >= 0; };
+  const bool takes = !problem.axes.empty() && problem.axes.size() <= 3 && !problem.transposed &&
+                     std::ranges::all_of(problem.axes, pads) && activation != Epilogue::Activation::kClip &&
+                     activation != Epilogue::Activation::kLeakyRelu;
+  return takes ? propose_vendor_calls(problem, machine, prepare) : std::vector<Candidate>();
+}
+
+}  // namespace
+
+Solver cudnn_solver() {
+  return {"cudnn", propose, [] { return cat(cudnn::version()); }};
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,48 @@
+#include "targets/gpu/solvers/registry.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "targets/gpu/solvers/built_in.hpp"
+
+namespace dg::gpu {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<Solver> solvers = simple_solvers();
+
+  Registry() {
+    std::ranges::copy(tiled_solvers(), std::back_inserter(solvers));
+    solvers.insert(solvers.end(), {cudnn_solver(), cublas_solver()});
+  }
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+}  // namespace
+
+std::vector<Solver> all_solvers() {
+  const std::scoped_lock lock(registry().mutex);
+  return registry().solvers;
+}
+
+ScopedSolver::ScopedSolver(Solver solver) : name_(solver.name) {
+  const std::scoped_lock lock(registry().mutex);
+  std::vector<Solver>& solvers = registry().solvers;
+  if (std::ranges::find(solvers, name_, &Solver::name) != solvers.end()) {
+    throw InputError() << "there already is a solver called '" << name_ << "'";
+  }
+  solvers.push_back(std::move(solver));
+}
+
+ScopedSolver::~ScopedSolver() {
+  const std::scoped_lock lock(registry().mutex);
+  std::erase_if(registry().solvers, [&](const Solver& solver) { return solver.name == name_; });
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,180 @@
+#include "targets/gpu/solvers/solver.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/log.hpp"
+#include "base/switches.hpp"
+#include "targets/gpu/device/kernel_cache.hpp"
+#include "targets/gpu/solvers/tuner.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// For a GPU that is absent or simulated.
+constexpr int kUsualComputeUnits = 108;
+
+bool is_real(const std::shared_ptr<Device>& device) { return device && device->info().backend != "sim"; }
+
+// Compiling is what tuning costs, so it takes only a few of our own candidates, and not all of one solver.
+Options shortlist(const Options& options) {
+  constexpr int kMost = 6, kMostOfOneSolver = 4;
+  constexpr double kMostSlowdown = 1.7;
+  const double best = std::ranges::find_if_not(options, &Option::vendor)->candidate.microseconds;
+  std::map<const Solver*, int> counts;
+  int own = 0;
+  Options kept;
+  for (const Option& option : options) {
+    const double estimate = option.candidate.microseconds;
+    if (option.vendor() ? std::isfinite(estimate)
+                        : estimate <= kMostSlowdown * best && ++counts[option.solver] <= kMostOfOneSolver &&
+                              ++own <= kMost) {
+      kept.push_back(option);
+    }
+  }
+  return kept;
+}
+
+std::string subject_of(const Problem& problem, const Options& options) {
+  std::string subject = describe(problem) + "\n  candidates:";
+  for (const Option& option : options) subject += ' ' + option.name();
+  return subject;
+}
+
+// What is remembered of a choice. One of a vendor's holds only for that version of its library.
+std::string record_of(const Option& option) {
+  return option.vendor() ? option.name() + ' ' + option.solver->library_version() : option.name();
+}
+
+std::optional<Option> option_recorded(const Options& options, const std::string& record) {
+  const auto found = std::ranges::find(options, record.substr(0, record.find(' ')), &Option::name);
+  try {
+    if (found != options.end() && record_of(*found) == record) return *found;
+  } catch (const DeviceError& missing) {
+    log(LogLevel::kInfo, cat("tuning again: ", missing.what()));
+  }
+  return std::nullopt;
+}
+
+class Choices final : public SolverChoices {
+ public:
+  Choices(const Compiler& compiler, const std::shared_ptr<Device>& device, const CompileOptions& options)
+      : menu_({compiler.architecture(), is_real(device) ? device->info().compute_units : kUsualComputeUnits,
+               device && device->info().backend == "cuda", options.tf32}),
+        options_(options) {
+    // Times on the simulator mean nothing, so it tunes only when asked to.
+    if (device && !switch_on("SKIP_BENCHMARKING") && (is_real(device) || options.exhaustive_tune)) {
+      tuning_device_ = device;
+      const KernelSource kernels = {
+          "", "#include \"kernels/contraction_simple.hpp\"\n#include \"kernels/implicit_gemm.hpp\"\n"};
+      setting_ =
+          cat(kernel_key(compiler, kernels), device->info().name, device->info().versions, options.tf32);
+    }
+  }
+
+  void choose(std::span<const Stage> stages) {
+    for (const Stage& stage : stages) {
+      for (const Problem& problem : find_problems(stage)) add(problem);
+    }
+    if (tuning_device_) tune_open_decisions();
+    if (!switch_on("LIST_SOLVERS")) return;
+    for (const auto& [subject, decision] : decisions_) {
+      trace(cat(decision.problem.instruction->place(), ": ", subject, "\n  chosen: ", decision.chosen));
+    }
+  }
+
+  void lower(PlanBuilder& plan, const Contraction& contraction) const override {
+    const auto found = uses_.find(&contraction.instruction);
+    if (found == uses_.end()) throw InternalError() << contraction.instruction.place() << " is in no stage";
+    const Use& use = found->second;
+    const auto chosen = std::ranges::find(use.options, use.decision->chosen, &Option::name);
+    // With the plain solver disabled, the tuner still falls back on it.
+    (chosen != use.options.end() ? *chosen : menu_.plain(use.problem))
+        .lower(plan, use.problem, contraction, repacked_);
+  }
+
+  Artifacts artifacts() const override { return artifacts_; }
+
+ private:
+  // One for all the problems with the same description and options.
+  struct Decision {
+    Problem problem;
+    Options options;
+    std::string chosen;
+  };
+  struct Use {
+    Problem problem;
+    Options options;
+    const Decision* decision;
+  };
+
+  void add(const Problem& problem) {
+    Options options = menu_.options(problem);
+    const auto own = std::ranges::find_if_not(options, &Option::vendor);
+    const std::string untuned = (own != options.end() ? *own : options.front()).name();
+    const auto entry = decisions_.try_emplace(subject_of(problem, options), problem, options, untuned).first;
+    uses_.emplace(problem.instruction, Use{problem, std::move(options), &entry->second});
+  }
+
+  std::string key_of(const Decision& decision, bool exhaustive) const {
+    return "choice-" + digest(cat(setting_, exhaustive, subject_of(decision.problem, decision.options)));
+  }
+
+  bool recall(Decision& decision, bool exhaustive) {
+    const std::string key = key_of(decision, exhaustive);
+    const bool saved = options_.saved && options_.saved->contains(key);
+    const std::optional<std::string> record = saved ? options_.saved->at(key) : read_cached(key);
+    const std::optional<Option> option = record ? option_recorded(decision.options, *record) : std::nullopt;
+    if (!option) return false;
+    decision.chosen = option->name();
+    artifacts_[key] = *record;
+    return true;
+  }
+
+  void tune_open_decisions() {
+    const bool exhaustive = options_.exhaustive_tune;
+    std::vector<Decision*> open;
+    std::vector<Contest> contests;
+    for (auto& [subject, decision] : decisions_) {
+      const bool idle = decision.problem.multiplications() <= 0;
+      if (decision.options.size() == 1 || idle) continue;
+      // A saved program keeps its own choices, and with them its bits, whatever the cache has learnt since.
+      const bool saved_quick = options_.saved && options_.saved->contains(key_of(decision, false));
+      if ((!saved_quick && recall(decision, true)) || (!exhaustive && recall(decision, false))) continue;
+      open.push_back(&decision);
+      contests.push_back({decision.problem, exhaustive ? decision.options : shortlist(decision.options),
+                          menu_.plain(decision.problem)});
+    }
+    const Options winners = tune(contests, *tuning_device_, options_.tf32);
+    for (size_t i = 0; i < open.size(); ++i) {
+      const std::string key = key_of(*open[i], exhaustive);
+      open[i]->chosen = winners[i].name();
+      artifacts_[key] = record_of(winners[i]);
+      write_cached(key, artifacts_[key]);
+    }
+  }
+
+  SolverMenu menu_;
+  CompileOptions options_;
+  std::shared_ptr<Device> tuning_device_;
+  std::string setting_;  // all but the problem that a tuned choice depends on
+  std::map<std::string, Decision> decisions_;
+  std::unordered_map<const Instruction*, Use> uses_;
+  Artifacts artifacts_;
+  mutable RepackedConstants repacked_;
+};
+
+}  // namespace
+
+std::unique_ptr<SolverChoices> choose_solvers(std::span<const Stage> stages, const Compiler& compiler,
+                                              const std::shared_ptr<Device>& device,
+                                              const CompileOptions& options) {
+  auto choices = std::make_unique<Choices>(compiler, device, options);
+  choices->choose(stages);
+  return choices;
+}
+
+}  // namespace dg::gpu

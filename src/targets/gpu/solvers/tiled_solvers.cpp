@@ -1,0 +1,106 @@
+#include <cstring>
+
+#include "targets/gpu/solvers/built_in.hpp"
+#include "targets/gpu/solvers/contraction_writer.hpp"
+#include "targets/gpu/solvers/tiling.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// In the order of TileUnit.
+constexpr std::array<std::string_view, 5> kSolverNames = {"fma", "mma", "wgmma", "mfma", "wmma"};
+constexpr std::array<std::string_view, 5> kUnitNames = {"Fma", "Mma", "Wgmma", "Mfma", "Wmma"};
+
+// The same result with every `count` groups as one, whose weights are zero between the original groups.
+Problem with_merged_groups(Problem problem, int64_t count) {
+  problem.groups /= count;
+  problem.channels = problem.channels * count;
+  problem.filters = problem.filters * count;
+  return problem;
+}
+
+BufferId merged_weights(const Site& site, int64_t count) {
+  const int64_t taps = site.problem.taps().constant();
+  const int64_t filters = site.problem.filters.constant();
+  const size_t run = site.problem.channels.constant() * size_of(site.problem.dtype);
+  return site.repack(
+      *site.problem.weights, cat("merged ", count, " of ", filters), [&](const Tensor& weights) {
+        Tensor merged = Tensor::zeros(weights.dtype(), {weights.count() * count});
+        for (int64_t i = 0; i < weights.extent(0) * taps; ++i) {
+          const int64_t place = i / taps / filters % count;
+          std::memcpy(merged.data() + (i * count + place) * run, weights.data() + i * run, run);
+        }
+        return merged;
+      });
+}
+
+// Groups of a few channels reach the matrix units only together. In exact f32 they stay apart, because a zero
+// weight would carry an infinity or a NaN from one group into the others.
+std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
+  std::vector<int64_t> counts = {1};
+  if (unit == TileUnit::kFma || !is_half(problem.dtype) || !problem.weights) return counts;
+  for (int64_t count = 2; count <= problem.groups; ++count) {
+    const int64_t widest = count * std::max(problem.channels.constant(), problem.filters.constant());
+    if (problem.groups % count == 0 && widest >= 16 && widest <= 32) counts.push_back(count);
+  }
+  return counts;
+}
+
+void declare_tiling(KernelWriter& writer, const Tiling& tiling, const Problem& shape, bool block_per_tile) {
+  const int64_t store_width =
+      vector_width(shape.filters, 16 / static_cast<int64_t>(size_of(shape.result_dtype)));
+  const bool reused_input = shape.taps() != 1 && tiling.columns <= 32;
+  writer.line("using Blocks = Tiling<", kUnitNames[static_cast<size_t>(tiling.unit)], ", ",
+              join(std::vector<int64_t>{tiling.rows, tiling.columns, tiling.depth, tiling.waves_down,
+                                        tiling.waves_across, tiling.copy_waves, tiling.stages, tiling.splits,
+                                        tiling.load_width, store_width}),
+              ", ", std::boolalpha, reused_input, ", ", block_per_tile, ">;");
+}
+
+void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged) {
+  const Problem shape = with_merged_groups(site.problem, merged);
+  const Dim tiles = tiling.tiles(shape);
+  const BufferId weights = merged > 1 ? merged_weights(site, merged) : site.weights(false);
+  KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(site.plan.architecture()));
+  writer.include("kernels/implicit_gemm.hpp");
+  writer.cooperative();
+  declare_tiling(writer, tiling, shape, tiles.is_constant() && tiles.constant() <= kMostBlocks);
+  std::string split_space = "{}";
+  if (tiling.splits > 1) {
+    const Dim sums = site.plan.bound(tiles) * tiling.rows * tiling.columns;
+    const BufferId partial_sums = site.plan.add_scratch(sum_type(shape.dtype), sums);
+    const size_t counters = site.plan.add_counters(tiles.interval().max / tiling.splits);
+    split_space = cat('{', writer.write(partial_sums), ", ", writer.table(counters), '}');
+  }
+  const int shared_bytes = tiling.shared_bytes(shape);
+  writer.line("implicit_gemm<Blocks>(problem, ", shared_bytes, ", ", split_space, ");");
+  launch_striding(std::move(writer), tiles, shared_bytes);
+}
+
+std::vector<Candidate> propose(TileUnit unit, const Problem& problem, const Machine& machine) {
+  std::vector<Candidate> candidates;
+  for (const int64_t merged : merge_counts(unit, problem)) {
+    const Problem shape = with_merged_groups(problem, merged);
+    for (const Tiling& tiling : tilings(unit, shape, machine)) {
+      candidates.push_back({tiling.name() + (merged > 1 ? cat("_g", merged) : ""),
+                            estimate_microseconds(tiling, shape, machine),
+                            [=](const Site& site) { lower_tiled(site, tiling, merged); }});
+    }
+  }
+  return candidates;
+}
+
+}  // namespace
+
+std::vector<Solver> tiled_solvers() {
+  std::vector<Solver> solvers;
+  for (size_t unit = 0; unit < kSolverNames.size(); ++unit) {
+    solvers.push_back(
+        {std::string(kSolverNames[unit]), [unit](const Problem& problem, const Machine& machine) {
+           return propose(static_cast<TileUnit>(unit), problem, machine);
+         }});
+  }
+  return solvers;
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "targets/gpu/solvers/registry.hpp"
+
+// The ways to cut a problem into the tiles of kernels/implicit_gemm.hpp, and what each is likely to cost.
+namespace dg::gpu {
+
+enum class TileUnit : uint8_t { kFma, kMma, kWgmma, kMfma, kWmma };
+
+struct Tiling {
+  TileUnit unit = TileUnit::kFma;
+  int rows = 0;
+  int columns = 0;
+  int waves_down = 1;
+  int waves_across = 1;
+  int copy_waves = 0;
+  int depth = 0;
+  int stages = 2;
+  int splits = 1;
+  int load_width = 1;
+
+  int threads(const Architecture& architecture) const {
+    return (waves_down * waves_across + copy_waves) * architecture.wave_size;
+  }
+  // With those of the splits: the work of one block each.
+  Dim tiles(const Problem& problem) const;
+  int shared_bytes(const Problem& problem) const;
+  // As 128x64x32_s3_c4_k2: the tile, its stages, and any copy waves and splits.
+  std::string name() const;
+};
+
+// Empty if the machine lacks the unit, or the unit does not take the problem's type.
+std::vector<Tiling> tilings(TileUnit unit, const Problem& problem, const Machine& machine);
+
+double estimate_microseconds(const Tiling& tiling, const Problem& problem, const Machine& machine);
+
+}  // namespace dg::gpu

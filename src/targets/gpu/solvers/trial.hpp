@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "targets/gpu/solvers/options.hpp"
+
+// Runs a candidate by itself, on seeded inputs at the problem's typical sizes.
+namespace dg::gpu {
+
+// A problem whose constants are seeded, so that no fault can hide behind a model's zeros.
+class SeededProblem {
+ public:
+  explicit SeededProblem(Problem problem);
+
+  const Problem& problem() const { return problem_; }
+  // The instruction's input of that number, scaled so that each sum is about 1.
+  Tensor input(size_t position) const;
+  // The steps of that option alone. Its first buffers are the instruction's inputs and result.
+  StagePlan plan(const Option& option, const Architecture& architecture);
+
+ private:
+  Problem problem_;
+  RepackedConstants repacked_;
+};
+
+// What the trials of one problem share on the device.
+struct Bench {
+  Bench(const SeededProblem& seeded, Device& device);
+
+  const Problem& problem;
+  Device& device;
+  std::unique_ptr<Queue> queue;
+  std::vector<Allocation> operands;  // the inputs, then the result
+};
+
+class Trial {
+ public:
+  // `code` starts with that of the plan's kernels. Throws DeviceError if a library refuses the problem.
+  Trial(Bench& bench, const StagePlan& plan, std::span<const std::string> code);
+
+  // Of one run, in which the result starts as NaN and scratch space as `scratch_byte`.
+  Tensor result(uint8_t scratch_byte);
+  // Of one run among `repeats` that are replayed in turn.
+  double microseconds(int repeats);
+
+ private:
+  Allocation allocate(const Buffer& buffer);
+  LibraryWork::Issue bind(const KernelWork& work, const std::string& code) const;
+  LibraryWork::Issue bind(const LibraryWork& work) const;
+
+  Bench& bench_;
+  Allocation table_;
+  std::vector<Allocation> buffers_;
+  std::vector<DeviceSpan> scratch_;
+  std::vector<LibraryWork::Issue> steps_;
+};
+
+}  // namespace dg::gpu

@@ -1,0 +1,120 @@
+#include "targets/gpu/solvers/vendor.hpp"
+
+#include <mutex>
+
+#include "base/error.hpp"
+#include "ir/edit.hpp"
+#include "targets/gpu/solvers/contraction_writer.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// The libraries' handles hold the stream, so threads take turns.
+std::mutex& vendor_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
+
+// The prepared calls of one step, by the values of its symbols.
+class PreparedCalls {
+ public:
+  PreparedCalls(const Site& site, PrepareCall prepare, bool tf32, int rank)
+      : problem_(site.problem),
+        symbols_(used_symbols(site.buffers.instruction)),
+        subject_(cat("solver ", site.info.solver, " for ", site.buffers.instruction.place())),
+        prepare_(prepare),
+        tf32_(tf32),
+        rank_(rank) {
+    problem_.weights = problem_.bias = std::nullopt;
+  }
+
+  LibraryWork::Issue bind(Device& device, const SizeValues& sizes, std::span<const DeviceSpan> spans) {
+    if (sizes.evaluate(problem_.results()) == 0) return [](Queue&) {};
+    const auto address = [&](size_t i) { return reinterpret_cast<void*>(spans[i].address); };
+    const VendorAddresses addresses = {address(0),
+                                       address(1),
+                                       address(2),
+                                       address(3),
+                                       problem_.epilogue.bias ? address(4) : nullptr,
+                                       problem_.epilogue.residual ? address(spans.size() - 1) : nullptr};
+    return [call = find(device, sizes), addresses, &device](Queue& queue) {
+      const std::scoped_lock lock(vendor_mutex());
+      device.make_current();
+      call(queue.native_stream(), addresses);
+    };
+  }
+
+ private:
+  VendorCall find(const Device& device, const SizeValues& sizes) {
+    constexpr size_t kMostShapes = 64;
+    const std::scoped_lock lock(vendor_mutex());
+    const Extents shape = sizes.evaluate(symbols_);
+    if (const auto found = calls_.find(shape); found != calls_.end()) return found->second;
+    if (calls_.size() == kMostShapes) calls_.clear();
+    device.make_current();
+    try {
+      VendorCall call = prepare_(problem_, sizes, device, tf32_, rank_);
+      return calls_[shape] = std::move(call);
+    } catch (Error& error) {
+      error.prepend(subject_);
+      throw;
+    }
+  }
+
+  Problem problem_;
+  std::vector<Dim> symbols_;
+  std::string subject_;
+  PrepareCall prepare_;
+  bool tf32_;
+  int rank_;
+  std::map<Extents, VendorCall> calls_;
+};
+
+BufferId bias_of_result_type(const Site& site) {
+  const DType dtype = site.problem.result_dtype;
+  if (site.problem.bias_dtype == dtype) return site.buffers.inputs[2];
+  return site.repack(*site.problem.bias, cat(dtype),
+                     [&](const Tensor& bias) { return bias.converted(dtype); });
+}
+
+void add_library_step(const Site& site, const std::shared_ptr<PreparedCalls>& calls) {
+  const Contraction& buffers = site.buffers;
+  Step step = {site.info};
+  step.reads = {buffers.inputs[0], site.weights(false)};
+  step.writes = {buffers.result, site.plan.add_scratch(DType::kU8, kVendorWorkspaceBytes)};
+  if (site.problem.epilogue.bias) step.reads.push_back(bias_of_result_type(site));
+  if (site.problem.epilogue.residual) step.reads.push_back(buffers.inputs.back());
+  LibraryWork work = {std::bind_front(&PreparedCalls::bind, calls), step.reads};
+  work.buffers.insert(work.buffers.begin() + 2, step.writes.begin(), step.writes.end());
+  step.work = std::move(work);
+  site.plan.add_step(std::move(step));
+}
+
+}  // namespace
+
+std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machine& machine,
+                                            PrepareCall prepare) {
+  constexpr int kRanks = 6, kUsualRanks = 2;
+  // Below this much work the latency decides, where our kernels with their fused epilogue are ahead.
+  constexpr double kWorthLoading = 1e9;
+  const bool has_bias_type =
+      !problem.epilogue.bias || problem.bias || problem.bias_dtype == problem.result_dtype;
+  if (!machine.has_nvidia_gpu || !problem.host_driven || sum_type(problem.dtype) != DType::kF32 ||
+      !has_bias_type || problem.depth().interval().min < 1) {
+    return {};
+  }
+  const double work = problem.multiplications() * (is_half(problem.dtype) ? 1 : 10);
+  std::vector<Candidate> candidates;
+  for (int rank = 0; rank < kRanks; ++rank) {
+    const bool usual = rank < kUsualRanks && work >= kWorthLoading;
+    const double microseconds =
+        usual ? 3 + rank + work / (2e6 * machine.compute_units) : std::numeric_limits<double>::infinity();
+    candidates.push_back({cat(rank), microseconds, [prepare, rank, tf32 = machine.tf32](const Site& site) {
+                            add_library_step(site,
+                                             std::make_shared<PreparedCalls>(site, prepare, tf32, rank));
+                          }});
+  }
+  return candidates;
+}
+
+}  // namespace dg::gpu

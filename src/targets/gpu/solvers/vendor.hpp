@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "targets/gpu/solvers/registry.hpp"
+
+// What the solvers that call NVIDIA's libraries share.
+namespace dg::gpu {
+
+inline constexpr int64_t kVendorWorkspaceBytes = 4 << 20;
+
+// The weights lie as [filters, depth], and the bias has the result's type. What a problem lacks is null.
+struct VendorAddresses {
+  void *x, *weights, *result, *workspace, *bias, *residual;
+};
+
+// Only one thread at a time is in either of these.
+using VendorCall = std::function<void(void* stream, const VendorAddresses&)>;
+// Finds the library's kernel of that rank in its own order of merit. Throws DeviceError if there is none.
+using PrepareCall = VendorCall (*)(const Problem&, const SizeValues&, const Device&, bool tf32, int rank);
+
+// The library's best few, or nothing if the problem or the machine rules out a vendor's library.
+std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machine& machine,
+                                            PrepareCall prepare);
+
+}  // namespace dg::gpu
