@@ -1,0 +1,112 @@
+#include <cstring>
+
+#include "api/access.hpp"
+#include "base/error.hpp"
+#include "engine/generated_inputs.hpp"
+
+namespace dynagraph {
+namespace {
+
+using detail::access;
+
+shape static_shape(const shape& layout) {
+  return layout.dynamic() ? shape(layout.type(), layout.lengths()) : layout;
+}
+
+// Elements that fill the whole span of a shape, whatever its strides.
+template <class Make>
+argument filled(const shape& layout, const Make& make) {
+  return with_public_errors([&] {
+    const dg::DType dtype = dtype_of(layout.type());
+    const dg::Tensor span =
+        make(dtype, dg::Extents{static_cast<int64_t>(layout.bytes() / dg::size_of(dtype))});
+    return argument(layout, span.data(), memory::host, span.owner());
+  });
+}
+
+}  // namespace
+
+argument::argument(const shape& layout) : argument(filled(layout, dg::Tensor::zeros)) {}
+
+argument::argument(const shape& layout, const void* data)
+    : shape_(static_shape(layout)), data_(static_cast<char*>(const_cast<void*>(data))) {
+  if (data == nullptr && layout.elements() > 0)
+    throw input_error(dg::cat("a null pointer cannot hold ", layout));
+}
+
+argument::argument(const shape& layout, const void* data, memory where, std::shared_ptr<void> owner)
+    : argument(layout, data) {
+  where_ = where;
+  owner_ = std::move(owner);
+}
+
+argument argument::generate(const shape& layout, size_t seed) {
+  return filled(
+      layout, [&](dg::DType dtype, const dg::Extents& span) { return dg::random_tensor(dtype, span, seed); });
+}
+
+argument argument::checked_dense(size_t element_size, bool floating) const {
+  if (location() == memory::device)
+    throw input_error("the argument is in device memory; call target::to_host first");
+  const dg::DType dtype = dtype_of(shape_.type());
+  // C++17 has no half types, so any type of their size may stand for them.
+  if (element_size != dg::size_of(dtype) || (!dg::is_half(dtype) && floating != dg::is_float(dtype))) {
+    throw input_error(dg::cat("as_vector was given another type than that of ", shape_));
+  }
+  return with_public_errors([&] { return access::make_argument(access::make_tensor(*this, nullptr)); });
+}
+
+argument access::make_argument(const dg::Tensor& tensor) {
+  const shape layout(static_cast<dynagraph_shape_datatype_t>(tensor.dtype()),
+                     std::vector<size_t>(tensor.extents().begin(), tensor.extents().end()));
+  return {layout, tensor.data(), tensor.memory() == dg::Memory::kHost ? memory::host : memory::device,
+          tensor.owner()};
+}
+
+dg::Tensor access::make_tensor(const argument& value, const dg::ChosenTarget* target) {
+  const shape& layout = value.shape_;
+  const dg::DType dtype = dtype_of(layout.type());
+  const size_t size = dg::size_of(dtype);
+  const bool on_device =
+      value.where_ ? value.where_ == memory::device : target && target->holds && target->holds(value.data_);
+  if (layout.standard() && reinterpret_cast<uintptr_t>(value.data_) % size == 0) {
+    return {dtype, extents_of(layout), value.data_, on_device ? dg::Memory::kDevice : dg::Memory::kHost,
+            value.owner_};
+  }
+  if (on_device)
+    throw dg::InputError() << "device memory must be dense, row-major and aligned, unlike this " << layout;
+  dg::Tensor dense(dtype, extents_of(layout));
+  for (int64_t i = 0; i < dense.count(); ++i)
+    std::memcpy(dense.data() + (i * size), value.data_ + (layout.index(i) * size), size);
+  return dense;
+}
+
+arguments::arguments() : state_(std::make_shared<state>()) {}
+
+arguments access::make_arguments(std::shared_ptr<const dg::Program> program, dg::Run run) {
+  auto pending = std::make_shared<arguments::state>();
+  pending->program = std::move(program);
+  pending->run.emplace(std::move(run));
+  return arguments(std::move(pending));
+}
+
+const named_list<argument>& arguments::outputs() const {
+  state& run = *state_;
+  std::call_once(run.waited, [&] {
+    if (!run.run) return;
+    try {
+      const std::vector<dg::Tensor> results = with_public_errors([&] { return run.run->finish(); });
+      const std::vector<dg::Port>& ports = run.program->signature().outputs;
+      for (size_t i = 0; i < results.size(); ++i)
+        run.outputs.add(ports[i].name, access::make_argument(results[i]));
+    } catch (...) {
+      run.failure = std::current_exception();
+    }
+    run.run.reset();
+    run.program.reset();
+  });
+  if (run.failure) std::rethrow_exception(run.failure);
+  return run.outputs;
+}
+
+}  // namespace dynagraph

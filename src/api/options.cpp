@@ -1,0 +1,90 @@
+#include "api/access.hpp"
+#include "base/error.hpp"
+
+namespace dynagraph {
+
+using detail::access;
+
+void rethrow_as_public() {
+  try {
+    throw;
+  } catch (const dg::ModelError& cause) {
+    throw model_error(cause.what());
+  } catch (const dg::InputError& cause) {
+    throw input_error(cause.what());
+  } catch (const dg::RunError& cause) {
+    throw run_error(cause.what());
+  } catch (const dg::DeviceError& cause) {
+    throw device_error(cause.what());
+  } catch (const error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw run_error("out of host memory");
+  } catch (const std::exception& cause) {
+    throw internal_error(cause.what());
+  }
+}
+
+target::target(const std::string& name)
+    : target(with_public_errors([&] { return access::make_target(dg::open_target(name)); })) {}
+
+target access::make_target(const dg::ChosenTarget& chosen) {
+  return target(std::make_shared<const target::state>(target::state{chosen}));
+}
+
+const std::string& target::backend() const { return state_->backend; }
+int target::ordinal() const { return state_->ordinal; }
+std::string target::description() const { return state_->target->description(); }
+
+argument target::to_device(const argument& value) const {
+  return with_public_errors([&] {
+    return access::make_argument(state_->target->to_target(access::make_tensor(value, state_.get())));
+  });
+}
+
+argument target::to_host(const argument& value) const {
+  return with_public_errors([&] {
+    const dg::Tensor tensor = state_->target->to_host(access::make_tensor(value, state_.get()));
+    if (tensor.memory() != dg::Memory::kHost) throw input_error(description() + " cannot read device memory");
+    return access::make_argument(tensor);
+  });
+}
+
+onnx_options::onnx_options() : state_(std::make_shared<state>()) {}
+
+void onnx_options::set_input_parameter_shape(const std::string& name, const std::vector<size_t>& lengths) {
+  set_dyn_input_parameter_shape(name, shape(dynagraph_shape_float_type, lengths).dyn_dims());
+}
+
+void onnx_options::set_dyn_input_parameter_shape(const std::string& name,
+                                                 const dynamic_dimensions& dimensions) {
+  std::vector<dg::Interval> ranges;
+  for (const dynamic_dimension& sizes : dimensions) ranges.push_back(interval_of(sizes));
+  state_->import.input_sizes[name] = std::move(ranges);
+}
+
+void onnx_options::set_dim_param(const std::string& name, const dynamic_dimension& sizes) {
+  state_->import.named_sizes[name] = interval_of(sizes);
+}
+
+void onnx_options::set_default_dyn_dim_value(const dynamic_dimension& sizes) {
+  state_->import.default_size = interval_of(sizes);
+}
+
+void onnx_options::set_external_data_path(const std::string& folder) { state_->data_folder = folder; }
+
+compile_options::compile_options() : state_(std::make_shared<state>()) {}
+
+void compile_options::set_offload_copy(bool value) {
+  state_->results = value ? dg::Memory::kHost : dg::Memory::kDevice;
+}
+void compile_options::set_exhaustive_tune_flag(bool value) { state_->compile.exhaustive_tune = value; }
+void compile_options::set_tf32(bool value) { state_->compile.tf32 = value; }
+
+void compile_options::set_threads(size_t count) {
+  if (count > dg::kMostThreads)
+    throw input_error(dg::cat(count, " threads are more than ", dg::kMostThreads));
+  state_->compile.threads = static_cast<int>(count);
+}
+
+}  // namespace dynagraph

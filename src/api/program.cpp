@@ -1,0 +1,176 @@
+#include <iostream>
+
+#include "api/access.hpp"
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "engine/saved_program.hpp"
+#include "engine/version.hpp"
+
+namespace dynagraph {
+namespace {
+
+using detail::access;
+
+dg::Program& inner(const program& handle) {
+  if (!access::state(handle)) throw input_error("the program is empty; get one from parse_onnx or load");
+  return access::state(handle)->program;
+}
+
+shapes shapes_of(const std::vector<dg::Port>& ports) {
+  shapes all;
+  for (const dg::Port& port : ports) all.add(port.name, access::make_shape(port));
+  return all;
+}
+
+std::vector<dg::Tensor> ordered_inputs(const dg::Program& model, const program_parameters& inputs) {
+  const dg::Signature& signature = model.signature();
+  std::vector<const argument*> ordered(signature.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    ordered[signature.input_position(inputs.names()[i])] = &inputs[i];
+  std::vector<dg::Tensor> tensors;
+  tensors.reserve(ordered.size());
+  for (const argument* value : ordered) {
+    const dg::Port& port = signature.inputs[tensors.size()];
+    if (value == nullptr)
+      throw dg::InputError() << "input '" << port.name << "' (" << dg::type_text(port) << ") is missing";
+    tensors.push_back(access::make_tensor(*value, &model.target()));
+  }
+  return tensors;
+}
+
+arguments start(const program& handle, const program_parameters& inputs, std::optional<void*> stream,
+                std::optional<memory> results) {
+  return with_public_errors([&] {
+    const dg::Program& model = inner(handle);
+    const dg::RunOptions options = {.results = results ? memory_of(*results) : model.result_memory,
+                                    .stream = stream};
+    return access::make_arguments({access::state(handle), &model},
+                                  model.start(ordered_inputs(model, inputs), options));
+  });
+}
+
+template <class Read>
+program parse(const onnx_options& options, const Read& read) {
+  return with_public_errors([&] {
+    const auto& [import, data_folder] = *access::state(options);
+    return access::make_program(dg::Program({.model = read(data_folder), .import = import}));
+  });
+}
+
+void lower_precision(const program& handle, dg::DType half, const std::vector<std::string>& keep_fp32) {
+  dg::Program& model = inner(handle);
+  if (model.is_compiled())
+    throw input_error("the program is already compiled; lower its precision before that");
+  model.pass_options().half = half;
+  model.pass_options().keep_fp32 = keep_fp32;
+}
+
+}  // namespace
+
+program access::make_program(dg::Program inner) {
+  program handle;
+  handle.state_ = std::make_shared<program::state>(program::state{std::move(inner)});
+  return handle;
+}
+
+void program::compile(const target& where, const compile_options& options) {
+  with_public_errors([&] {
+    dg::Program& model = inner(*this);
+    dg::CompileOptions chosen = access::state(options)->compile;
+    chosen.saved = model.compile_options().saved;
+    model.compile_options() = std::move(chosen);
+    model.result_memory = access::state(options)->results;
+    model.compile(*access::state(where));
+  });
+}
+
+bool program::is_compiled() const { return state_ && state_->program.is_compiled(); }
+
+target program::get_target() const {
+  return with_public_errors([&] { return access::make_target(inner(*this).target()); });
+}
+
+program_parameter_shapes program::get_parameter_shapes() const {
+  return shapes_of(inner(*this).signature().inputs);
+}
+
+shapes program::get_output_shapes() const { return shapes_of(inner(*this).signature().outputs); }
+
+model_metadata program::get_metadata() const {
+  const dg::onnx::ModelInfo& info = dg::onnx::info(*inner(*this).recipe().model);
+  return {info.producer, info.graph_name, info.domain, info.description, info.version, info.metadata};
+}
+
+arguments program::eval(const program_parameters& inputs, std::optional<memory> results) const {
+  arguments outputs = start(*this, inputs, std::nullopt, results);
+  outputs.wait();
+  return outputs;
+}
+
+arguments program::run_async(const program_parameters& inputs, void* stream,
+                             std::optional<memory> results) const {
+  return start(*this, inputs, stream, results);
+}
+
+run_statistics program::profile(const program_parameters& inputs) const {
+  return with_public_errors([&] {
+    const dg::Program& model = inner(*this);
+    dg::RunStats stats;
+    model.run(ordered_inputs(model, inputs), {.results = model.result_memory}, &stats);
+    return run_statistics{static_cast<size_t>(stats.kernel_launches), static_cast<size_t>(stats.host_syncs),
+                          static_cast<size_t>(stats.stages), stats.device_bytes};
+  });
+}
+
+void program::print() const { std::cout << *this; }
+
+std::ostream& operator<<(std::ostream& out, const program& printed) {
+  return out << with_public_errors([&] { return inner(printed).text(); });
+}
+
+program parse_onnx(const std::string& path, const onnx_options& options) {
+  return parse(options, [&](const std::string& data_folder) {
+    return data_folder.empty() ? dg::onnx::load_model(path)
+                               : dg::onnx::parse_model(dg::read_file(path), data_folder);
+  });
+}
+
+program parse_onnx_buffer(const void* data, size_t size, const onnx_options& options) {
+  return parse(options, [&](const std::string& data_folder) {
+    return dg::onnx::parse_model({static_cast<const char*>(data), size}, data_folder);
+  });
+}
+
+void quantize_fp16(const program& model, const std::vector<std::string>& keep_fp32) {
+  lower_precision(model, dg::DType::kF16, keep_fp32);
+}
+
+void quantize_bf16(const program& model, const std::vector<std::string>& keep_fp32) {
+  lower_precision(model, dg::DType::kBF16, keep_fp32);
+}
+
+void save(const program& model, const std::string& path) {
+  with_public_errors([&] { dg::write_file(path, save_buffer(model)); });
+}
+
+std::string save_buffer(const program& model) {
+  return with_public_errors([&] { return dg::save_program(inner(model)); });
+}
+
+program load(const std::string& path, const std::optional<target>& where) {
+  return load_buffer(with_public_errors([&] { return dg::read_file(path); }), where);
+}
+
+program load_buffer(std::string_view bytes, const std::optional<target>& where) {
+  return with_public_errors([&] {
+    std::optional<dg::ChosenTarget> chosen;
+    if (where) chosen = *access::state(*where);
+    return access::make_program(dg::load_program(bytes, chosen));
+  });
+}
+
+std::vector<std::string> get_onnx_operators() { return dg::onnx::supported_operators(); }
+
+std::string version() { return dg::version(); }
+
+}  // namespace dynagraph

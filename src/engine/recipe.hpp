@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "engine/targets.hpp"
+#include "onnx/import.hpp"
+#include "passes/pipeline.hpp"
+#include "runtime/target.hpp"
+
+namespace dg {
+
+// All that decides what a program computes. The same recipe can be compiled for any target.
+struct Recipe {
+  std::shared_ptr<const onnx::Model> model;
+  onnx::ImportOptions import;
+  // Drops this many instructions from the end; the last one left gives the outputs.
+  int64_t trim = 0;
+  PassOptions passes;
+  CompileOptions compile;
+};
+
+inline constexpr int64_t kMostThreads = 4096;
+
+// The sizes that one axis of a model's input may take.
+Interval size_range(const onnx::ImportOptions& options, const onnx::ValueInfo& input, size_t axis);
+
+// A recipe's module, or the reason why there is none until the inputs are known.
+struct Imported {
+  std::optional<Module> module;
+  // The ONNX value on whose contents a rank or an axis depends. If this is empty too, an input has no rank.
+  std::string needed_value;
+};
+
+Imported import_recipe(const Recipe& recipe);
+
+// Runs the passes, if the target takes them, and compiles.
+std::shared_ptr<const Executable> compile_module(Module module, const Recipe& recipe,
+                                                 const ChosenTarget& target);
+
+// Imports and compiles. Where there is no module yet, the result does so as it runs, once for each variant.
+std::shared_ptr<const Executable> compile_recipe(const Recipe& recipe, const ChosenTarget& target);
+std::shared_ptr<const Executable> compile_imported(Imported imported, const Recipe& recipe,
+                                                   const ChosenTarget& target);
+
+}  // namespace dg

@@ -1,0 +1,203 @@
+#include "engine/saved_program.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/hash.hpp"
+#include "base/log.hpp"
+#include "engine/version.hpp"
+
+namespace dg {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "DYNAGRPH";
+constexpr int64_t kFormat = 1;
+constexpr size_t kDigestSize = 32;
+
+std::string encoded(int64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
+
+std::string encoded(const std::vector<Interval>& ranges) {
+  std::string bytes;
+  for (const Interval& range : ranges) bytes += encoded(range.min) + encoded(range.max);
+  return bytes;
+}
+
+std::string_view take(std::string_view& bytes, uint64_t count) {
+  if (count > bytes.size()) throw InputError() << "the saved program is damaged: it ends too soon";
+  const std::string_view front = bytes.substr(0, count);
+  bytes.remove_prefix(count);
+  return front;
+}
+
+int64_t take_number(std::string_view& bytes) {
+  int64_t number = 0;
+  std::memcpy(&number, take(bytes, sizeof(number)).data(), sizeof(number));
+  return number;
+}
+
+Interval take_range(std::string_view& bytes) { return {take_number(bytes), take_number(bytes)}; }
+
+class Writer {
+ public:
+  void add(std::string_view name, std::string_view contents) {
+    for (const std::string_view part : {name, contents})
+      bytes_.append(encoded(std::ssize(part))).append(part);
+  }
+
+  std::string finish() && {
+    bytes_.replace(kHeaderSize - kDigestSize, kDigestSize,
+                   digest(std::string_view(bytes_).substr(kHeaderSize)));
+    return std::move(bytes_);
+  }
+
+ private:
+  static constexpr size_t kHeaderSize = kMagic.size() + sizeof(kFormat) + kDigestSize;
+  std::string bytes_ = cat(kMagic, encoded(kFormat), std::string(kDigestSize, ' '));
+};
+
+// Entries that this release does not know are never asked for, so adding one needs no new format.
+class Entries {
+ public:
+  using Named = std::map<std::string, std::string_view>;
+
+  explicit Entries(std::string_view bytes) {
+    if (!is_saved_program(bytes)) throw InputError() << "this is not a program saved by dynagraph";
+    take(bytes, kMagic.size());
+    if (const int64_t format = take_number(bytes); format != kFormat) {
+      throw InputError() << "the saved program has format " << format << ", but dynagraph " << version()
+                         << " reads only format " << kFormat << "; it is damaged or needs a later release";
+    }
+    if (const std::string_view expected = take(bytes, kDigestSize); expected != digest(bytes)) {
+      throw InputError() << "the saved program is damaged: its checksum is wrong";
+    }
+    while (!bytes.empty()) {
+      const std::string name(take(bytes, take_number(bytes)));
+      entries_[name] = take(bytes, take_number(bytes));
+    }
+  }
+
+  bool has(const std::string& name) const { return entries_.contains(name); }
+
+  std::string_view operator[](const std::string& name) const {
+    if (!has(name)) throw InputError() << "the saved program is damaged: it has no '" << name << "'";
+    return entries_.at(name);
+  }
+
+  // Those named FOLDER/NAME, by NAME.
+  Named in(const std::string& folder) const {
+    Named found;
+    for (const auto& [name, contents] : entries_) {
+      if (name.starts_with(folder + '/')) found[name.substr(folder.size() + 1)] = contents;
+    }
+    return found;
+  }
+
+ private:
+  Named entries_;
+};
+
+void write_recipe(Writer& out, const Recipe& recipe) {
+  out.add("model", onnx::serialize(*recipe.model));
+  out.add("default_size", encoded({recipe.import.default_size}));
+  for (const auto& [name, ranges] : recipe.import.input_sizes)
+    out.add("input_sizes/" + name, encoded(ranges));
+  for (const auto& [name, range] : recipe.import.named_sizes) out.add("named_size/" + name, encoded({range}));
+  out.add("trim", encoded(recipe.trim));
+  if (recipe.passes.half) out.add(*recipe.passes.half == DType::kF16 ? "fp16" : "bf16", "");
+  for (const std::string& pattern : recipe.passes.keep_fp32) out.add("keep_fp32/" + pattern, "");
+  if (recipe.compile.tf32) out.add("tf32", "");
+  if (recipe.compile.exhaustive_tune) out.add("exhaustive_tune", "");
+  out.add("threads", encoded(recipe.compile.threads));
+}
+
+Recipe read_recipe(const Entries& entries) {
+  const auto number = [&](const std::string& name) {
+    std::string_view bytes = entries[name];
+    return take_number(bytes);
+  };
+  Recipe recipe = {.model = onnx::parse_model(entries["model"], {}), .trim = number("trim")};
+  std::string_view default_size = entries["default_size"];
+  recipe.import.default_size = take_range(default_size);
+  for (auto [name, bytes] : entries.in("input_sizes")) {
+    std::vector<Interval>& ranges = recipe.import.input_sizes[name];
+    while (!bytes.empty()) ranges.push_back(take_range(bytes));
+  }
+  for (auto [name, bytes] : entries.in("named_size")) recipe.import.named_sizes[name] = take_range(bytes);
+  if (entries.has("fp16")) recipe.passes.half = DType::kF16;
+  if (entries.has("bf16")) recipe.passes.half = DType::kBF16;
+  for (const auto& [pattern, unused] : entries.in("keep_fp32")) recipe.passes.keep_fp32.push_back(pattern);
+  recipe.compile.tf32 = entries.has("tf32");
+  recipe.compile.exhaustive_tune = entries.has("exhaustive_tune");
+  recipe.compile.threads = static_cast<int>(number("threads"));
+  const Entries::Named artifacts = entries.in("artifact");
+  recipe.compile.saved = std::make_shared<Artifacts>(artifacts.begin(), artifacts.end());
+  return recipe;
+}
+
+}  // namespace
+
+bool is_saved_program(std::string_view bytes) { return bytes.starts_with(kMagic); }
+
+std::string save_program(const Program& program) {
+  Writer out;
+  out.add("release", version());
+  write_recipe(out, program.recipe());
+  if (program.result_memory == Memory::kDevice) out.add("results_on_device", "");
+  if (program.is_compiled()) {
+    out.add("target", program.target().name);
+    out.add("target_description", program.target().target->description());
+    for (const auto& [key, contents] : program.executable().artifacts()) out.add("artifact/" + key, contents);
+  }
+  return std::move(out).finish();
+}
+
+SavedProgram read_saved_program(std::string_view bytes) {
+  const Entries entries(bytes);
+  SavedProgram saved = {.recipe = read_recipe(entries), .release = std::string(entries["release"])};
+  if (entries.has("results_on_device")) saved.result_memory = Memory::kDevice;
+  if (entries.has("target")) {
+    saved.target = entries["target"];
+    saved.target_description = entries["target_description"];
+  }
+  return saved;
+}
+
+ChosenTarget SavedProgram::reopen_target() const {
+  try {
+    // A GPU's number or architecture belongs to the machine that saved the program.
+    return open_target(target.starts_with("gpu") ? "gpu" : target);
+  } catch (const DeviceError&) {
+    return open_target("auto");
+  }
+}
+
+void SavedProgram::note_rebuild(const Program& program) const {
+  if (target.empty()) return;
+  const auto kind = [](const std::string& name) { return name.substr(0, name.find(':')); };
+  const auto was_saved = [&](const auto& artifact) { return recipe.compile.saved->contains(artifact.first); };
+  if (release == version() && kind(target) == kind(program.target().name) &&
+      std::ranges::all_of(program.executable().artifacts(), was_saved)) {
+    return;
+  }
+  log(LogLevel::kWarn, cat("the program was saved by dynagraph ", release, " for ", target_description,
+                           " and has been rebuilt by ", version(), " for ",
+                           program.target().target->description(), "; save it again to keep this work"));
+}
+
+Program load_program(std::string_view bytes, const std::optional<ChosenTarget>& target) {
+  const SavedProgram saved = read_saved_program(bytes);
+  Program program(saved.recipe);
+  program.result_memory = saved.result_memory;
+  if (target || !saved.target.empty()) {
+    program.compile(target ? *target : saved.reopen_target());
+    saved.note_rebuild(program);
+  }
+  return program;
+}
+
+}  // namespace dg

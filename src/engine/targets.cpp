@@ -1,0 +1,13 @@
+#include "engine/targets.hpp"
+
+#include "base/error.hpp"
+#include "targets/ref/ref_target.hpp"
+
+namespace dg {
+
+ChosenTarget open_target(const std::string& name) {
+  if (name == "ref" || name == "auto") return {.name = "ref", .backend = "ref", .target = make_ref_target()};
+  throw InputError() << "there is no target '" << name << "'; the targets are auto and ref";
+}
+
+}  // namespace dg

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "runtime/target.hpp"
+
+namespace dg {
+
+// A target, with what its users need to know about it.
+struct ChosenTarget {
+  std::string name;     // as `open_target` takes it; never "auto"
+  std::string backend;  // cuda, hip, sim, cpu or ref
+  int ordinal = 0;      // of a GPU
+  std::shared_ptr<const Target> target;
+  // Whether a caller's pointer is into device memory. Null if the target computes in host memory.
+  std::function<bool(const void*)> holds;
+
+  // The oracle runs a model as it was imported.
+  bool runs_passes() const { return backend != "ref"; }
+};
+
+// Takes "auto" (the GPU if there is one, else the host), "gpu", "gpu:ORDINAL", "gpu:ARCHITECTURE" (which need
+// not be present), "sim", "sim:ARCHITECTURE", "cpu" or "ref". Throws InputError or DeviceError.
+ChosenTarget open_target(const std::string& name);
+
+}  // namespace dg

@@ -1,0 +1,7 @@
+#include "engine/version.hpp"
+
+namespace dg {
+
+const char* version() { return DG_VERSION; }
+
+}  // namespace dg

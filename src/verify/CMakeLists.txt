@@ -1,0 +1,1 @@
+dg_layer(verify USES engine NUMERIC compare.cpp)

@@ -1,0 +1,256 @@
+#include "verify/detections.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "verify/detection_rows.hpp"
+
+namespace dg {
+namespace {
+
+// Boxes that overlap this much show the same detection.
+constexpr double kSameBox = 0.9;
+constexpr size_t kMostRowsShown = 8;
+
+// How near a tie has to be, and how common ties may be before they stop being an explanation.
+struct TieLimits {
+  double least_score_gap;
+  double overlap_gap;
+  double share_of_rows;
+};
+// Exporters keep classes apart in NMS by shifting their boxes by up to 1e5 pixels, which costs IoU three
+// digits.
+constexpr TieLimits kFullPrecision = {1e-5, 2e-3, 0.1};
+constexpr TieLimits kHalfPrecision = {1e-3, 2e-2, 0.4};
+
+double overlap(const Detection& a, const Detection& b) {
+  return a.box && b.box ? intersection_over_union(*a.box, *b.box) : 0;
+}
+
+// A corner is a centre less half a width, so its error follows the size of the box, not its own.
+bool boxes_close(const Box& actual, const Box& expected, Tolerance tolerance) {
+  double size = 0;
+  for (const double corner : expected)
+    size = std::isfinite(corner) ? std::max(size, std::fabs(corner)) : size;
+  tolerance.atol += std::exchange(tolerance.rtol, 0) * size;
+  return std::ranges::equal(actual, expected, [&](double a, double e) { return tolerance.accepts(a, e); });
+}
+
+bool same_row(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
+  if (actual.labels != expected.labels) return false;
+  if (rule.half_share) {
+    return std::fabs(actual.score - expected.score) <= rule.tolerance.atol &&
+           (!expected.box || overlap(actual, expected) >= kSameBox ||
+            boxes_close(*actual.box, *expected.box, {}));
+  }
+  return rule.tolerance.accepts(actual.score, expected.score) &&
+         (!expected.box || boxes_close(*actual.box, *expected.box, rule.tolerance)) &&
+         std::ranges::equal(actual.others, expected.others, [&](const Tensor& a, const Tensor& e) {
+           return compare(a, e, rule.tolerance).passed;
+         });
+}
+
+// One runtime's rows.
+struct Side {
+  Side(const char* only, std::vector<Detection> all)
+      : only(only), rows(std::move(all)), partners(rows.size()), excuses(rows.size()) {}
+
+  const char* only;  // what a row is called that the other side lacks
+  std::vector<Detection> rows;
+  std::vector<std::optional<size_t>> partners;
+  std::vector<std::string> excuses;  // for rows without a partner
+};
+
+class Matching {
+ public:
+  Matching(std::vector<Detection> actual, std::vector<Detection> expected, const DetectionRule& rule)
+      : rule_(rule),
+        limits_(rule.half_share ? kHalfPrecision : kFullPrecision),
+        actual_("extra", std::move(actual)),
+        expected_("missing", std::move(expected)) {
+    for (size_t row = 0; row < expected_.rows.size(); ++row) find_partner(row);
+    // The matched rows show how far these two runtimes' scores drift apart.
+    score_gap_ = std::max(4 * largest_score_error_, limits_.least_score_gap);
+    for (bool more = true; more;) {
+      more = excuse_rows(actual_, expected_);
+      more |= excuse_rows(expected_, actual_);
+    }
+  }
+
+  Verdict verdict() const {
+    const size_t most = std::max(actual_.rows.size(), expected_.rows.size());
+    Verdict verdict = {.matched_share =
+                           most == 0 ? 1 : static_cast<double>(matched_) / static_cast<double>(most)};
+    verdict.lines.push_back(cat(actual_.rows.size(), " rows, expected ", expected_.rows.size(), "; ",
+                                matched_, " match (", std::round(1000 * *verdict.matched_share) / 10,
+                                "%), with a largest score error of ", largest_score_error_));
+    if (most == 0) verdict.lines.emplace_back("There are no detections, so this proves little.");
+    judge_lone_rows(verdict);
+    if (!rule_.half_share) judge_order(verdict);
+    return verdict;
+  }
+
+ private:
+  // Among equally good rows the first is taken, which keeps exact ties in order.
+  void find_partner(size_t row) {
+    const Detection& expected = expected_.rows[row];
+    std::optional<size_t> best;
+    double best_distance = 0;
+    for (size_t i = 0; i < actual_.rows.size(); ++i) {
+      if (actual_.partners[i] || !same_row(actual_.rows[i], expected, rule_)) continue;
+      const double distance =
+          std::fabs(actual_.rows[i].score - expected.score) - overlap(actual_.rows[i], expected);
+      if (!best || distance < best_distance) std::tie(best, best_distance) = std::pair(i, distance);
+    }
+    if (!best) return;
+    expected_.partners[row] = best;
+    actual_.partners[*best] = row;
+    largest_score_error_ =
+        std::max(largest_score_error_, std::fabs(actual_.rows[*best].score - expected.score));
+    ++matched_;
+  }
+
+  bool excuse_rows(Side& side, const Side& other) const {
+    bool found = false;
+    for (size_t i = 0; i < side.rows.size(); ++i) {
+      if (side.partners[i] || !side.excuses[i].empty() || has_twin(side.rows[i], other)) continue;
+      side.excuses[i] = score_excuse(side.rows[i], other);
+      if (side.excuses[i].empty()) side.excuses[i] = overlap_excuse(side.rows[i], other);
+      found |= !side.excuses[i].empty();
+    }
+    return found;
+  }
+
+  // The other side has this detection too, but with other values: no tie explains that.
+  static bool has_twin(const Detection& row, const Side& other) {
+    for (size_t i = 0; i < other.rows.size(); ++i) {
+      if (!other.partners[i] && other.rows[i].labels == row.labels &&
+          overlap(row, other.rows[i]) >= kSameBox) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  std::string score_excuse(const Detection& row, const Side& other) const {
+    for (const double threshold : rule_.cutoffs.scores) {
+      if (std::fabs(row.score - threshold) <= score_gap_)
+        return cat("its score ties with the threshold ", threshold);
+    }
+    if (other.rows.empty() || std::ssize(other.rows) < rule_.cutoffs.rows) return "";
+    const double last = std::ranges::min(other.rows, {}, &Detection::score).score;
+    if (!(row.score <= last + score_gap_)) return "";
+    return cat("the other side is full with ", other.rows.size(), " rows, down to a score of ", last);
+  }
+
+  // Why NMS may have suppressed the row on the other side alone.
+  std::string overlap_excuse(const Detection& row, const Side& other) const {
+    for (size_t i = 0; i < other.rows.size(); ++i) {
+      const Detection& rival = other.rows[i];
+      if (rival.labels != row.labels || !(rival.score >= row.score - score_gap_)) continue;
+      const double iou = overlap(row, rival);
+      for (const double threshold : rule_.cutoffs.overlaps) {
+        if (iou > 0 && std::fabs(iou - threshold) <= limits_.overlap_gap) {
+          return cat("its IoU of ", iou, " with the other side's row ", i, " ties with the threshold ",
+                     threshold);
+        }
+        if (iou <= threshold || other.partners[i]) continue;
+        if (rival.score <= row.score + score_gap_) {
+          return cat("its score ties with that of ", other.only, " row ", i, ", which it overlaps");
+        }
+        if (!other.excuses[i].empty()) return cat(other.only, " row ", i, " suppresses it");
+      }
+    }
+    return "";
+  }
+
+  void judge_lone_rows(Verdict& verdict) const {
+    std::vector<std::string> unexplained;
+    std::vector<std::string> explained;
+    for (const Side* side : {&expected_, &actual_}) {
+      for (size_t i = 0; i < side->rows.size(); ++i) {
+        if (side->partners[i]) continue;
+        const std::string row = cat(side->only, " row ", i, " (", to_string(side->rows[i]), ")");
+        const std::string& excuse = side->excuses[i];
+        if (excuse.empty()) unexplained.push_back("DIFFERS " + row + ": no near tie explains it");
+        if (!excuse.empty()) explained.push_back("tie     " + row + ": " + excuse);
+      }
+    }
+    for (const std::vector<std::string>* lines : {&unexplained, &explained}) {
+      std::copy_n(lines->begin(), std::min(lines->size(), kMostRowsShown), std::back_inserter(verdict.lines));
+      if (lines->size() > kMostRowsShown)
+        verdict.lines.push_back(cat("        and ", lines->size() - kMostRowsShown, " more"));
+    }
+    const auto rows = static_cast<double>(actual_.rows.size() + expected_.rows.size());
+    verdict.passed = static_cast<double>(unexplained.size()) <= (1 - rule_.half_share.value_or(1)) * rows;
+    if (static_cast<double>(explained.size()) > std::max(4.0, limits_.share_of_rows * rows)) {
+      verdict.passed = false;
+      verdict.lines.push_back(cat("DIFFERS ", explained.size(), " rows are too many to put down to ties"));
+    }
+  }
+
+  void judge_order(Verdict& verdict) const {
+    const auto& partners = expected_.partners;
+    size_t swaps = 0;
+    for (size_t late = 0; late < partners.size(); ++late) {
+      for (size_t early = 0; early < late && partners[late]; ++early) {
+        if (!partners[early] || *partners[early] < *partners[late]) continue;
+        const double gap = std::fabs(expected_.rows[early].score - expected_.rows[late].score);
+        ++swaps;
+        if (gap <= score_gap_) continue;
+        verdict.passed = false;
+        verdict.lines.push_back(cat("DIFFERS rows ", early, " and ", late,
+                                    " changed places, though their scores are ", gap, " apart"));
+        return;
+      }
+    }
+    if (swaps > 0) {
+      verdict.lines.push_back(
+          cat("tie     ", swaps, " pairs of rows changed places, with scores within ", score_gap_));
+    }
+  }
+
+  const DetectionRule& rule_;
+  TieLimits limits_;
+  Side actual_;
+  Side expected_;
+  size_t matched_ = 0;
+  double largest_score_error_ = 0;
+  double score_gap_ = 0;
+};
+
+std::string types_text(std::span<const Tensor> tensors) {
+  std::vector<std::string> types;
+  for (const Tensor& tensor : tensors) types.push_back(cat(tensor.dtype(), tensor.extents()));
+  return join(types);
+}
+
+// Equal types, and shapes that differ on one axis at most.
+bool same_columns(const Tensor& a, const Tensor& b) {
+  if (a.dtype() != b.dtype() || a.rank() != b.rank()) return false;
+  int unequal = 0;
+  for (int64_t axis = 0; axis < a.rank(); ++axis) unequal += a.extent(axis) != b.extent(axis) ? 1 : 0;
+  return unequal <= 1;
+}
+
+}  // namespace
+
+Verdict compare_detections(std::span<const Tensor> actual, std::span<const Tensor> expected,
+                           const DetectionRule& rule) {
+  auto expected_rows = detection_rows(expected);
+  if (!expected_rows) {
+    throw InputError() << "the outputs (" << types_text(expected)
+                       << ") are not detections: each needs a row for "
+                       << "every detection, and one of them the scores";
+  }
+  auto actual_rows = detection_rows(actual);
+  const bool alike = actual_rows && std::ranges::equal(actual, expected, same_columns) &&
+                     (actual_rows->empty() || expected_rows->empty() ||
+                      actual_rows->front().box.has_value() == expected_rows->front().box.has_value());
+  if (!alike)
+    return {false, {cat("DIFFERS ", types_text(actual), ", but ", types_text(expected), " were expected")}};
+  return Matching(std::move(*actual_rows), std::move(*expected_rows), rule).verdict();
+}
+
+}  // namespace dg

@@ -1,0 +1,69 @@
+"""Child processes that log to files and end by a common deadline."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+
+class StepFailed(Exception):
+    """One measurement cannot be had. The others go on."""
+
+
+class Process:
+    def __init__(
+        self, command: Sequence[object], log: Path, deadline: float, env: Mapping[str, str]
+    ) -> None:
+        if time.monotonic() >= deadline:
+            raise StepFailed("out of time")
+        self.log, self.deadline = log, deadline
+        self.seconds = 0.0
+        self.peak_bytes = 0
+        self.start = time.monotonic()
+        words = [str(word) for word in command]
+        log.write_text(" ".join(words) + "\n")
+        with log.open("a") as output:
+            self.child = subprocess.Popen(
+                words,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env={**os.environ, **env},
+                bufsize=0,
+                start_new_session=True,
+            )
+
+    def running(self) -> bool:
+        if self.child.returncode is None:
+            pid, status, usage = os.wait4(self.child.pid, os.WNOHANG)
+            if pid:
+                self.child.returncode = os.waitstatus_to_exitcode(status)
+                self.seconds = time.monotonic() - self.start
+                self.peak_bytes = 1024 * usage.ru_maxrss
+        return self.child.returncode is None
+
+    def wait(self, accepted: Sequence[int] = (0,), until: Path | None = None) -> None:
+        """For its end, or for it to make the file `until`."""
+        while self.running():
+            if until and until.exists():
+                return
+            if time.monotonic() >= self.deadline:
+                self.stop()
+                raise StepFailed("out of time")
+            time.sleep(0.01)
+        if self.child.returncode not in accepted:
+            last = self.log.read_text(errors="replace").strip().splitlines()[-1]
+            raise StepFailed(f"status {self.child.returncode}: {last[:200]} (see {self.log.name})")
+
+    def send_line(self) -> None:
+        assert self.child.stdin
+        with suppress(BrokenPipeError):
+            self.child.stdin.write(b"\n")
+
+    def stop(self) -> None:
+        if self.running():
+            os.killpg(self.child.pid, signal.SIGKILL)
+            self.child.wait()

@@ -1,0 +1,88 @@
+#include "flags.hpp"
+
+#include <array>
+
+namespace dg::driver {
+namespace {
+
+constexpr auto kFlags = std::to_array<Flag>({
+    {kLoad, "--onnx", "", "", "The file must be an ONNX model. By default its contents tell."},
+    {kLoad, "--migraphx", "", "", "The file must be a program saved by dynagraph."},
+    {kLoad, "--test", "", "", "Use a built-in matrix product in place of a file."},
+    {kLoad, "--batch", "", "N",
+     "Fix every unknown input dimension at N. For one that has a range: the size of generated inputs (1)."},
+    {kLoad, "--input-dim", "", "@NAME N...",
+     "Fix an input's shape. For one that has ranges: the shape to generate."},
+    {kLoad, "--dyn-input-dim", "", "@NAME SIZES...",
+     "A size or a range for each dimension, as \"[{min:1,max:8},3,224,224]\". One compile serves them all, "
+     "so "
+     "optimals have nothing to do."},
+    {kLoad, "--default-dyn-dim", "", "RANGE", "The range of every unknown dimension, as \"{min:1,max:8}\"."},
+    {kLoad, "--dim-param", "", "@NAME SIZE...", "The size or range of the dimensions with that name."},
+    {kLoad, "--trim", "-t", "N", "Drop the last N instructions that `read` prints."},
+
+    {kCompile, "--gpu", "", "", "Run on an NVIDIA or AMD GPU: the default, if there is one."},
+    {kCompile, "--cpu", "", "", "Run on the host: the default otherwise."},
+    {kCompile, "--ref", "", "",
+     "Run on the slow reference interpreter, with no passes and in the model's types."},
+    {kCompile, "--sim", "", "", "Run the GPU's kernels on a simulator."},
+    {kCompile, "--arch", "", "NAME",
+     "As gfx90a or sm_90. With --gpu: compile for it, even if it is not present. With --sim: simulate it."},
+    {kCompile, "--device", "", "N", "The number of the GPU (0)."},
+    {kCompile, "--threads", "", "N",
+     "The threads of the cpu target (one for each core). Others have no use for it."},
+    {kCompile, "--fp16", "", "",
+     "Give convolutions and matrix products fp16 inputs; they accumulate in fp32."},
+    {kCompile, "--bf16", "", "", "The same with bf16."},
+    {kCompile, "--keep-fp32", "", "PATTERN...", "Exempt the ONNX nodes whose names match, as \"/head/*\"."},
+    {kCompile, "--tf32", "", "",
+     "Let a GPU round the inputs of fp32 convolutions and matrix products to TF32."},
+    {kCompile, "--int8", "", "", "Refused: quantise the model to QDQ form, which runs."},
+    {kCompile, "--exhaustive-tune", "", "", "Have a GPU time every solver."},
+    {kCompile, "--disable-fast-math", "", "", "Has nothing to do: there are no approximations."},
+    {kCompile, "--enable-offload-copy", "", "",
+     "Count the copies from and to the host in `perf` and `time`. Has nothing to do elsewhere."},
+    {kCompile, "--fill0", "", "NAME...", "Generate these inputs as zeros. Has nothing to do in `compile`."},
+    {kCompile, "--fill1", "", "NAME...", "The same with ones."},
+    {kCompile, "--report", "", "FILE", "Write launches, waits, memory and times as JSON."},
+
+    {kPrint, "--output", "-o", "FILE", "Save the program; with --text or --graphviz, write that instead."},
+    {kPrint, "--text", "", "", "Print the IR: the default without --output."},
+    {kPrint, "--binary", "", "", "Write a saved program: the default with --output."},
+    {kPrint, "--graphviz", "-g", "", "Print the graph for Graphviz's dot."},
+    {kPrint, "--brief", "", "", "With --graphviz: show only the operators' names."},
+
+    {kInputs, "--input", "", "NAME=FILE",
+     "Read an input from .npy or .pb; it may repeat. Others are generated."},
+    {kInputs, "--data", "", "DIR",
+     "Read all inputs from DIR/input_K.pb or .npy; or run each DIR/test_data_set_N in turn, on one program."},
+
+    {kRun, "--save-outputs", "", "DIR",
+     "Write DIR/output_K.npy, or DIR/test_data_set_N/output_K.npy if --data names a folder of those."},
+
+    {kVerify, "--atol", "", "X", "The absolute tolerance of floats (1e-3; 4e-2 in half precision)."},
+    {kVerify, "--rtol", "", "X", "The relative tolerance (likewise)."},
+    {kVerify, "--rms-tol", "", "X", "Also limit the RMS error, divided by the largest magnitude."},
+    {kVerify, "--detections", "", "",
+     "Compare rows as a set, and accept the differences that near ties explain."},
+    {kVerify, "--min-matched", "", "X",
+     "With --detections in half precision: the share of rows that must match or tie (0.9)."},
+
+    {kVerify, "--repeat", "", "N", "Run N times, and fail unless every run gives the same bits."},
+
+    {kTiming, "--iterations", "-n", "N", "The number of timed runs (100)."},
+    {kTime, "--mixed", "", "",
+     "Take the data sets in turn in every iteration, as a stream of mixed inputs would."},
+    {kPerf, "--trace", "", "FILE", "Write a timeline of the steps for ui.perfetto.dev."},
+    {kList, "--list", "-l", "", "List the operators, which is also the default."},
+
+    {kGeneral, "--log-level", "", "LEVEL", "none, error, warn (the default), info, debug or trace."},
+    {kGeneral, "--help", "-h", "", "Print this help."},
+    {kGeneral, "--version", "-v", "", "Print the version."},
+});
+
+}  // namespace
+
+std::span<const Flag> all_flags() { return kFlags; }
+
+}  // namespace dg::driver

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "command_line.hpp"
+#include "engine/program.hpp"
+
+namespace dg::driver {
+
+// The inputs of one run, checked against the program, on the host.
+struct DataSet {
+  std::string name;              // empty unless --data names a folder of data sets
+  std::filesystem::path folder;  // empty without --data
+  std::vector<Tensor> inputs;
+};
+
+// Reads or generates one set at a time, as the flags say. It prints the name of each that has one.
+void for_each_data_set(const CommandLine& line, const Program& program,
+                       const std::function<void(const DataSet&)>& visit);
+
+}  // namespace dg::driver

@@ -1,0 +1,103 @@
+#include "load.hpp"
+
+#include <fstream>
+
+#include "base/error.hpp"
+#include "base/file.hpp"
+#include "base/log.hpp"
+#include "engine/saved_program.hpp"
+#include "size_flags.hpp"
+#include "test_model.hpp"
+
+namespace dg::driver {
+namespace {
+
+bool holds_saved_program(const std::string& path) {
+  std::string start(16, '\0');
+  // Reading a pipe would use it up.
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored))
+    std::ifstream(path).read(start.data(), std::ssize(start));
+  return is_saved_program(start);
+}
+
+// An ONNX model comes as a program that was never compiled, and has no release.
+SavedProgram read_source(const CommandLine& line) {
+  const std::string_view reader = line.one_of({"--onnx", "--migraphx", "--test"});
+  const std::string& path = line.file();
+  line.require_for("--test", path.empty(), "no file");
+  if (reader == "--test") return {.recipe = {.model = onnx::parse_model(test_model(), {})}};
+  if (path.empty()) throw InputError() << "give the model's file, or --test";
+  if (reader == "--onnx" || (reader.empty() && !holds_saved_program(path) && !path.ends_with(".mxr"))) {
+    return {.recipe = {.model = onnx::load_model(path)}};
+  }
+  const std::string bytes = read_file(path);
+  if (!is_saved_program(bytes)) {
+    throw InputError() << "'" << path
+                       << "' was not saved by dynagraph, which cannot read MIGraphX's own files; "
+                       << "compile the ONNX model again";
+  }
+  return read_saved_program(bytes);
+}
+
+Recipe with_load_flags(const CommandLine& line, const SavedProgram& source) {
+  Recipe recipe = source.recipe;
+  apply_size_flags(line, !source.release.empty(), recipe.import);
+  recipe.trim += line.integer("--trim", 0).value_or(0);
+  return recipe;
+}
+
+void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
+  if (line.has("--int8")) {
+    throw InputError() << "--int8 is not supported. Quantise the model to QDQ form instead, for example with "
+                       << "onnxruntime.quantization.quantize_static, and run that file with no flag";
+  }
+  const std::string_view half = line.one_of({"--fp16", "--bf16"});
+  if (!half.empty()) recipe.passes.half = half == "--fp16" ? DType::kF16 : DType::kBF16;
+  line.require_for("--keep-fp32", recipe.passes.half.has_value(), "--fp16 or --bf16");
+  if (line.has("--keep-fp32")) recipe.passes.keep_fp32 = line.words("--keep-fp32");
+  recipe.compile.tf32 |= line.has("--tf32");
+  recipe.compile.exhaustive_tune |= line.has("--exhaustive-tune");
+  recipe.compile.threads =
+      static_cast<int>(line.integer("--threads", 1, kMostThreads).value_or(recipe.compile.threads));
+}
+
+// Empty if the flags choose none.
+std::string target_name(const CommandLine& line) {
+  const std::string_view detail = line.one_of({"--arch", "--device"});
+  std::string_view flag = line.one_of({"--gpu", "--cpu", "--ref", "--sim"});
+  if (flag.empty() && detail.empty()) return "";
+  if (flag.empty()) flag = "--gpu";
+  line.require_for("--arch", flag == "--gpu" || flag == "--sim", "--gpu or --sim");
+  line.require_for("--device", flag == "--gpu", "--gpu");
+  if (detail.empty()) return std::string(flag.substr(2));
+  return cat(flag.substr(2), ':',
+             detail == "--arch" ? *line.text("--arch") : cat(*line.integer("--device", 0)));
+}
+
+ChosenTarget choose_target(const CommandLine& line, const SavedProgram& source) {
+  if (const std::string name = target_name(line); !name.empty()) return open_target(name);
+  ChosenTarget chosen = source.target.empty() ? open_target("auto") : source.reopen_target();
+  if (log_enabled(LogLevel::kWarn)) trace("Target: " + chosen.target->description());
+  return chosen;
+}
+
+}  // namespace
+
+Program load(const CommandLine& line) { return Program(with_load_flags(line, read_source(line))); }
+
+Program load_and_compile(const CommandLine& line, Report& report) {
+  const Stopwatch watch;
+  const SavedProgram source = read_source(line);
+  Recipe recipe = with_load_flags(line, source);
+  apply_compile_flags(line, recipe);
+  const ChosenTarget target = choose_target(line, source);
+  Program program(std::move(recipe));
+  program.compile(target);
+  source.note_rebuild(program);
+  report.target = target.target->description();
+  report.compile_ms = watch.milliseconds();
+  return program;
+}
+
+}  // namespace dg::driver

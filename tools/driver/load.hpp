@@ -1,0 +1,28 @@
+#pragma once
+
+#include <chrono>
+
+#include "command_line.hpp"
+#include "engine/program.hpp"
+#include "report.hpp"
+
+namespace dg::driver {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+// The program that the file and the load flags describe.
+Program load(const CommandLine& line);
+
+// The same, compiled as the compile flags say. Notes the target and the time taken in `report`.
+Program load_and_compile(const CommandLine& line, Report& report);
+
+}  // namespace dg::driver

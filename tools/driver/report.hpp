@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "command_line.hpp"
+#include "runtime/target.hpp"
+
+// What the driver writes as JSON.
+namespace dg::driver {
+
+struct RunReport {
+  std::string data_set;
+  RunStats stats;
+  std::optional<double> median_ms;
+  std::optional<bool> passed;
+  std::optional<bool> repeatable;
+  std::optional<double> matched_share;
+};
+
+struct Report {
+  std::string target;
+  double compile_ms = 0;
+  std::vector<RunReport> runs;  // one for each data set
+};
+
+// Writes the file that --report names, if it does. The figures at the top are the worst among the runs.
+void write_report(const CommandLine& line, const Report& report);
+
+// The time that one run spends in one step.
+struct StepTime {
+  StepInfo step;
+  double milliseconds = 0;
+};
+
+// In the Trace Event format, with the steps end to end.
+void write_trace(const std::string& path, const std::vector<StepTime>& steps);
+
+}  // namespace dg::driver

@@ -1,0 +1,50 @@
+#include "timing.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "load.hpp"
+
+namespace dg::driver {
+
+Times::Times(std::vector<double> milliseconds) : sorted_(std::move(milliseconds)) {
+  std::ranges::sort(sorted_);
+}
+
+double Times::percentile(double percent) const {
+  const double place = percent / 100 * static_cast<double>(sorted_.size() - 1);
+  return std::lerp(sorted_[std::floor(place)], sorted_[std::ceil(place)], place - std::floor(place));
+}
+
+double Times::mean_between(size_t first, size_t end) const {
+  return std::accumulate(sorted_.data() + first, sorted_.data() + end, 0.0) /
+         static_cast<double>(end - first);
+}
+
+TimedRuns::TimedRuns(const CommandLine& line, const Program& program, const std::vector<Tensor>& inputs)
+    : program_(program), iterations_(line.integer("--iterations", 1).value_or(100)), inputs_(inputs) {
+  if (!line.has("--enable-offload-copy")) {
+    for (Tensor& input : inputs_) input = program.target().target->to_target(input);
+    options_.results = Memory::kDevice;
+  }
+  program_.run(inputs_, options_, &stats_);
+}
+
+double TimedRuns::measure_one() const {
+  const Stopwatch watch;
+  const std::vector<Tensor> results = program_.run(inputs_, options_);
+  return watch.milliseconds();
+}
+
+Times TimedRuns::measure() const {
+  std::vector<double> times(iterations_);
+  for (double& time : times) time = measure_one();
+  return Times(std::move(times));
+}
+
+void TimedRuns::observe(const std::function<void(const StepReport&)>& observer) const {
+  program_.run(inputs_, {.results = options_.results, .observer = observer});
+}
+
+}  // namespace dg::driver

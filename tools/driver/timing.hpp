@@ -1,0 +1,49 @@
+#pragma once
+
+#include <vector>
+
+#include "command_line.hpp"
+#include "engine/program.hpp"
+
+namespace dg::driver {
+
+// Some times in milliseconds, sorted.
+class Times {
+ public:
+  explicit Times(std::vector<double> milliseconds);
+
+  double percentile(double percent) const;
+  double median() const { return percentile(50); }
+  double mean() const { return mean_between(0, sorted_.size()); }
+  // Of the middle half.
+  double typical() const { return mean_between(sorted_.size() / 4, sorted_.size() - (sorted_.size() / 4)); }
+
+ private:
+  double mean_between(size_t first, size_t end) const;
+
+  std::vector<double> sorted_;
+};
+
+// Runs as `perf` and `time` do: inputs are already on the target and results stay there, unless
+// --enable-offload-copy is given.
+class TimedRuns {
+ public:
+  // Makes a first run, which is not timed.
+  TimedRuns(const CommandLine& line, const Program& program, const std::vector<Tensor>& inputs);
+
+  int64_t iterations() const { return iterations_; }
+  const RunStats& stats() const { return stats_; }
+  // The milliseconds of a single run, to the end of its wait.
+  double measure_one() const;
+  Times measure() const;
+  void observe(const std::function<void(const StepReport&)>& observer) const;
+
+ private:
+  const Program& program_;
+  int64_t iterations_;
+  std::vector<Tensor> inputs_;
+  RunOptions options_;
+  RunStats stats_;
+};
+
+}  // namespace dg::driver
