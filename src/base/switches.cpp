@@ -38,6 +38,8 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"GPU_SEPARATE_BUFFERS", "1", false,
      "Allocate each buffer on its own, so that a memory checker sees its ends."},
 
+    {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2."},
+
     {"GPU_OPTIMIZE", "0..3", true, "The optimisation level of kernels; the default is 3."},
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,

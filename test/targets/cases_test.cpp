@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "targets/cpu/cpu_target.hpp"
 #include "targets/ref/ref_target.hpp"
 
 // Runs the list of cases on every target. To run some of them:
@@ -24,6 +25,7 @@ void PrintTo(const TargetChoice& choice, std::ostream* out) {  // NOLINT(readabi
 std::vector<TargetChoice> target_choices() {
   return {
       {"ref", make_ref_target},
+      {"cpu", [] { return cpu::available() ? cpu::make_target() : nullptr; }},
   };
 }
 

@@ -1,0 +1,135 @@
+#include "ir/ops/contraction.hpp"
+
+#include <algorithm>
+
+#include "ir/ops/sources.hpp"
+#include "targets/cpu/kernels.hpp"
+#include "targets/cpu/onednn.hpp"
+#include "targets/cpu/operations.hpp"
+#include "targets/cpu/threads.hpp"
+#include "targets/cpu/winograd.hpp"
+
+namespace dg::cpu {
+namespace {
+
+// The tensors of one run, none of them empty.
+struct Operands {
+  // The epilogue is ours and not oneDNN's, whose relu and clip turn NaN into a number.
+  void finish_rows(int64_t first, int64_t rows) const {
+    const int64_t columns = result.extents().back();
+    kernels().finish(result.data<float>() + (first * columns),
+                     epilogue.bias ? inputs[2].data<float>() : nullptr,
+                     epilogue.residual ? inputs.back().data<float>() + (first * columns) : nullptr, rows,
+                     columns, epilogue);
+  }
+
+  void finish() const {
+    if (inputs.size() == 2 && epilogue.activation == Epilogue::Activation::kNone) return;
+    const int64_t columns = result.extents().back();
+    parallel_for(result.count() / columns, columns,
+                 [&](int64_t begin, int64_t end) { finish_rows(begin, end - begin); });
+  }
+
+  const Epilogue& epilogue;
+  std::vector<Tensor> inputs;
+  Tensor result;
+  const SizeValues& sizes;
+};
+
+// What `compute` declines, and empty tensors, are left to the reference evaluation.
+Operation operation(const Instruction& instruction, const Epilogue& epilogue, std::string solver,
+                    const std::function<bool(const Operands&)>& compute) {
+  const auto run = [&instruction, &epilogue, compute](Frame& frame) {
+    const Operands operands{epilogue, frame.tensors(instruction.inputs), frame.allocate(instruction.result()),
+                            frame.sizes};
+    if (operands.inputs[0].count() > 0 && operands.result.count() > 0 && compute(operands)) {
+      frame.set(instruction.result(), operands.result);
+    } else {
+      frame.evaluate(instruction);
+    }
+  };
+  return {.run = run, .solver = std::move(solver)};
+}
+
+const Tensor* constant_weights(const Instruction& instruction) {
+  const auto* constant = instruction.inputs[1].as<op::Constant>();
+  return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
+}
+
+Operation convolution(const Instruction& instruction, const op::Conv& conv) {
+  const Tensor* weights = constant_weights(instruction);
+  if (weights != nullptr && Winograd::suits(conv, weights->extents())) {
+    return operation(instruction, conv.epilogue, "winograd",
+                     [&conv, winograd = Winograd(*weights)](const Operands& run) {
+                       winograd.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result,
+                                    [&](int64_t first, int64_t pixels) { run.finish_rows(first, pixels); });
+                       return true;
+                     });
+  }
+  const auto prepare = [&conv](const Tensor& filters) {
+    return Convolution({filters, conv.window.strides, conv.window.dilations, conv.groups, conv.transposed});
+  };
+  const std::optional<Convolution> fixed =
+      weights != nullptr ? std::optional(prepare(*weights)) : std::nullopt;
+  return operation(instruction, conv.epilogue, "onednn", [&conv, prepare, fixed](const Operands& run) {
+    const Convolution convolution = fixed ? *fixed : prepare(run.inputs[1]);
+    if (!convolution.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result)) return false;
+    run.finish();
+    return true;
+  });
+}
+
+Tensor transposed(const Tensor& matrix) {
+  Tensor other(DType::kF32, {matrix.extent(1), matrix.extent(0)});
+  const float* from = matrix.data<float>();
+  for (int64_t row = 0; row < matrix.extent(0); ++row) {
+    for (int64_t at = row; at < other.count(); at += matrix.extent(0)) other.data<float>()[at] = *from++;
+  }
+  return other;
+}
+
+// With several products, each thread takes whole ones; oneDNN then starts no threads of its own.
+void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Tensor& result) {
+  const int64_t batch = product(b.extents(), 0, b.rank() - 2);
+  const int64_t k = a.extents().back();
+  const int64_t n = result.extents().back();
+  const int64_t m = a.count() / k / batch;
+  parallel_for(batch, m * std::max(n, k), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      multiply(a.data<float>() + (i * m * k), b.data<float>() + (i * k * n), transposed_b,
+               result.data<float>() + (i * m * n), m, n, k);
+    }
+  });
+}
+
+Operation matrix_product(const Instruction& instruction, const op::MatMul& matmul) {
+  std::optional<PackedMatrix> packed;
+  if (const Tensor* weights = constant_weights(instruction); weights != nullptr && weights->rank() == 2) {
+    packed.emplace(matmul.transposed_b ? *weights : transposed(*weights));
+  }
+  return operation(
+      instruction, matmul.epilogue, packed ? "onednn" : "sgemm", [&matmul, packed](const Operands& run) {
+        const Tensor& a = run.inputs[0];
+        if (packed) {
+          packed->multiply(a.data<float>(), run.result.data<float>(), a.count() / a.extents().back());
+        } else {
+          multiply_each(a, run.inputs[1], matmul.transposed_b, run.result);
+        }
+        run.finish();
+        return true;
+      });
+}
+
+}  // namespace
+
+std::optional<Operation> contraction_operation(const Instruction& instruction) {
+  if (std::ranges::any_of(instruction.inputs, [](Value input) { return input.dtype() != DType::kF32; })) {
+    return std::nullopt;
+  }
+  if (const auto* matmul = instruction.as<op::MatMul>()) return matrix_product(instruction, *matmul);
+  const auto* conv = instruction.as<op::Conv>();
+  if (conv == nullptr || conv->window.rank() < 1 || conv->window.rank() > 3) return std::nullopt;
+  return convolution(instruction, *conv);
+}
+
+}  // namespace dg::cpu

@@ -1,0 +1,47 @@
+#include "targets/cpu/frame.hpp"
+
+#include <numeric>
+
+#include "base/error.hpp"
+#include "ir/evaluate.hpp"
+#include "ir/ops/movement.hpp"
+
+namespace dg::cpu {
+
+const Tensor* Frame::find(Value value) const {
+  const auto found = stored_.find(value);
+  return found == stored_.end() ? nullptr : &found->second;
+}
+
+Tensor Frame::tensor(Value value) const {
+  if (const Tensor* stored = find(value)) return *stored;
+  if (!value.as<op::Reshape>()) throw InternalError() << value.instruction->place() << " was not stored";
+  return tensor(value.input(0)).reshaped(extents(value));
+}
+
+std::vector<Tensor> Frame::tensors(const Values& values) const {
+  std::vector<Tensor> all;
+  for (const Value& value : values) all.push_back(tensor(value));
+  return all;
+}
+
+Tensor Frame::allocate(Value value) const {
+  const auto place = places_.find(value);
+  if (place == places_.end()) return {value.dtype(), extents(value)};
+  return {value.dtype(), extents(value), place->second, Memory::kHost};
+}
+
+void Frame::evaluate(const Instruction& instruction) {
+  const std::vector<Tensor> results = dg::evaluate(instruction, tensors(instruction.inputs), sizes);
+  for (size_t i = 0; i < results.size(); ++i) {
+    // A result that has no owner is an input, whose place in the arena may soon be another's.
+    set(instruction.result(i), results[i].owner() ? results[i] : results[i].copy());
+  }
+}
+
+int64_t product(const Extents& extents, int64_t first, int64_t last) {
+  return std::accumulate(extents.begin() + first, extents.begin() + std::min(last, std::ssize(extents)),
+                         int64_t{1}, std::multiplies());
+}
+
+}  // namespace dg::cpu

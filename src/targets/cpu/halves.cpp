@@ -1,0 +1,65 @@
+#include "targets/cpu/halves.hpp"
+
+#include <algorithm>
+
+#include "ir/ops/contraction.hpp"
+#include "ir/ops/pointwise.hpp"
+#include "ir/ops/pooling.hpp"
+#include "ir/ops/reduction.hpp"
+#include "ir/ops/sources.hpp"
+
+namespace dg::cpu {
+namespace {
+
+bool computes_on_halves(const Instruction& instruction) {
+  const bool computes = instruction.as<op::Pointwise>() || instruction.as<op::Conv>() ||
+                        instruction.as<op::MatMul>() || instruction.as<op::Reduce>() ||
+                        instruction.as<op::Pool>() || instruction.as<op::RoiAlign>();
+  return computes &&
+         std::ranges::any_of(instruction.inputs, [](Value input) { return is_half(input.dtype()); });
+}
+
+Value converted(Module& module, Value value, DType dtype) {
+  Instruction conversion{.op = op::Convert{dtype}, .inputs = {value}};
+  if (const auto* constant = value.as<op::Constant>())
+    conversion = {.op = op::Constant{constant->value.converted(dtype)}};
+  conversion.origins = value.instruction->origins;
+  conversion.infer();
+  return module.append(std::move(conversion)).result();
+}
+
+void widen(Module& module, Instruction& instruction) {
+  for (Value& input : instruction.inputs) {
+    if (is_half(input.dtype())) input = converted(module, input, DType::kF32);
+  }
+  instruction.op = instruction.op.edited([](const Fields& fields) {
+    const auto found = std::ranges::find(fields, "widen", &Field::name);
+    if (found != fields.end()) *std::get<bool*>(found->value) = false;
+  });
+  instruction.infer();
+}
+
+}  // namespace
+
+void widen_halves(Module& module) {
+  std::unordered_map<Value, Value> rounded;
+  const auto redirect = [&](Values& values) {
+    for (Value& value : values) {
+      if (const auto found = rounded.find(value); found != rounded.end()) value = found->second;
+    }
+  };
+  for (auto& owned : std::exchange(module.instructions, {})) {
+    Instruction& instruction = *owned;
+    redirect(instruction.inputs);
+    for (Module& inner : instruction.modules) widen_halves(inner);
+    const Types before = instruction.types;
+    if (computes_on_halves(instruction)) widen(module, instruction);
+    module.instructions.push_back(std::move(owned));
+    if (instruction.types != before) {
+      rounded[instruction.result()] = converted(module, instruction.result(), before[0].dtype);
+    }
+  }
+  redirect(module.outputs);
+}
+
+}  // namespace dg::cpu

@@ -1,0 +1,297 @@
+#include "targets/cpu/onednn.hpp"
+
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "base/error.hpp"
+#include "targets/cpu/threads.hpp"
+
+// The function dnnl_<name>, looked up once.
+#define DNNL(name)                                                               \
+  [] {                                                                           \
+    static auto* const function = look_up<decltype(dnnl_##name)>("dnnl_" #name); \
+    return function;                                                             \
+  }()
+#define DNNL_CHECKED(name, ...) check(DNNL(name)(__VA_ARGS__), "dnnl_" #name)
+
+namespace dg::cpu {
+namespace {
+
+template <class Function>
+Function* look_up(const char* symbol) {
+  Function* function = nullptr;
+  onednn().bind(function, symbol);
+  return function;
+}
+
+void check(dnnl_status_t status, const char* call) {
+  if (status != dnnl_success) throw DeviceError() << call << " failed: " << DNNL(status2str)(status);
+}
+
+dnnl_engine_t engine() {
+  static auto* const instance = [] {
+    dnnl_engine_t made = nullptr;
+    DNNL_CHECKED(engine_create, &made, dnnl_cpu, 0);
+    return made;
+  }();
+  return instance;
+}
+
+using Description = std::shared_ptr<dnnl_primitive_desc>;
+using Primitive = std::shared_ptr<dnnl_primitive>;
+
+// In oneDNN's terms: a dilation counts the gaps, and the padding after the input is explicit.
+struct Geometry {
+  bool transposed;
+  Extents strides, gaps, before, after;
+};
+
+// The two releases differ in how layouts and convolutions are described. With no strides, oneDNN chooses.
+#if DNNL_VERSION_MAJOR >= 3
+using Layout = std::shared_ptr<const dnnl_memory_desc>;
+
+Layout make_layout(const Extents& dims, const Extents& strides = {}) {
+  dnnl_memory_desc_t layout = nullptr;
+  if (strides.empty()) {
+    DNNL_CHECKED(memory_desc_create_with_tag, &layout, dims.size(), dims.data(), dnnl_f32,
+                 dnnl_format_tag_any);
+  } else {
+    DNNL_CHECKED(memory_desc_create_with_strides, &layout, dims.size(), dims.data(), dnnl_f32,
+                 strides.data());
+  }
+  return {layout, DNNL(memory_desc_destroy)};
+}
+
+dnnl_status_t describe(dnnl_primitive_desc_t* made, const Geometry& geometry, const Layout& x,
+                       const Layout& weights, const Layout& y, dnnl_primitive_attr_t attributes) {
+  const auto create = geometry.transposed ? DNNL(deconvolution_forward_primitive_desc_create)
+                                          : DNNL(convolution_forward_primitive_desc_create);
+  return create(made, engine(), dnnl_forward_inference,
+                geometry.transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct, x.get(),
+                weights.get(), nullptr, y.get(), geometry.strides.data(), geometry.gaps.data(),
+                geometry.before.data(), geometry.after.data(), attributes);
+}
+#else
+using Layout = std::shared_ptr<const dnnl_memory_desc_t>;
+
+Layout make_layout(const Extents& dims, const Extents& strides = {}) {
+  const auto layout = std::make_shared<dnnl_memory_desc_t>();
+  if (strides.empty()) {
+    DNNL_CHECKED(memory_desc_init_by_tag, layout.get(), dims.size(), dims.data(), dnnl_f32,
+                 dnnl_format_tag_any);
+  } else {
+    DNNL_CHECKED(memory_desc_init_by_strides, layout.get(), dims.size(), dims.data(), dnnl_f32,
+                 strides.data());
+  }
+  return layout;
+}
+
+dnnl_status_t describe(dnnl_primitive_desc_t* made, const Geometry& geometry, const Layout& x,
+                       const Layout& weights, const Layout& y, dnnl_primitive_attr_t attributes) {
+  const auto init = geometry.transposed ? DNNL(dilated_deconvolution_forward_desc_init)
+                                        : DNNL(dilated_convolution_forward_desc_init);
+  dnnl_convolution_desc_t convolution;
+  const dnnl_status_t status = init(&convolution, dnnl_forward_inference,
+                                    geometry.transposed ? dnnl_deconvolution_direct : dnnl_convolution_direct,
+                                    x.get(), weights.get(), nullptr, y.get(), geometry.strides.data(),
+                                    geometry.gaps.data(), geometry.before.data(), geometry.after.data());
+  return status != dnnl_success
+             ? status
+             : DNNL(primitive_desc_create)(made, &convolution, attributes, engine(), nullptr);
+}
+#endif
+
+// oneDNN names the channels before the spatial axes, wherever they lie in memory.
+Layout channels_last(Extents extents, int64_t leading_axes) {
+  Extents strides = strides_of(extents);
+  for (Extents* list : {&extents, &strides})
+    std::rotate(list->begin() + leading_axes, list->end() - 1, list->end());
+  return make_layout(extents, strides);
+}
+
+Layout layout_in(const Description& description, dnnl_query_t which) {
+  return {description, DNNL(primitive_desc_query_md)(description.get(), which, 0)};
+}
+
+// With the scratch space ours to give, threads can share a primitive.
+dnnl_primitive_attr_t own_scratch() {
+  static auto* const attributes = [] {
+    dnnl_primitive_attr_t made = nullptr;
+    DNNL_CHECKED(primitive_attr_create, &made);
+    DNNL_CHECKED(primitive_attr_set_scratchpad_mode, made, dnnl_scratchpad_mode_user);
+    return made;
+  }();
+  return attributes;
+}
+
+Primitive make_primitive(const Description& description) {
+  dnnl_primitive_t primitive = nullptr;
+  DNNL_CHECKED(primitive_create, &primitive, description.get());
+  return {primitive, DNNL(primitive_destroy)};
+}
+
+struct Array {
+  Layout layout;
+  Tensor bytes;
+};
+
+Array allocate(const Layout& layout) {
+  return {layout, Tensor(DType::kU8, {static_cast<int64_t>(DNNL(memory_desc_get_size)(layout.get()))})};
+}
+
+void execute(const Primitive& primitive, std::initializer_list<std::pair<int, Array>> arrays) {
+  std::vector<std::shared_ptr<void>> handles;
+  std::vector<dnnl_exec_arg_t> arguments;
+  for (const auto& [role, array] : arrays) {
+    if (array.bytes.count() == 0) continue;
+    dnnl_memory_t memory = nullptr;
+    DNNL_CHECKED(memory_create, &memory, array.layout.get(), engine(), array.bytes.data());
+    handles.emplace_back(memory, DNNL(memory_destroy));
+    arguments.push_back({role, memory});
+  }
+  dnnl_stream_t stream = nullptr;
+  DNNL_CHECKED(stream_create, &stream, engine(), dnnl_stream_default_flags);
+  handles.emplace_back(stream, DNNL(stream_destroy));
+  DNNL_CHECKED(primitive_execute, primitive.get(), stream, arguments.size(), arguments.data());
+  DNNL_CHECKED(stream_wait, stream);
+}
+
+Array reordered(const Array& from, const Layout& layout) {
+  dnnl_primitive_desc_t made = nullptr;
+  DNNL_CHECKED(reorder_primitive_desc_create, &made, from.layout.get(), engine(), layout.get(), engine(),
+               nullptr);
+  const Description description(made, DNNL(primitive_desc_destroy));
+  Array to = allocate(layout);
+  execute(make_primitive(description), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  return to;
+}
+
+}  // namespace
+
+const SharedLibrary& onednn() {
+  static const SharedLibrary library({cat("libdnnl.so.", DNNL_VERSION_MAJOR)});
+  return library;
+}
+
+std::string onednn_version() {
+  const dnnl_version_t& version = *DNNL(version)();
+  return cat(version.major, '.', version.minor, '.', version.patch);
+}
+
+void multiply(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
+              int64_t k) {
+  DNNL_CHECKED(sgemm, 'N', transposed_b ? 'T' : 'N', m, n, k, 1, a, k, b, transposed_b ? k : n, 0, product,
+               n);
+}
+
+class Convolution::State {
+ public:
+  // A primitive for one size of input. It is null if oneDNN has none.
+  struct Prepared {
+    Primitive primitive;
+    Layout x, y, scratch;
+    Array weights;
+  };
+
+  explicit State(const Filter& filter)
+      : geometry_{filter.transposed, filter.strides, filter.dilations},
+        taps_(filter.weights.extents().begin() + 1, filter.weights.extents().end() - 1) {
+    for (int64_t& gap : geometry_.gaps) --gap;
+    Extents extents = filter.weights.extents();
+    extents[0] /= filter.groups;
+    if (filter.groups > 1) extents.insert(extents.begin(), filter.groups);
+    const int64_t leading_axes = filter.groups > 1 ? 2 : 1;
+    plain_ = {channels_last(extents, leading_axes), filter.weights};
+    std::rotate(extents.begin() + leading_axes, extents.end() - 1, extents.end());
+    any_weights_ = make_layout(extents);
+  }
+
+  Prepared prepared_for(const Extents& x, const Extents& pads, const Extents& y) {
+    const std::scoped_lock lock(mutex_);
+    const std::vector<Extents> key = {x, pads, y, {thread_count()}};
+    if (const auto found = prepared_.find(key); found != prepared_.end()) return found->second;
+    if (prepared_.size() == kMostPrepared) prepared_.clear();
+    return prepared_[key] = prepare(x, pads, y);
+  }
+
+ private:
+  // Sizes may come from data, so there is no end to them.
+  static constexpr size_t kMostPrepared = 32;
+
+  std::optional<Geometry> geometry_for(const Extents& x, const Extents& pads, const Extents& y) const {
+    Geometry geometry = geometry_;
+    geometry.before = pads;
+    const Extents& dense = geometry.transposed ? y : x;
+    const Extents& strided = geometry.transposed ? x : y;
+    for (size_t axis = 0; axis < pads.size(); ++axis) {
+      const int64_t reach = ((strided[axis + 1] - 1) * geometry.strides[axis]) +
+                            ((taps_[axis] - 1) * (geometry.gaps[axis] + 1)) + 1;
+      const int64_t after = reach - dense[axis + 1] - pads[axis];
+      if (pads[axis] < 0 || after <= -geometry.strides[axis]) return std::nullopt;
+      geometry.after.push_back(std::max<int64_t>(after, 0));
+    }
+    return geometry;
+  }
+
+  Prepared prepare(const Extents& x, const Extents& pads, const Extents& y) {
+    const std::optional<Geometry> geometry = geometry_for(x, pads, y);
+    if (!geometry) return {};
+    const Layout source = channels_last(x, 1);
+    const Layout destination = channels_last(y, 1);
+    dnnl_primitive_desc_t made = nullptr;
+    if (describe(&made, *geometry, source, any_weights_, destination, own_scratch()) != dnnl_success)
+      return {};
+    const Description description(made, DNNL(primitive_desc_destroy));
+    return {make_primitive(description), source, destination,
+            layout_in(description, dnnl_query_scratchpad_md),
+            packed_as(layout_in(description, dnnl_query_weights_md))};
+  }
+
+  Array packed_as(const Layout& layout) {
+    for (const Array& packed : packed_) {
+      if (DNNL(memory_desc_equal)(packed.layout.get(), layout.get()) != 0) return packed;
+    }
+    packed_.push_back(reordered(packed_.empty() ? plain_ : packed_[0], layout));
+    plain_ = {};
+    return packed_.back();
+  }
+
+  Geometry geometry_;
+  Extents taps_;
+  Layout any_weights_;
+  std::mutex mutex_;
+  Array plain_;
+  std::vector<Array> packed_;
+  std::map<std::vector<Extents>, Prepared> prepared_;
+};
+
+Convolution::Convolution(const Filter& filter) : state_(std::make_shared<State>(filter)) {}
+
+bool Convolution::run(const Tensor& x, const Extents& pads, const Tensor& y) const {
+  const State::Prepared prepared = state_->prepared_for(x.extents(), pads, y.extents());
+  if (!prepared.primitive) return false;
+  execute(prepared.primitive, {{DNNL_ARG_SRC, {prepared.x, x}},
+                               {DNNL_ARG_WEIGHTS, prepared.weights},
+                               {DNNL_ARG_DST, {prepared.y, y}},
+                               {DNNL_ARG_SCRATCHPAD, allocate(prepared.scratch)}});
+  return true;
+}
+
+PackedMatrix::PackedMatrix(const Tensor& weights)
+    : n_(weights.extent(0)),
+      k_(weights.extent(1)),
+      convolution_({weights.reshaped({n_, 1, 1, k_}), {1, 1}, {1, 1}}) {}
+
+void PackedMatrix::multiply(float* a, float* product, int64_t rows) const {
+  if (!convolution_.run(Tensor(DType::kF32, {1, rows, 1, k_}, a, Memory::kHost), {0, 0},
+                        Tensor(DType::kF32, {1, rows, 1, n_}, product, Memory::kHost))) {
+    throw DeviceError() << "oneDNN cannot multiply " << rows << " rows by a matrix of " << k_ << " by " << n_;
+  }
+}
+
+}  // namespace dg::cpu

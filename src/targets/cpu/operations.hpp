@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "targets/cpu/frame.hpp"
+
+// The instructions that have code of their own here, other than those that readers fuse.
+namespace dg::cpu {
+
+struct Operation {
+  std::function<void(Frame&)> run;
+  bool streams = false;  // it takes its inputs through readers, so they need not be stored
+  std::string solver;
+};
+
+// Each is empty unless the instruction is of its kind and has types that it serves. The instruction must
+// outlive the operation.
+std::optional<Operation> contraction_operation(const Instruction& instruction);
+std::optional<Operation> pooling_operation(const Instruction& instruction);
+std::optional<Operation> reduction_operation(const Instruction& instruction);
+std::optional<Operation> selection_operation(const Instruction& instruction);
+
+}  // namespace dg::cpu

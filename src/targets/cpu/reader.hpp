@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "targets/cpu/frame.hpp"
+
+// Fused loops without a compiler. A value that is not stored is computed when its elements are asked for, a
+// tile at a time: views translate the positions on the way down, and kernels run on the way back up.
+namespace dg::cpu {
+
+// The most elements that one read takes. A few dozen tiles fit the first two levels of cache.
+inline constexpr int64_t kTile = 1024;
+
+// The row-major positions start, start + stride, ...
+struct Run {
+  int64_t start;
+  int64_t count;
+  int64_t stride = 1;
+};
+
+class Positions {
+ public:
+  // Joins the run to the last one if it carries on from it.
+  void add(Run run);
+  void clear();
+  const Positions& assign(Run run);
+
+  const std::vector<Run>& runs() const { return runs_; }
+  int64_t count() const { return count_; }
+
+ private:
+  std::vector<Run> runs_;
+  int64_t count_ = 0;
+};
+
+// Serves one thread.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  // Gives the elements at those positions, in `buffer` or, if they are at hand, wherever they lie.
+  virtual const void* read(const Positions& at, void* buffer) = 0;
+  // The same, but always in `buffer`.
+  void read_into(const Positions& at, void* buffer, size_t width);
+};
+
+// Room for a tile of any type.
+class TileBuffer {
+ public:
+  template <class T = std::byte>
+  T* data() const {
+    return bytes_.data<T>();
+  }
+
+ private:
+  Tensor bytes_{DType::kI64, {kTile}};
+};
+
+// Whether a reader can compute the instruction's result from readers of its inputs. The indices of a gather
+// are the exception: they must be stored, and have been checked.
+bool is_fusable(const Instruction& instruction);
+
+// The value whose bytes this one has, as far back as the first that is stored.
+Value skip_reshapes(Value value, const Frame& frame);
+
+std::unique_ptr<Reader> make_reader(Value value, const Frame& frame);
+
+// Computes the whole of a fusable value, on all threads.
+void store(Value value, Frame& frame);
+
+}  // namespace dg::cpu

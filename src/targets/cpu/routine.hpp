@@ -1,0 +1,69 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "runtime/memory_plan.hpp"
+#include "runtime/target.hpp"
+#include "targets/cpu/frame.hpp"
+
+namespace dg::cpu {
+
+class Routine;
+
+// What one context keeps from run to run.
+struct Workspace {
+  struct Arena {
+    Tensor memory;
+    std::optional<Extents> laid_out_for;
+    Frame::Places places;
+  };
+
+  std::unordered_map<const Routine*, Arena> arenas;
+  std::function<void(const StepReport&)> observer;
+  RunStats stats;
+};
+
+// A stage or a branch of an `if`, as a list of steps. The module must outlive it.
+class Routine {
+ public:
+  explicit Routine(const Module& module);
+
+  // The results share memory with nothing.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, SizeValues& sizes, Workspace& workspace) const;
+
+  void list_steps(std::vector<StepInfo>& steps) const;
+  size_t constant_bytes() const;
+
+ private:
+  struct Step {
+    const Instruction* instruction;
+    StepInfo info;
+    std::function<void(Frame&)> run;  // empty for an `if`
+    std::vector<Routine> branches;
+    bool uses_arena = false;  // the reference evaluation allocates its own results
+    Values writes;
+    Values reads;     // the stored values that it needs
+    Values releases;  // those that no later step needs
+  };
+
+  void add_step(Step step, const Values& inputs);
+  Values stored_sources(const Values& values, Origins& origins) const;
+  void plan_memory();
+  const Frame::Places& lay_out(Workspace::Arena& arena, const SizeValues& sizes) const;
+  static void run_step(const Step& step, Frame& frame, Workspace& workspace);
+
+  const Module* module_;
+  std::unordered_set<const Instruction*> fused_;
+  Values constants_;
+  std::vector<Step> steps_;
+  Values in_arena_;
+  std::vector<Dim> arena_sizes_;  // the symbols that the layout depends on
+  MemoryPlan memory_;
+};
+
+}  // namespace dg::cpu

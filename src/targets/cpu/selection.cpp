@@ -1,0 +1,251 @@
+#include "ir/ops/selection.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "ir/ops/lanes.hpp"
+#include "ir/ops/pointwise.hpp"
+#include "targets/cpu/operations.hpp"
+#include "targets/cpu/reader.hpp"
+#include "targets/cpu/threads.hpp"
+
+namespace dg::cpu {
+namespace {
+
+// Calls `visit` with the number and the value of each position.
+template <class Visit>
+void for_each_position(const Positions& positions, const Visit& visit) {
+  int64_t number = 0;
+  for (const Run& run : positions.runs()) {
+    for (int64_t i = 0; i < run.count; ++i) visit(number++, run.start + (i * run.stride));
+  }
+}
+
+// Finds where a mask is true. Each term of a conjunction is read only where the earlier ones hold.
+class Sieve {
+ public:
+  Sieve(Value mask, const Frame& frame) { add_terms(mask, frame); }
+
+  // Calls `visit` with the true positions of each tile that has any.
+  void scan(int64_t begin, int64_t end, const std::function<void(const Positions&)>& visit) {
+    for (int64_t at = begin; at < end; at += kTile) {
+      left_.assign({at, std::min(kTile, end - at)});
+      for (size_t i = 0; i < terms_.size() && left_.count() > 0; ++i) keep_true(*terms_[i]);
+      if (left_.count() > 0) visit(left_);
+    }
+  }
+
+ private:
+  void add_terms(Value mask, const Frame& frame) {
+    mask = skip_reshapes(mask, frame);
+    const auto* pointwise = frame.find(mask) == nullptr ? mask.as<op::Pointwise>() : nullptr;
+    if (pointwise != nullptr && pointwise->fn == Fn::kAnd && mask.input(0).rank() == mask.input(1).rank() &&
+        terms_.size() < kMostTerms) {
+      add_terms(mask.input(0), frame);
+      add_terms(mask.input(1), frame);
+    } else {
+      terms_.push_back(make_reader(mask, frame));
+    }
+  }
+
+  void keep_true(Reader& term) {
+    const auto* flags = static_cast<const uint8_t*>(term.read(left_, flags_.data()));
+    passed_.clear();
+    for (const Run& run : left_.runs()) {
+      for (int64_t i = next_true(flags, 0, run.count); i < run.count;
+           i = next_true(flags, i + 1, run.count)) {
+        passed_.add({run.start + (i * run.stride), 1});
+      }
+      flags += run.count;
+    }
+    std::swap(left_, passed_);
+  }
+
+  static int64_t next_true(const uint8_t* flags, int64_t at, int64_t end) {
+    static constexpr std::array<uint8_t, 32> kFalse{};
+    while (end - at >= std::ssize(kFalse) && std::memcmp(flags + at, kFalse.data(), kFalse.size()) == 0) {
+      at += kFalse.size();
+    }
+    while (at < end && flags[at] == 0) ++at;
+    return at;
+  }
+
+  static constexpr size_t kMostTerms = 8;
+
+  std::vector<std::unique_ptr<Reader>> terms_;
+  TileBuffer flags_;
+  Positions left_;
+  Positions passed_;
+};
+
+// The best keys so far. The order is total, so the outcome does not depend on how the work was divided.
+class Ranking {
+ public:
+  Ranking(DType dtype, int64_t limit, bool largest)
+      : dtype_(dtype), limit_(limit), flip_(largest ? ~0ULL : 0) {}
+
+  // Positions must rise from call to call.
+  void add(const Positions& at, const void* keys) {
+    const Tensor tile(dtype_, {at.count()}, const_cast<void*>(keys), Memory::kHost);
+    for_each_position(at, [&](int64_t number, int64_t position) {
+      const uint64_t rank = ordinal(tile, number) ^ flip_;
+      if (!cut_ || rank < *cut_) entries_.emplace_back(rank, position);
+    });
+    if (std::ssize(entries_) / 2 > limit_) trim();
+  }
+
+  void merge(const Ranking& other) {
+    entries_.insert(entries_.end(), other.entries_.begin(), other.entries_.end());
+  }
+
+  // Best first. The ranking is then empty again.
+  Extents take_positions() {
+    trim();
+    std::ranges::sort(entries_);
+    Extents positions;
+    for (const auto& [rank, position] : entries_) positions.push_back(position);
+    entries_.clear();
+    cut_.reset();
+    return positions;
+  }
+
+ private:
+  // Rises with the key. NaN is the largest, and the two zeros are equal.
+  static uint64_t ordinal(const Tensor& keys, int64_t at) {
+    constexpr uint64_t kSign = uint64_t{1} << 63;
+    if (!is_float(keys.dtype())) return keys.int_at(at) ^ (is_unsigned(keys.dtype()) ? 0 : kSign);
+    const double key = keys.dtype() == DType::kF32 ? keys.data<float>()[at] : keys.float_at(at);
+    if (std::isnan(key)) return ~uint64_t{0};
+    return key < 0 ? ~std::bit_cast<uint64_t>(key) : std::bit_cast<uint64_t>(key) | kSign;
+  }
+
+  void trim() {
+    if (std::ssize(entries_) <= limit_) return;
+    std::ranges::nth_element(entries_, entries_.begin() + limit_);
+    cut_ = entries_[limit_].first;
+    entries_.resize(limit_);
+  }
+
+  DType dtype_;
+  int64_t limit_;
+  uint64_t flip_;
+  std::vector<std::pair<uint64_t, int64_t>> entries_;  // the lowest rank is the best
+  std::optional<uint64_t> cut_;
+};
+
+void read_all(Reader& keys, const Extents& positions, const Tensor& into) {
+  const size_t width = size_of(into.dtype());
+  std::byte* to = into.data();
+  Positions tile;
+  for (size_t i = 0; i < positions.size(); ++i) {
+    tile.add({positions[i], 1});
+    if (tile.count() < kTile && i + 1 < positions.size()) continue;
+    keys.read_into(tile, to, width);
+    to += tile.count() * width;
+    tile.clear();
+  }
+}
+
+void set_positions(Frame& frame, Value result, const Extents& positions) {
+  const Tensor tensor = frame.allocate(result);
+  std::ranges::copy(positions, tensor.data<int64_t>());
+  frame.set(result, tensor);
+}
+
+void nonzero(const Instruction& instruction, Frame& frame) {
+  std::mutex mutex;
+  std::map<int64_t, Extents> parts;
+  parallel_for(frame.count(instruction.inputs[0]), 1, [&](int64_t begin, int64_t end) {
+    Extents found;
+    Sieve(instruction.inputs[0], frame).scan(begin, end, [&](const Positions& at) {
+      for_each_position(at, [&](int64_t, int64_t position) { found.push_back(position); });
+    });
+    const std::scoped_lock lock(mutex);
+    parts[begin] = std::move(found);
+  });
+  Extents positions;
+  for (const auto& [begin, part] : parts) positions.insert(positions.end(), part.begin(), part.end());
+  frame.sizes.bind(instruction.symbols[0], std::ssize(positions));
+  set_positions(frame, instruction.result(), positions);
+}
+
+void select_segment(const Instruction& instruction, size_t segment, Frame& frame) {
+  const op::SelectTopK& select = *instruction.as<op::SelectTopK>();
+  const Value mask = instruction.inputs[2 * segment];
+  const Value keys = instruction.inputs[(2 * segment) + 1];
+  const Ranking empty(keys.dtype(), frame.sizes.evaluate(select.limits[segment]), select.largest);
+  std::mutex mutex;
+  Ranking best = empty;
+  int64_t passed = 0;
+  parallel_for(frame.count(mask), 1, [&](int64_t begin, int64_t end) {
+    const std::unique_ptr<Reader> reader = make_reader(keys, frame);
+    const TileBuffer buffer;
+    Ranking own = empty;
+    int64_t count = 0;
+    Sieve(mask, frame).scan(begin, end, [&](const Positions& at) {
+      own.add(at, reader->read(at, buffer.data()));
+      count += at.count();
+    });
+    const std::scoped_lock lock(mutex);
+    best.merge(own);
+    passed += count;
+  });
+
+  frame.sizes.bind(instruction.symbols[segment], passed);
+  const Extents positions = best.take_positions();
+  const Tensor values = frame.allocate(instruction.result(2 * segment));
+  if (!positions.empty()) read_all(*make_reader(keys, frame), positions, values);
+  frame.set(instruction.result(2 * segment), values);
+  set_positions(frame, instruction.result((2 * segment) + 1), positions);
+}
+
+void select_topk(const Instruction& instruction, Frame& frame) {
+  for (size_t segment = 0; segment < instruction.symbols.size(); ++segment)
+    select_segment(instruction, segment, frame);
+}
+
+void topk(const Instruction& instruction, Frame& frame) {
+  const op::TopK& topk = *instruction.as<op::TopK>();
+  const Tensor values = frame.allocate(instruction.result(0));
+  const Tensor indices = frame.allocate(instruction.result(1));
+  const Lanes from(frame.extents(instruction.inputs[0]), topk.axis);
+  const Lanes to(values.extents(), topk.axis);
+  parallel_for(to.length > 0 ? to.count() : 0, from.length, [&](int64_t begin, int64_t end) {
+    const std::unique_ptr<Reader> reader = make_reader(instruction.inputs[0], frame);
+    const TileBuffer buffer;
+    const Tensor kept(values.dtype(), {to.length});
+    Ranking best(values.dtype(), to.length, topk.largest);
+    Positions tile;
+    for (int64_t lane = begin; lane < end; ++lane) {
+      for (int64_t at = 0; at < from.length; at += kTile) {
+        tile.assign({from.offset(lane, at), std::min(kTile, from.length - at), from.inner});
+        best.add(tile, reader->read(tile, buffer.data()));
+      }
+      const Extents positions = best.take_positions();
+      read_all(*reader, positions, kept);
+      for (int64_t i = 0; i < to.length; ++i) {
+        copy_elements(values, to.offset(lane, i), kept, i);
+        indices.data<int64_t>()[to.offset(lane, i)] = positions[i] / from.inner % from.length;
+      }
+    }
+  });
+  frame.set(instruction.result(0), values);
+  frame.set(instruction.result(1), indices);
+}
+
+}  // namespace
+
+std::optional<Operation> selection_operation(const Instruction& instruction) {
+  void (*run)(const Instruction&, Frame&) = nullptr;
+  if (instruction.as<op::NonZero>()) run = nonzero;
+  if (instruction.as<op::TopK>()) run = topk;
+  if (instruction.as<op::SelectTopK>()) run = select_topk;
+  if (run == nullptr) return std::nullopt;
+  return Operation{[run, &instruction](Frame& frame) { run(instruction, frame); }, true};
+}
+
+}  // namespace dg::cpu

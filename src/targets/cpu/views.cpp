@@ -1,0 +1,253 @@
+#include "targets/cpu/views.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "ir/faults.hpp"
+#include "ir/ops/indexing.hpp"
+#include "ir/ops/movement.hpp"
+
+namespace dg::cpu {
+namespace {
+
+// How many of position, position + step, ... lie in [0, extent), given that the first does.
+int64_t steps_inside(int64_t position, int64_t step, int64_t extent) {
+  if (step == 0) return kUnbounded;
+  if (step == 1) return extent - position;
+  return 1 + (step > 0 ? (extent - 1 - position) / step : position / -step);
+}
+
+// An axis of a view, and how far one step along it moves in the source and in a gather's indices.
+struct Axis {
+  int64_t extent;
+  int64_t stride;
+  int64_t index_stride = 0;
+};
+
+// Where a view's elements lie in its source. With indices, the one at that place picks a row to add.
+struct Addressing {
+  std::vector<Axis> axes;
+  int64_t offset = 0;
+  const int64_t* indices = nullptr;
+  int64_t rows = 0;
+  int64_t row_size = 0;
+};
+
+// Fewer, longer axes make longer runs.
+std::vector<Axis> merged(const std::vector<Axis>& axes) {
+  std::vector<Axis> fewer = {{1, 0}};
+  for (const Axis& axis : axes) {
+    Axis& last = fewer.back();
+    if (axis.extent == 1) continue;
+    if (last.extent == 1 ||
+        (last.stride == axis.stride * axis.extent && last.index_stride == axis.index_stride * axis.extent)) {
+      last = {last.extent * axis.extent, axis.stride, axis.index_stride};
+    } else {
+      fewer.push_back(axis);
+    }
+  }
+  return fewer;
+}
+
+class Strided : public Reader {
+ public:
+  Strided(std::unique_ptr<Reader> source, Addressing addressing)
+      : source_(std::move(source)), view_(std::move(addressing)) {
+    view_.axes = merged(view_.axes);
+    coordinates_.resize(view_.axes.size());
+  }
+
+  const void* read(const Positions& at, void* buffer) override {
+    in_source_.clear();
+    for (const Run& run : at.runs()) translate(run);
+    return source_->read(in_source_, buffer);
+  }
+
+ private:
+  // Cuts the run into pieces that each follow one axis: the outermost that its stride moves along alone.
+  void translate(Run run) {
+    size_t along = view_.axes.size() - 1;
+    int64_t step = run.stride;
+    while (along > 0 && step != 1 && step % view_.axes[along].extent == 0) step /= view_.axes[along--].extent;
+    locate(run.start);
+    while (true) {
+      const int64_t count =
+          std::min(run.count, steps_inside(coordinates_[along], step, view_.axes[along].extent));
+      add_piece(view_.axes[along], step, count);
+      run = {run.start + (count * run.stride), run.count - count, run.stride};
+      if (run.count == 0) return;
+      if (step == 1) {
+        carry(along);
+      } else {
+        locate(run.start);
+      }
+    }
+  }
+
+  void locate(int64_t position) {
+    for (size_t axis = view_.axes.size() - 1; axis > 0; --axis) {
+      coordinates_[axis] = position % view_.axes[axis].extent;
+      position /= view_.axes[axis].extent;
+    }
+    coordinates_[0] = position;
+  }
+
+  // Moves on from the end of an axis, with no division.
+  void carry(size_t axis) {
+    do {
+      coordinates_[axis--] = 0;
+    } while (++coordinates_[axis] == view_.axes[axis].extent);
+  }
+
+  void add_piece(const Axis& along, int64_t step, int64_t count) {
+    int64_t start = view_.offset;
+    int64_t index = 0;
+    for (size_t axis = 0; axis < view_.axes.size(); ++axis) {
+      start += coordinates_[axis] * view_.axes[axis].stride;
+      index += coordinates_[axis] * view_.axes[axis].index_stride;
+    }
+    if (along.index_stride == 0)
+      return in_source_.add({start + row_offset(index), count, step * along.stride});
+    for (int64_t i = 0; i < count; ++i) {
+      in_source_.add(
+          {start + (i * step * along.stride) + row_offset(index + (i * step * along.index_stride)), 1});
+    }
+  }
+
+  int64_t row_offset(int64_t index) const {
+    if (view_.indices == nullptr) return 0;
+    const int64_t row = view_.indices[index];
+    return (row < 0 ? row + view_.rows : row) * view_.row_size;
+  }
+
+  std::unique_ptr<Reader> source_;
+  Addressing view_;
+  Extents coordinates_;
+  Positions in_source_;
+};
+
+Addressing gather_addressing(const op::Gather& gather, const Extents& data, const Tensor& indices) {
+  const int64_t row_size = product(data, gather.axis + 1);
+  const int64_t picks = product(indices.extents(), gather.batch);
+  return {.axes = {{product(data, 0, gather.batch), product(data, gather.batch), picks},
+                   {product(data, gather.batch, gather.axis), product(data, gather.axis)},
+                   {picks, 0, 1},
+                   {row_size, 1}},
+          .indices = indices.data<int64_t>(),
+          .rows = data[gather.axis],
+          .row_size = row_size};
+}
+
+Addressing addressing_of(const Instruction& instruction, const Frame& frame) {
+  const Extents source = frame.extents(instruction.inputs[0]);
+  if (const auto* gather = instruction.as<op::Gather>()) {
+    return gather_addressing(*gather, source, frame.tensor(instruction.inputs[1]));
+  }
+  const Extents strides = strides_of(source);
+  const Extents extents = frame.extents(instruction.result());
+  const auto* transpose = instruction.as<op::Transpose>();
+  Addressing view;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const size_t from = transpose != nullptr ? transpose->permutation[axis] : axis;
+    view.axes.push_back({extents[axis], source[from] == 1 ? 0 : strides[from]});
+  }
+  if (const auto* slice = instruction.as<op::Slice>()) {
+    view.offset = frame.sizes.evaluate(slice->start) * strides[slice->axis];
+    if (extents[slice->axis] > 1) view.axes[slice->axis].stride *= slice->step;
+  }
+  return view;
+}
+
+// Sees the result as rows, of which each part fills some columns, and reads each part once for a tile.
+class Joined : public Reader {
+ public:
+  Joined(const Instruction& concat, const Frame& frame) : width_(size_of(concat.types[0].dtype)) {
+    for (const Value& input : concat.inputs) {
+      const int64_t columns = product(frame.extents(input), concat.as<op::Concat>()->axis);
+      if (columns > 0) parts_.push_back({make_reader(input, frame), columns_, columns});
+      columns_ += columns;
+    }
+  }
+
+  const void* read(const Positions& at, void* buffer) override {
+    int64_t done = 0;
+    for (const Run& run : at.runs()) {
+      distribute(run, done);
+      done += run.count;
+    }
+    for (Part& part : parts_) {
+      if (part.at.count() > 0) deliver(part, static_cast<std::byte*>(buffer));
+    }
+    return buffer;
+  }
+
+ private:
+  struct Part {
+    std::unique_ptr<Reader> reader;
+    int64_t first_column;
+    int64_t columns;
+    Positions at;
+    Positions in_tile;
+  };
+
+  void distribute(Run run, int64_t in_tile) {
+    const bool down_a_column = run.stride % columns_ == 0;
+    while (run.count > 0) {
+      const int64_t row = run.start / columns_;
+      int64_t column = run.start % columns_;
+      Part& part = *(std::ranges::upper_bound(parts_, column, {}, &Part::first_column) - 1);
+      column -= part.first_column;
+      const int64_t count =
+          std::min(run.count, steps_inside(column, down_a_column ? 0 : run.stride, part.columns));
+      part.at.add({(row * part.columns) + column, count,
+                   down_a_column ? run.stride / columns_ * part.columns : run.stride});
+      part.in_tile.add({in_tile, count});
+      in_tile += count;
+      run = {run.start + (count * run.stride), run.count - count, run.stride};
+    }
+  }
+
+  void deliver(Part& part, std::byte* tile) {
+    const Run& first = part.in_tile.runs()[0];
+    if (first.count == part.at.count() && first.stride == 1) {
+      part.reader->read_into(part.at, tile + (first.start * width_), width_);
+    } else {
+      const auto* from = static_cast<const std::byte*>(part.reader->read(part.at, buffer_.data()));
+      for (const Run& run : part.in_tile.runs()) {
+        const int64_t piece = run.stride == 1 ? run.count : 1;
+        for (int64_t i = 0; i < run.count; i += piece, from += piece * width_) {
+          std::memcpy(tile + ((run.start + (i * run.stride)) * width_), from, piece * width_);
+        }
+      }
+    }
+    part.at.clear();
+    part.in_tile.clear();
+  }
+
+  size_t width_;
+  int64_t columns_ = 0;
+  std::vector<Part> parts_;
+  TileBuffer buffer_;
+};
+
+}  // namespace
+
+bool is_view(const Instruction& instruction) {
+  return instruction.as<op::Transpose>() || instruction.as<op::Broadcast>() || instruction.as<op::Slice>() ||
+         instruction.as<op::Gather>() || instruction.as<op::Concat>();
+}
+
+std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& frame) {
+  if (instruction.as<op::Concat>()) return std::make_unique<Joined>(instruction, frame);
+  return std::make_unique<Strided>(make_reader(instruction.inputs[0], frame),
+                                   addressing_of(instruction, frame));
+}
+
+void check_indices(const Instruction& gather, const Frame& frame) {
+  const Tensor indices = frame.tensor(gather.inputs[1]);
+  IndexChecker check(frame.sizes.evaluate(gather.inputs[0].dim(gather.as<op::Gather>()->axis)));
+  for (const int64_t index : std::span(indices.data<int64_t>(), indices.count())) check(index);
+  check.throw_if_failed(gather);
+}
+
+}  // namespace dg::cpu

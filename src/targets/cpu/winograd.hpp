@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/ops/contraction.hpp"
+#include "targets/cpu/onednn.hpp"
+
+namespace dg::cpu {
+
+// A 3x3 convolution by Winograd's F(2x2, 3x3), which takes 16 products for four pixels in place of 36. Larger
+// tiles would save more, but are less accurate and let a NaN reach outputs that do not depend on it.
+class Winograd {
+ public:
+  // Whether it computes this convolution, and has enough channels for the products to outweigh the
+  // transforms.
+  static bool suits(const op::Conv& conv, const Extents& weights);
+
+  explicit Winograd(const Tensor& weights);
+
+  // `finish` is called for each piece of `y` once it holds its sums, while they are in the cache.
+  void run(const Tensor& x, const Extents& pads, const Tensor& y,
+           const std::function<void(int64_t first_pixel, int64_t pixels)>& finish) const;
+
+ private:
+  std::vector<PackedMatrix> planes_;
+};
+
+}  // namespace dg::cpu

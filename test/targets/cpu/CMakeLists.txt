@@ -1,0 +1,1 @@
+dg_test(cpu USES cpu)

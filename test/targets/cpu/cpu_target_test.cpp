@@ -1,0 +1,155 @@
+#include "targets/cpu/cpu_target.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "base/parallel.hpp"
+#include "ir/builder.hpp"
+#include "ir/ops/contraction.hpp"
+#include "ir/text.hpp"
+#include "support/tensors.hpp"
+
+namespace dg::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+class Cpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!cpu::available()) GTEST_SKIP() << "oneDNN is not installed";
+  }
+
+  static std::shared_ptr<const Executable> compile(const Module& module, int threads = 1) {
+    return cpu::make_target()->compile(module.clone(), {.threads = threads});
+  }
+
+  static std::vector<std::string> step_names(const std::string& text) {
+    std::vector<std::string> names;
+    for (const StepInfo& step : compile(parse_module(text))->steps()) names.push_back(step.name);
+    return names;
+  }
+};
+
+// A convolution with a relu, on images of any size.
+Module layer(int64_t channels, int64_t taps, int64_t stride) {
+  Module module;
+  Builder builder(module);
+  const Dim side = module.input_sizes.emplace_back(Dim::symbol("side", {1, 100}));
+  const Value x = module.add_parameter("x", {DType::kF32, {1, side, side, channels}});
+  const Dim output = ceil_div(side, stride);
+  const op::Conv conv{.window = {{stride, stride}, {1, 1}, {taps / 2, taps / 2}, {output, output}},
+                      .epilogue = {.activation = Epilogue::Activation::kRelu}};
+  const Value weights = builder.constant(seeded(DType::kF32, {channels, taps, taps, channels}, 1));
+  module.outputs = {builder.add(conv, {x, weights})};
+  return module;
+}
+
+const std::string kScores = R"(
+  graph(%logits: f32[200000], %boxes: f32[200000, 4]) {
+    %scores = sigmoid(%logits)
+    %loose = constant[value=f32[]{-0.1}]()
+    %half = constant[value=f32[]{0.5}]()
+    %screen = less(%loose, %logits)
+    %exact = less(%half, %scores)
+    %mask = and(%screen, %exact)
+    %best, %at = select_topk[limits={100}](%mask, %scores)
+    %again = gather(%scores, %at)
+    %sides = exp(%boxes)
+    %taken = gather(%sides, %at)
+    return %best, %again, %taken
+  })";
+
+TEST_F(Cpu, SelectionAndGathersStoreNothingOfTheInputsSize) {
+  EXPECT_THAT(step_names(kScores), ElementsAre("select_topk", "gather", "gather"));
+  const Tensors inputs = {seeded(DType::kF32, {200000}, 1), seeded(DType::kF32, {200000, 4}, 2)};
+  const auto context = compile(parse_module(kScores))->make_context();
+  const Tensors results = context->run(inputs);
+  EXPECT_TRUE(identical(results[0], results[1]));
+  EXPECT_LT(context->stats().device_bytes, inputs[0].bytes() + inputs[1].bytes() + 10000);
+}
+
+TEST_F(Cpu, StoresWhatWouldBeComputedManyTimes) {
+  EXPECT_THAT(step_names(R"(
+    graph(%x: f32[50, 8], %gate: f32[1, 8]) {
+      %open = sigmoid(%gate)
+      %spread = broadcast[shape={50, 8}](%open)
+      %gated = mul(%x, %spread)
+      %squared = mul(%gated, %gated)
+      %y = add(%squared, %gated)
+      return %y
+    })"),
+              ElementsAre("sigmoid", "add"));
+}
+
+TEST_F(Cpu, ALongChainDoesNotExhaustTheStack) {
+  Module module;
+  Builder builder(module);
+  Value x = module.add_parameter("x", {DType::kF32, {3}});
+  for (int i = 0; i < 30000; ++i) x = builder.apply(Fn::kAdd, {x, module.parameters[0]});
+  module.outputs = {x};
+  EXPECT_TRUE(
+      same_tensors(compile(module)->make_context()->run(Tensors{f32({1, 2, 0})}), {f32({30001, 60002, 0})}));
+}
+
+TEST_F(Cpu, OwnLoopsGiveTheSameBitsOnAnyNumberOfThreads) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[301, 257]) {
+      %scores = sigmoid(%x)
+      %rows = reduce[axes={1}](%scores)
+      %columns = reduce[axes={0}](%scores)
+      %flat = reshape[shape={77357}](%scores)
+      %half = constant[value=f32[]{0.5}]()
+      %mask = less(%half, %flat)
+      %best, %at = select_topk[limits={500}](%mask, %flat)
+      %all = nonzero(%mask)
+      return %scores, %rows, %columns, %best, %at, %all
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {301, 257}, 1, -20, 20)};
+  const Tensors alone = compile(module, 1)->make_context()->run(inputs);
+  for (const int threads : {2, 3, 7}) {
+    EXPECT_TRUE(same_tensors(compile(module, threads)->make_context()->run(inputs), alone)) << threads;
+  }
+}
+
+TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
+  for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "onednn")}) {
+    const Module module = layer(32, 3, stride);
+    const Tensors inputs = {seeded(DType::kF32, {1, 31, 31, 32}, 2)};
+    inputs[0].set_float(9000, NAN);
+    const auto program = compile(module);
+    EXPECT_EQ(program->steps()[0].solver, solver);
+    EXPECT_TRUE(same_tensors(program->make_context()->run(inputs), run(module, inputs), 2e-5));
+  }
+}
+
+TEST_F(Cpu, ContextsOfOneProgramRunSideBySide) {
+  const Module module = layer(32, 3, 1);
+  const auto program = compile(module);
+  run_in_parallel(4, 4, [&](size_t thread) {
+    const auto context = program->make_context();
+    for (int64_t side = 1; side < 12; ++side) {
+      const Tensors inputs = {seeded(DType::kF32, {1, side, side, 32}, thread)};
+      EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs), 2e-5));
+    }
+  });
+}
+
+TEST_F(Cpu, ServesMoreSizesThanItKeepsPrimitivesFor) {
+  const Module module = layer(4, 1, 1);
+  const auto context = compile(module)->make_context();
+  for (int64_t side = 1; side < 70; ++side) {
+    const Tensors inputs = {seeded(DType::kF32, {1, side, side, 4}, side)};
+    ASSERT_TRUE(same_tensors(context->run(inputs), run(module, inputs), 1e-6));
+  }
+}
+
+TEST_F(Cpu, RejectsAnAbsurdNumberOfThreads) {
+  EXPECT_THAT(error_of([] { compile(layer(4, 1, 1), 1000000); }),
+              HasSubstr("threads must be from 0 to 1024"));
+}
+
+}  // namespace
+}  // namespace dg::test
