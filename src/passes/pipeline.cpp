@@ -12,6 +12,7 @@
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
 #include "passes/extra_rule.hpp"
+#include "passes/mixed_precision.hpp"
 #include "passes/rules/rules.hpp"
 
 namespace dg {
@@ -44,6 +45,7 @@ const std::vector<Pass>& passes() {
       {.name = "fewer_rows", .rules = all_of({gather_early(), threshold()})},
       {.name = "segments", .rules = siblings()},
       {.name = "epilogue", .rules = contraction()},
+      {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "finish", .rules = unit_transposes()},
   };
   return all;

@@ -26,6 +26,13 @@ Registry& registry() {
 
 }  // namespace
 
+Machine machine_of(const Compiler& compiler, const Device* device, const CompileOptions& options) {
+  constexpr int kUsualComputeUnits = 108;
+  const std::string backend = device != nullptr ? device->info().backend : "sim";
+  return {compiler.architecture(), backend == "sim" ? kUsualComputeUnits : device->info().compute_units,
+          backend == "cuda", options.tf32};
+}
+
 std::vector<Solver> all_solvers() {
   const std::scoped_lock lock(registry().mutex);
   return registry().solvers;

@@ -19,6 +19,9 @@ struct Machine {
   bool tf32 = false;
 };
 
+// `device` is null for a GPU that is absent.
+Machine machine_of(const Compiler& compiler, const Device* device, const CompileOptions& options);
+
 // Constants in the forms that solvers asked for, by the original's address and the form's name.
 using RepackedConstants = std::map<std::pair<const std::byte*, std::string>, Tensor>;
 

@@ -14,11 +14,6 @@
 namespace dg::gpu {
 namespace {
 
-// For a GPU that is absent or simulated.
-constexpr int kUsualComputeUnits = 108;
-
-bool is_real(const std::shared_ptr<Device>& device) { return device && device->info().backend != "sim"; }
-
 // Compiling is what tuning costs, so it takes only a few of our own candidates, and not all of one solver.
 Options shortlist(const Options& options) {
   constexpr int kMost = 6, kMostOfOneSolver = 4;
@@ -62,11 +57,10 @@ std::optional<Option> option_recorded(const Options& options, const std::string&
 class Choices final : public SolverChoices {
  public:
   Choices(const Compiler& compiler, const std::shared_ptr<Device>& device, const CompileOptions& options)
-      : menu_({compiler.architecture(), is_real(device) ? device->info().compute_units : kUsualComputeUnits,
-               device && device->info().backend == "cuda", options.tf32}),
-        options_(options) {
+      : menu_(machine_of(compiler, device.get(), options)), options_(options) {
     // Times on the simulator mean nothing, so it tunes only when asked to.
-    if (device && !switch_on("SKIP_BENCHMARKING") && (is_real(device) || options.exhaustive_tune)) {
+    if (device && !switch_on("SKIP_BENCHMARKING") &&
+        (device->info().backend != "sim" || options.exhaustive_tune)) {
       tuning_device_ = device;
       const KernelSource kernels = {
           "", "#include \"kernels/contraction_simple.hpp\"\n#include \"kernels/implicit_gemm.hpp\"\n"};

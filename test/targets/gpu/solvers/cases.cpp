@@ -1,0 +1,144 @@
+#include "targets/gpu/solvers/cases.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+#include "ir/builder.hpp"
+#include "ir/text.hpp"
+#include "targets/gpu/gpu_target.hpp"
+
+namespace dg::gpu {
+namespace {
+
+struct Graph {
+  Module module;
+  test::Tensors inputs;
+};
+
+class GraphWriter {
+ public:
+  explicit GraphWriter(const Case& problem) : case_(problem) {}
+
+  Graph write() && {
+    const Op op = case_.axes.empty() ? product() : convolution();
+    const DType sum_dtype = is_half(case_.dtype) ? DType::kF32 : case_.dtype;
+    if (case_.epilogue.bias) add_operand(sum_dtype, {result_.back()}, case_.constant_weights);
+    if (case_.epilogue.residual) add_operand(case_.epilogue.widen ? DType::kF32 : case_.dtype, result_);
+    graph_.module.outputs = {builder_.add_instruction(op, operands_).result()};
+    graph_.module.output_names = {"y"};
+    return std::move(graph_);
+  }
+
+ private:
+  Dim size(int64_t value, int64_t least = 0) {
+    if (!case_.dynamic) return value;
+    // Some have a bound, and some need 64-bit offsets.
+    const Dim symbol = Dim::symbol("n", {least, case_.filters % 2 == 0 ? 2 * value + 1 : int64_t{1} << 31});
+    values_.bind(symbol, value);
+    return graph_.module.input_sizes.emplace_back(symbol);
+  }
+
+  void add_operand(DType dtype, const Shape& shape, bool constant = false, double scale = 1) {
+    const double range = is_float(dtype) ? scale : 1e9;
+    const Tensor values = test::seeded(dtype, values_.evaluate(shape), operands_.size(),
+                                       is_unsigned(dtype) ? 0 : -range, range);
+    if (!constant) graph_.inputs.push_back(values);
+    operands_.push_back(constant
+                            ? builder_.constant(values)
+                            : graph_.module.add_parameter(cat("input_", operands_.size()), {dtype, shape}));
+  }
+
+  Op product() {
+    const Shape instances = case_.instances == 1 ? Shape() : Shape{case_.instances};
+    const Dim rows = size(case_.batch);
+    const Dim depth = case_.constant_weights ? case_.channels : size(case_.channels);
+    add_operand(case_.dtype, joined(instances, {rows, depth}));
+    add_operand(
+        case_.dtype,
+        joined(instances, case_.transposed ? Shape{case_.filters, depth} : Shape{depth, case_.filters}),
+        case_.constant_weights, 3 / std::sqrt(case_.channels + 1));
+    result_ = joined(instances, {rows, case_.filters});
+    return op::MatMul{case_.transposed, case_.epilogue};
+  }
+
+  Op convolution() {
+    Window window;
+    Shape x = {size(case_.batch)};
+    Shape weights = {case_.groups * case_.filters};
+    int64_t depth = case_.channels;
+    for (const Case::Axis& axis : case_.axes) {
+      x.push_back(x.size() == 1 && axis.output >= axis.input ? size(axis.input, 1) : axis.input);
+      weights.emplace_back(axis.taps);
+      depth *= axis.taps;
+      window.strides.push_back(axis.stride);
+      window.dilations.push_back(axis.dilation);
+      window.pads.emplace_back(axis.pad);
+      window.output.push_back(x.back() + (axis.output - axis.input));
+    }
+    add_operand(case_.dtype, joined(x, {case_.groups * case_.channels}));
+    add_operand(case_.dtype, joined(weights, {case_.channels}), case_.constant_weights,
+                3 / std::sqrt(depth + 1));
+    result_ = joined(joined({x[0]}, window.output), {weights[0]});
+    return op::Conv{window, case_.groups, case_.transposed, case_.epilogue};
+  }
+
+  const Case& case_;
+  Graph graph_;
+  Builder builder_{graph_.module};
+  SizeValues values_;
+  Values operands_;
+  Shape result_;
+};
+
+}  // namespace
+
+double Case::multiplications() const {
+  double count = instances * batch * groups * channels * filters;
+  for (const Axis& axis : axes) count *= axis.output * axis.taps;
+  return count;
+}
+
+Module Case::module() const { return GraphWriter(*this).write().module; }
+test::Tensors Case::inputs() const { return GraphWriter(*this).write().inputs; }
+
+double Case::tolerance() const {
+  if (dtype == DType::kF64) return 1e-13;
+  if (dtype == DType::kF32) return tf32 ? 3e-3 : 1e-5;
+  return epilogue.widen ? 5e-5 : dtype == DType::kF16 ? 1e-3 : 8e-3;
+}
+
+std::vector<std::string> Case::candidates(const std::string& solver, const Compiler& compiler,
+                                          const Device* device) const {
+  Stage stage = {module()};
+  stage.host_sizes = stage.module.input_sizes;
+  const std::vector<Solver> solvers = all_solvers();
+  std::vector<std::string> names;
+  for (const Candidate& candidate :
+       std::ranges::find(solvers, solver, &Solver::name)
+           ->propose(find_problems(stage).at(0), machine_of(compiler, device, {.tf32 = tf32}))) {
+    names.push_back(candidate.variant.empty() ? solver : solver + ':' + candidate.variant);
+  }
+  return names;
+}
+
+std::string expect_right(const Case& problem, const std::shared_ptr<Device>& device, CompileOptions options) {
+  options.tf32 = problem.tf32;
+  const Graph graph = GraphWriter(problem).write();
+  const std::shared_ptr<const Executable> program =
+      make_target(device)->compile(graph.module.clone(), options);
+  EXPECT_TRUE(test::same_tensors(program->make_context()->run(graph.inputs),
+                                 test::run(graph.module, graph.inputs), problem.tolerance()))
+      << solver_of(*program) << " on\n"
+      << to_text(graph.module, {.most_elements = 0});
+  return solver_of(*program);
+}
+
+std::string solver_of(const Executable& program) {
+  std::string solver;
+  for (const StepInfo& step : program.steps()) {
+    if (!step.solver.empty()) solver = step.solver;
+  }
+  return solver;
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/ops/contraction.hpp"
+#include "support/tensors.hpp"
+#include "targets/gpu/solvers/registry.hpp"
+
+namespace dg::gpu {
+
+// One convolution, or with no axes one matrix product, on seeded values.
+struct Case {
+  struct Axis {
+    int64_t input, output, taps, stride = 1, dilation = 1, pad = 0;
+  };
+
+  DType dtype = DType::kF32;
+  int64_t batch = 1, groups = 1, channels = 8, filters = 8;
+  std::vector<Axis> axes;
+  bool transposed = false;  // of a product: its second operand is [filters, channels]
+  int64_t instances = 1;    // of a product
+  Epilogue epilogue;
+  bool constant_weights = true;
+  // The batch, and the first axis or a product's depth, are known only at run time.
+  bool dynamic = false;
+  bool tf32 = false;
+
+  double multiplications() const;
+  Module module() const;
+  test::Tensors inputs() const;
+  // The rounding that the type calls for.
+  double tolerance() const;
+  // The full names of that solver's candidates.
+  std::vector<std::string> candidates(const std::string& solver, const Compiler& compiler,
+                                      const Device* device = nullptr) const;
+};
+
+// Compiles the case as the switches say, and compares its result with the reference's. Returns the solver.
+std::string expect_right(const Case& problem, const std::shared_ptr<Device>& device,
+                         CompileOptions options = {});
+
+// That of the program's last convolution or product.
+std::string solver_of(const Executable& program);
+
+}  // namespace dg::gpu

@@ -1,0 +1,153 @@
+#include <random>
+
+#include "base/error.hpp"
+#include "base/switches.hpp"
+#include "base/text.hpp"
+#include "targets/gpu/devices/devices.hpp"
+#include "targets/gpu/solvers/cases.hpp"
+
+// Forces each solver in turn on awkward problems. --gtest_random_seed=N draws other ones.
+namespace dg::gpu {
+namespace {
+
+using enum DType;
+
+class Drawer {
+ public:
+  Drawer(uint64_t seed, double most_work) : random_(seed), most_work_(most_work) {}
+
+  template <class T>
+  T one_of(const std::vector<T>& values) {
+    return values[random_() % values.size()];
+  }
+
+  Case draw() {
+    for (;;) {
+      Case problem = {.dtype =
+                          one_of<DType>({kF16, kF16, kF16, kF16, kBF16, kF32, kF32, kF32, kF64, kI32, kU64})};
+      problem.channels = number({1, 1, 2, 3, 4, 4, 7, 8, 12, 16, 24, 32, 40, 64, 136, 520});
+      problem.filters = number({1, 1, 3, 4, 8, 8, 18, 21, 32, 36, 72, 136, 264});
+      problem.transposed = one_in(3);
+      problem.constant_weights = !one_in(4);
+      problem.dynamic = one_in(4);
+      problem.tf32 = problem.dtype == kF32 && one_in(3);
+      problem.epilogue = draw_epilogue(problem.dtype);
+      const int64_t rank = number({0, 0, 1, 2, 2, 2, 3});
+      problem.batch = rank == 0 ? number({1, 2, 17, 70, 200, 300}) : number({1, 1, 2, 3});
+      (rank == 0 ? problem.instances : problem.groups) = number({1, 1, 1, 2, 3, 8, 32});
+      while (std::ssize(problem.axes) < rank) problem.axes.push_back(draw_axis(problem.transposed));
+      if (problem.multiplications() <= most_work_) return problem;
+    }
+  }
+
+ private:
+  int64_t number(const Extents& values) { return one_of(values); }
+  bool one_in(uint64_t count) { return random_() % count == 0; }
+
+  Epilogue draw_epilogue(DType dtype) {
+    Epilogue epilogue = {.bias = !one_in(3), .residual = one_in(3), .widen = is_half(dtype) && one_in(4)};
+    if (is_float(dtype))
+      epilogue.activation = static_cast<Epilogue::Activation>(number({0, 0, 1, 1, 2, 3, 4, 5}));
+    if (epilogue.activation == Epilogue::Activation::kLeakyRelu) epilogue.alpha = 0.125;
+    if (epilogue.activation == Epilogue::Activation::kClip)
+      std::tie(epilogue.alpha, epilogue.beta) = std::pair(-0.5, 1.5);
+    return epilogue;
+  }
+
+  // The padding may differ between the ends, exceed the filter, or be negative.
+  Case::Axis draw_axis(bool transposed) {
+    for (;;) {
+      Case::Axis axis = {.input = number({1, 2, 5, 7, 9, 14, 15, 33}),
+                         .taps = number({1, 1, 2, 3, 3, 3, 5}),
+                         .stride = number({1, 1, 1, 2, 2, 3}),
+                         .dilation = number({1, 1, 1, 2, 3}),
+                         .pad = number({0, 0, 1, 1, 1, 2, 6, -1})};
+      const int64_t padding = axis.pad + (one_in(3) ? number({0, 1, 4}) : axis.pad);
+      const int64_t reach = (axis.taps - 1) * axis.dilation + 1;
+      axis.output = transposed ? (axis.input - 1) * axis.stride + reach - padding
+                               : (axis.input + padding - reach + axis.stride) / axis.stride;
+      if (axis.output > 0) return axis;
+    }
+  }
+
+  std::mt19937_64 random_;
+  double most_work_;
+};
+
+// An architecture to simulate, or "gpu" for the machine's own, and a solver.
+class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>> {
+ protected:
+  void SetUp() override {
+    if (on_gpu && !gpu_present()) GTEST_SKIP() << "there is no GPU";
+    device = on_gpu ? open_gpu() : open_simulator(std::get<0>(GetParam()));
+  }
+
+  // False if the solver has no candidate, or its library refuses the problem.
+  bool force_some_candidate(const Case& problem) {
+    const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
+    if (names.empty()) return false;
+    const std::string name = drawer.one_of(names);
+    const ScopedSwitch force("FORCE_SOLVERS", name);
+    try {
+      EXPECT_EQ(expect_right(problem, device), name);
+    } catch (const DeviceError& error) {
+      if (std::string_view(error.what()).find("solver " + name + " for") == std::string_view::npos) throw;
+      return false;
+    }
+    return true;
+  }
+
+  const bool on_gpu = std::get<0>(GetParam()) == "gpu";
+  const std::string solver = std::get<1>(GetParam());
+  std::shared_ptr<Device> device;
+  Drawer drawer{std::hash<std::string>()(cat(std::get<0>(GetParam()), solver, GTEST_FLAG_GET(random_seed))),
+                on_gpu ? 1e8 : 6e6};
+};
+
+TEST_P(Sweep, SeededProblemsEqualTheReference) {
+  constexpr int kMostDraws = 20000;
+  const int wanted = on_gpu ? 60 : 8;
+  int done = 0;
+  for (int draws = 0; done < wanted && draws < kMostDraws; ++draws)
+    done += force_some_candidate(drawer.draw()) ? 1 : 0;
+  if (on_gpu && done == 0) GTEST_SKIP() << "this GPU lacks " << solver;
+  EXPECT_EQ(done, wanted);
+}
+
+// A transposed 1x1 filter with padding 1 at this size is where another library's solver went wrong.
+TEST_P(Sweep, TransposedPointFilterWithPadding) {
+  int done = 0;
+  for (const DType dtype : {kF32, kF16}) {
+    const Case::Axis axis = {.input = 14, .output = 12, .taps = 1, .pad = 1};
+    done += force_some_candidate({dtype, 8, 1, 16, 16, {axis, axis}, true}) ? 1 : 0;
+  }
+  if (done == 0) GTEST_SKIP() << solver << " does not take it";
+}
+
+std::string name_of_case(const testing::TestParamInfo<Sweep::ParamType>& test) {
+  return std::get<0>(test.param) + '_' + std::get<1>(test.param);
+}
+
+INSTANTIATE_TEST_SUITE_P(Simulated, Sweep,
+                         testing::ValuesIn(std::vector<Sweep::ParamType>{{"gfx90a", "direct"},
+                                                                         {"gfx90a", "gemv"},
+                                                                         {"sm_90", "gemv"},
+                                                                         {"gfx90a", "depthwise"},
+                                                                         {"gfx90a", "grouped"},
+                                                                         {"gfx803", "fma"},
+                                                                         {"sm_90", "fma"},
+                                                                         {"sm_80", "mma"},
+                                                                         {"sm_90", "wgmma"},
+                                                                         {"gfx90a", "mfma"},
+                                                                         {"gfx1100", "wmma"}}),
+                         name_of_case);
+
+INSTANTIATE_TEST_SUITE_P(Real, Sweep,
+                         testing::Combine(testing::Values("gpu"),
+                                          testing::Values("direct", "gemv", "depthwise", "grouped", "fma",
+                                                          "mma", "wgmma", "mfma", "wmma", "cudnn",
+                                                          "cublaslt")),
+                         name_of_case);
+
+}  // namespace
+}  // namespace dg::gpu
