@@ -1,1 +1,1 @@
-dg_layer(verify USES engine NUMERIC compare.cpp)
+dg_layer(verify USES cases engine NUMERIC compare.cpp)

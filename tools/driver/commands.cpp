@@ -13,14 +13,14 @@ ExitStatus onnx_command(const CommandLine& /*line*/) {
   return kDone;
 }
 
-constexpr unsigned kRuns = kLoad | kCompile | kInputs;
+constexpr unsigned kRuns = kLoad | kTarget | kCompile | kInputs;
 
 constexpr auto kCommands = std::to_array<Command>({
     {"read", read_command, kLoad | kPrint, "Import a model, and print or save it.",
      "model.onnx --graphviz -o model.dot"},
     {"params", params_command, kLoad, "Print the name and shape of each input.", "model.onnx --batch 8"},
-    {"compile", compile_command, kLoad | kCompile | kPrint, "Compile a model, and print or save the program.",
-     "model.onnx --gpu --arch gfx90a --fp16 -o model.dgp"},
+    {"compile", compile_command, kLoad | kTarget | kCompile | kPrint,
+     "Compile a model, and print or save the program.", "model.onnx --gpu --arch gfx90a --fp16 -o model.dgp"},
     {"run", run_command, kRuns | kRun, "Run once, and print or save the outputs.",
      "model.onnx --input images=photo.npy --save-outputs results"},
     {"verify", verify_command, kRuns | kVerify,
@@ -32,6 +32,8 @@ constexpr auto kCommands = std::to_array<Command>({
      "model.onnx --fp16 -n 1000 --report times.json"},
     {"onnx", onnx_command, kList, "List the supported ONNX operators.", "--list"},
     {"devices", devices_command, 0, "List the GPUs and targets, and why any is missing.", ""},
+    {"selftest", selftest_command, kTarget | kSelftest,
+     "Check every kernel family and solver against the reference.", "--gpu"},
 });
 
 }  // namespace

@@ -27,5 +27,6 @@ ExitStatus verify_command(const CommandLine& line);
 ExitStatus perf_command(const CommandLine& line);
 ExitStatus time_command(const CommandLine& line);
 ExitStatus devices_command(const CommandLine& line);
+ExitStatus selftest_command(const CommandLine& line);
 
 }  // namespace dg::driver

@@ -17,7 +17,9 @@ enum FlagGroup : unsigned {
   kTime = 1U << 7,
   kPerf = 1U << 8,
   kList = 1U << 9,
-  kGeneral = 1U << 10,
+  kTarget = 1U << 10,
+  kSelftest = 1U << 11,
+  kGeneral = 1U << 12,
 };
 
 struct Flag {

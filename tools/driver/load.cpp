@@ -62,7 +62,15 @@ void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
       static_cast<int>(line.integer("--threads", 1, kMostThreads).value_or(recipe.compile.threads));
 }
 
-// Empty if the flags choose none.
+ChosenTarget choose_target(const CommandLine& line, const SavedProgram& source) {
+  if (const std::string name = target_name(line); !name.empty()) return open_target(name);
+  ChosenTarget chosen = source.target.empty() ? open_target("auto") : source.reopen_target();
+  if (log_enabled(LogLevel::kWarn)) trace("Target: " + chosen.target->description());
+  return chosen;
+}
+
+}  // namespace
+
 std::string target_name(const CommandLine& line) {
   const std::string_view detail = line.one_of({"--arch", "--device"});
   std::string_view flag = line.one_of({"--gpu", "--cpu", "--ref", "--sim"});
@@ -74,15 +82,6 @@ std::string target_name(const CommandLine& line) {
   return cat(flag.substr(2), ':',
              detail == "--arch" ? *line.text("--arch") : cat(*line.integer("--device", 0)));
 }
-
-ChosenTarget choose_target(const CommandLine& line, const SavedProgram& source) {
-  if (const std::string name = target_name(line); !name.empty()) return open_target(name);
-  ChosenTarget chosen = source.target.empty() ? open_target("auto") : source.reopen_target();
-  if (log_enabled(LogLevel::kWarn)) trace("Target: " + chosen.target->description());
-  return chosen;
-}
-
-}  // namespace
 
 Program load(const CommandLine& line) { return Program(with_load_flags(line, read_source(line))); }
 

@@ -19,6 +19,9 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+// As `open_target` takes it; empty if the flags choose none.
+std::string target_name(const CommandLine& line);
+
 // The program that the file and the load flags describe.
 Program load(const CommandLine& line);
 
