@@ -1,4 +1,4 @@
-dg_layer(gpu_device USES base)
+dg_layer(gpu_device USES base FOLDERS vendor)
 
 find_path(DYNAGRAPH_ROCPRIM rocprim/block/block_scan.hpp HINTS /opt/rocm/include REQUIRED)
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH gpu_folder)

@@ -11,7 +11,10 @@ void check_grid(const std::string& kernel, const Grid& grid, const Architecture&
   constexpr uint32_t kMostThreads = 1024;
   constexpr uint32_t kMostRows = 65535;
   const auto [x, y, z] = grid.blocks;
-  if (std::min({x, y, z, grid.threads}) == 0 || x > INT32_MAX || std::max(y, z) > kMostRows ||
+  // HIP counts a grid's threads in 32 bits.
+  const uint32_t widest =
+      architecture.vendor == Vendor::kAmd ? UINT32_MAX / std::max(grid.threads, 2U) : INT32_MAX;
+  if (std::min({x, y, z, grid.threads}) == 0 || x > widest || std::max(y, z) > kMostRows ||
       grid.threads > kMostThreads) {
     throw DeviceError() << "kernel " << kernel << " cannot run as " << x << " x " << y << " x " << z
                         << " blocks of " << grid.threads << " threads";
@@ -29,6 +32,10 @@ void check_order(const std::vector<Task>& tasks) {
       if (earlier >= task) throw InternalError() << "task " << task << " cannot wait for task " << earlier;
     }
   }
+}
+
+void check_not_recording(bool recording, const char* what) {
+  if (recording) throw InternalError() << "a recorded task cannot " << what;
 }
 
 void check_copy(DeviceSpan to, DeviceSpan from) {

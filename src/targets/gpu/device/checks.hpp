@@ -12,6 +12,8 @@ namespace dg::gpu {
 void check_grid(const std::string& kernel, const Grid& grid, const Architecture& architecture);
 // Throws InternalError unless each task comes after those it waits for.
 void check_order(const std::vector<Task>& tasks);
+// Throws InternalError if a task that is being recorded tries `what`.
+void check_not_recording(bool recording, const char* what);
 // Throws InternalError unless the two are of one size.
 void check_copy(DeviceSpan to, DeviceSpan from);
 

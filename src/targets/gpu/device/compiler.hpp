@@ -29,6 +29,7 @@ class Compiler {
   virtual ~Compiler() = default;
 
   virtual const Architecture& architecture() const = 0;
+  virtual std::string version() const = 0;
   // With the source and its headers, it determines the code object: the compiler's version and options.
   virtual std::string identity() const = 0;
   // Returns the code object. Thread-safe. Throws DeviceError with the compiler's log.

@@ -44,14 +44,14 @@ class Kernel {
 };
 
 struct Grid {
-  std::array<uint32_t, 3> blocks = {1, 1, 1};  // at least 1; the second and third at most 65535
+  std::array<uint32_t, 3> blocks = {1, 1, 1};  // at least 1; y and z at most 65535; x * threads below 2^32
   uint32_t threads = 1;                        // as declared by the kernel
   uint32_t shared_bytes = 0;                   // dynamic shared memory
 };
 
 class Queue;
 
-// A node of a recording: `issue` launches kernels or calls a library, and neither waits nor allocates.
+// A node of a recording: `issue` launches, copies, fills or calls a library, and neither waits nor allocates.
 struct Task {
   std::function<void(Queue&)> issue;
   std::vector<size_t> after;  // earlier tasks that must end first; all others may run beside it
@@ -74,7 +74,7 @@ class Queue {
 
   // `words` is the kernel's one argument.
   virtual void launch(const Kernel& kernel, const Grid& grid, std::span<const uint64_t> words) = 0;
-  // `from` may be changed as soon as this returns.
+  // `from` may be changed as soon as this returns. Above 64 KiB, it returns when the copy is done.
   virtual void upload(DeviceSpan to, const void* from) = 0;
   // `to` holds the bytes after the next wait.
   virtual void download(void* to, DeviceSpan from) = 0;
@@ -108,6 +108,8 @@ class Device {
   [[nodiscard]] virtual Allocation allocate(size_t bytes) = 0;
   // Host memory that kernels can write; the host sees their writes after a wait.
   [[nodiscard]] virtual Allocation allocate_pinned(size_t bytes) = 0;
+  // Whether it points into a GPU's memory, whoever allocated it. Pinned memory is the host's.
+  virtual bool holds(const void* pointer) const = 0;
   [[nodiscard]] virtual std::shared_ptr<const Kernel> load(const std::string& code,
                                                            const std::string& name) = 0;
   // On a new stream, or on the caller's.

@@ -39,6 +39,7 @@ class SimCompiler final : public Compiler {
   explicit SimCompiler(Architecture architecture) : architecture_(std::move(architecture)) {}
 
   const Architecture& architecture() const override { return architecture_; }
+  std::string version() const override { return version_; }
   std::string identity() const override { return cat("sim ", version_, ' ', join(options(), " ")); }
 
   std::string compile(const KernelSource& source) const override {

@@ -1,7 +1,7 @@
 #include <chrono>
 #include <cstring>
 
-#include "base/error.hpp"
+#include "base/text.hpp"
 #include "targets/gpu/device/checks.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
 #include "targets/gpu/devices/sim/sim_kernel.hpp"
@@ -38,12 +38,12 @@ class SimQueue final : public Queue {
   }
 
   void upload(DeviceSpan to, const void* from) override {
-    forbid_in_recording("upload");
+    check_not_recording(recorded_ != nullptr, "upload");
     if (to.bytes != 0) std::memcpy(memory_->resolve(to), from, to.bytes);
   }
 
   void download(void* to, DeviceSpan from) override {
-    forbid_in_recording("download");
+    check_not_recording(recorded_ != nullptr, "download");
     if (from.bytes != 0) std::memcpy(to, memory_->resolve(from), from.bytes);
   }
 
@@ -61,7 +61,7 @@ class SimQueue final : public Queue {
   }
 
   std::unique_ptr<Recording> record(std::vector<Task> tasks) override {
-    forbid_in_recording("record");
+    check_not_recording(recorded_ != nullptr, "record");
     check_order(tasks);
     auto recording = std::make_unique<SimRecording>();
     recording->tasks = std::move(tasks);
@@ -74,7 +74,7 @@ class SimQueue final : public Queue {
   }
 
   void replay(const Recording& recording) override {
-    forbid_in_recording("replay");
+    check_not_recording(recorded_ != nullptr, "replay");
     const auto& recorded = dynamic_cast<const SimRecording&>(recording);
     counters_.launches += recorded.launches;
     for (const size_t task : any_valid_order(recorded.tasks)) {
@@ -83,7 +83,7 @@ class SimQueue final : public Queue {
   }
 
   void wait() override {
-    forbid_in_recording("wait");
+    check_not_recording(recorded_ != nullptr, "wait");
     ++counters_.waits;
   }
 
@@ -103,10 +103,6 @@ class SimQueue final : public Queue {
     } else {
       command(shuffler_);
     }
-  }
-
-  void forbid_in_recording(const char* what) const {
-    if (recorded_ != nullptr) throw DeviceError() << "a recorded task cannot " << what;
   }
 
   // A different one each time, so that a missing edge shows.
@@ -139,20 +135,16 @@ class SimDevice final : public Device {
       : compiler_(make_compiler(architecture)),
         info_{.backend = "sim",
               .name = cat("simulated ", architecture.name),
-              .versions = cat("wave ", architecture.wave_size),
+              .versions = cat("wave ", architecture.wave_size, ", ", compiler_->version()),
               .compute_units = kComputeUnits,
               .memory_bytes = Memory::capacity()} {}
 
   const DeviceInfo& info() const override { return info_; }
   std::shared_ptr<const Compiler> compiler() const override { return compiler_; }
 
-  Allocation allocate(size_t bytes) override { return memory_->allocate(bytes); }
-
-  Allocation allocate_pinned(size_t bytes) override {
-    Allocation allocation = allocate(bytes);
-    allocation.host = memory_->resolve(allocation.span);
-    return allocation;
-  }
+  Allocation allocate(size_t bytes) override { return memory_->allocate(bytes, false); }
+  Allocation allocate_pinned(size_t bytes) override { return memory_->allocate(bytes, true); }
+  bool holds(const void* pointer) const override { return memory_->holds(pointer); }
 
   std::shared_ptr<const Kernel> load(const std::string& code, const std::string& name) override {
     return std::make_shared<SimKernel>(code, name, compiler_->architecture());

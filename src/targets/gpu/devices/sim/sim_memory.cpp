@@ -21,7 +21,7 @@ void poison(std::span<std::byte> bytes) {
 
 size_t Memory::capacity() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize(); }
 
-Allocation Memory::allocate(size_t bytes) {
+Allocation Memory::allocate(size_t bytes, bool pinned) {
   constexpr size_t kAlignment = 256;
   void* block = nullptr;
   {
@@ -30,19 +30,31 @@ Allocation Memory::allocate(size_t bytes) {
       throw DeviceError() << "the simulator is out of memory: " << bytes << " bytes are wanted, and " << used_
                           << " of " << capacity() << " are in use";
     }
-    sizes_[reinterpret_cast<uint64_t>(block)] = bytes;
+    blocks_[reinterpret_cast<uint64_t>(block)] = {bytes, pinned};
     used_ += bytes;
   }
   poison({static_cast<std::byte*>(block), bytes});
   return {.span = {reinterpret_cast<uint64_t>(block), bytes},
+          .host = pinned ? static_cast<std::byte*>(block) : nullptr,
           .owner = {block, [memory = shared_from_this()](void* dead) { memory->release(dead); }}};
+}
+
+const Memory::Block* Memory::find(DeviceSpan span) const {
+  const auto found = blocks_.lower_bound(span.address);
+  if (found == blocks_.end()) return nullptr;
+  const auto& [address, block] = *found;
+  return span.bytes <= block.bytes && span.address - address <= block.bytes - span.bytes ? &block : nullptr;
+}
+
+bool Memory::holds(const void* pointer) const {
+  const std::scoped_lock lock(mutex_);
+  const Block* block = find({reinterpret_cast<uint64_t>(pointer), 1});
+  return block != nullptr && !block->pinned;
 }
 
 std::byte* Memory::resolve(DeviceSpan span) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = sizes_.lower_bound(span.address);
-  if (found == sizes_.end() || span.bytes > found->second ||
-      span.address - found->first > found->second - span.bytes) {
+  if (find(span) == nullptr) {
     throw DeviceError() << "the " << span.bytes << " bytes at " << reinterpret_cast<void*>(span.address)
                         << " are not within an allocation of the simulator";
   }
@@ -51,7 +63,7 @@ std::byte* Memory::resolve(DeviceSpan span) const {
 
 void Memory::release(void* block) {
   const std::scoped_lock lock(mutex_);
-  used_ -= sizes_.extract(reinterpret_cast<uint64_t>(block)).mapped();
+  used_ -= blocks_.extract(reinterpret_cast<uint64_t>(block)).mapped().bytes;
   std::free(block);
 }
 

@@ -19,15 +19,22 @@ class Memory : public std::enable_shared_from_this<Memory> {
  public:
   static size_t capacity();
 
-  Allocation allocate(size_t bytes);
+  Allocation allocate(size_t bytes, bool pinned);
   // Throws DeviceError unless the span lies within one live allocation.
   std::byte* resolve(DeviceSpan span) const;
+  bool holds(const void* pointer) const;
 
  private:
+  struct Block {
+    size_t bytes;
+    bool pinned;
+  };
+
+  const Block* find(DeviceSpan span) const;
   void release(void* block);
 
   mutable std::mutex mutex_;
-  std::map<uint64_t, size_t, std::greater<>> sizes_;  // by address
+  std::map<uint64_t, Block, std::greater<>> blocks_;  // by address
   size_t used_ = 0;
 };
 

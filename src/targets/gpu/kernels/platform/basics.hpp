@@ -12,6 +12,13 @@
 #define DG_NO_UNROLL _Pragma("unroll 1")
 #endif
 
+// A kernel's body belongs to dgk, whose names then hide the vendors' global ones, such as `ballot` and `min`.
+#define DG_BODY(function, word_count) DG_DEVICE void function(const dgk::platform::Words<word_count>& words)
+#define DG_DECLARE_BODY(name, word_count) \
+  namespace dgk {                         \
+  DG_BODY(body_of_##name, word_count);    \
+  }
+
 namespace dgk {
 
 using i8 = signed char;

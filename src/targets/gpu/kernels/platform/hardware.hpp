@@ -5,9 +5,13 @@
 
 // What CUDA and HIP spell alike.
 
-#define DG_KERNEL(name, threads, word_count)            \
-  extern "C" __global__ void __launch_bounds__(threads) \
-      name(const DG_GRID_CONSTANT dgk::platform::Words<word_count> words)
+#define DG_KERNEL(name, threads, word_count)                                \
+  DG_DECLARE_BODY(name, word_count)                                         \
+  extern "C" __global__ void __launch_bounds__(threads)                     \
+      name(const DG_GRID_CONSTANT dgk::platform::Words<word_count> words) { \
+    dgk::body_of_##name(words);                                             \
+  }                                                                         \
+  DG_BODY(dgk::body_of_##name, word_count)
 #define DG_FLAT_KERNEL DG_KERNEL
 
 extern __shared__ __attribute__((aligned(16))) unsigned char dg_dynamic_shared[];
@@ -15,7 +19,7 @@ extern __shared__ __attribute__((aligned(16))) unsigned char dg_dynamic_shared[]
 #if DG_CHECKED
 // The host reads it after each launch.
 extern "C" {
-__device__ dgk::platform::Fault dg_fault;
+__device__ __attribute__((used)) dgk::platform::Fault dg_fault;
 }
 #endif
 

@@ -3,14 +3,15 @@
 #include "kernels/platform/basics.hpp"
 #include "kernels/platform/sim_interface.hpp"
 
-#define DG_SIM_KERNEL(name, threads, word_count, flat)                                                   \
-  static void dg_body_##name(const dgk::platform::Words<word_count>& words);                             \
-  static void dg_thread_##name() {                                                                       \
-    dg_body_##name(*static_cast<const dgk::platform::Words<word_count>*>(dgk::platform::machine.words)); \
-  }                                                                                                      \
-  extern "C" __attribute__((visibility("default"))) const dgk::platform::Entry dg_entry_##name = {       \
-      dg_thread_##name, &dgk::platform::machine, threads, word_count, flat};                             \
-  static void dg_body_##name(const dgk::platform::Words<word_count>& words)
+#define DG_SIM_KERNEL(name, threads, word_count, flat)                                             \
+  DG_DECLARE_BODY(name, word_count)                                                                \
+  static void dg_thread_##name() {                                                                 \
+    dgk::body_of_##name(                                                                           \
+        *static_cast<const dgk::platform::Words<word_count>*>(dgk::platform::machine.words));      \
+  }                                                                                                \
+  extern "C" __attribute__((visibility("default"))) const dgk::platform::Entry dg_entry_##name = { \
+      dg_thread_##name, &dgk::platform::machine, threads, word_count, flat};                       \
+  DG_BODY(dgk::body_of_##name, word_count)
 #define DG_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, false)
 #define DG_FLAT_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, true)
 

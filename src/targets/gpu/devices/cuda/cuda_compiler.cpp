@@ -1,0 +1,62 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+
+#include "targets/gpu/device/vendor/libraries.hpp"
+#include "targets/gpu/device/vendor/runtime_compiler.hpp"
+#include "targets/gpu/devices/cuda/cuda.hpp"
+
+namespace dg::gpu::cuda {
+namespace {
+
+constexpr int kNewestMajor = 13;
+constexpr int kOldestMajor = 12;
+
+bool supports(const VendorLibrary& nvrtc, const Architecture& architecture) {
+  int count = 0;
+  Call<int*>(nvrtc, "nvrtcGetNumSupportedArchs")(&count);
+  std::vector<int> numbers(count);
+  Call<int*>(nvrtc, "nvrtcGetSupportedArchs")(numbers.data());
+  return std::ranges::any_of(numbers, [&](int number) { return cat("sm_", number) == architecture.name; });
+}
+
+std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture, int major) {
+  const VendorLibrary nvrtc{open_vendor_library(Vendor::kNvidia, {cat("libnvrtc.so.", major)})};
+  int minor = 0;
+  Call<int*, int*>(nvrtc, "nvrtcVersion")(&major, &minor);
+  const std::string version = cat("NVRTC ", major, '.', minor);
+  if (!supports(nvrtc, architecture))
+    throw DeviceError() << version << " does not know " << architecture.name;
+
+  // NVRTC loads this by name, which does not find it in a wheel's folder.
+  const std::filesystem::path folder = file_holding(nvrtc.library.find("nvrtcVersion")).parent_path();
+  dlopen((folder / cat("libnvrtc-builtins.so.", major, '.', minor)).c_str(), RTLD_LAZY);
+
+  // Hopper's widest matrix instructions exist only in code that is tied to it.
+  const std::string target = architecture.name == "sm_90" ? "sm_90a" : architecture.name;
+  // Division and square roots are IEEE's, and subnormal numbers are kept, unless an option says otherwise.
+  const auto options = [target](int level) -> std::vector<std::string> {
+    return {"--gpu-architecture=" + target, "--fmad=false", "--device-int128",
+            "--device-as-default-execution-space", cat("--ptxas-options=-O", level)};
+  };
+  return make_runtime_compiler({nvrtc.library, "nvrtc", "CUBIN", version, architecture, options});
+}
+
+}  // namespace
+
+std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture,
+                                              std::optional<int> driver_major) {
+  std::vector<std::string> problems;
+  for (int major = std::clamp(driver_major.value_or(kNewestMajor), kOldestMajor, kNewestMajor);
+       major >= kOldestMajor; --major) {
+    try {
+      return open_nvrtc(architecture, major);
+    } catch (const DeviceError& error) {
+      problems.emplace_back(error.what());
+    }
+  }
+  throw DeviceError() << join(problems, "; ")
+                      << ". Install the CUDA toolkit, or NVIDIA's NVRTC wheel with pip";
+}
+
+}  // namespace dg::gpu::cuda

@@ -1,0 +1,173 @@
+#include <array>
+
+#include "targets/gpu/device/architectures.hpp"
+#include "targets/gpu/device/vendor/driver.hpp"
+#include "targets/gpu/devices/cuda/cuda.hpp"
+
+// The names carry the suffix of the signature that is used, as cuda.h's macros would add it. A device address
+// is a 64-bit integer there, which is passed as a pointer is.
+namespace dg::gpu::cuda {
+namespace {
+
+constexpr int kOldestDriver = 12000;
+
+// Of CUdevice_attribute and CUfunction_attribute.
+constexpr int kMultiprocessors = 16;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
+constexpr int kStaticSharedBytes = 1;
+constexpr int kMostDynamicSharedBytes = 8;
+
+constexpr int kMemoryTypeOfPointer = 2;
+constexpr unsigned kDeviceMemory = 2;
+constexpr unsigned kPortableAndMapped = 3;
+
+std::string explain(const SharedLibrary& library, int status) {
+  std::vector<std::string> parts;
+  for (const char* name : {"cuGetErrorName", "cuGetErrorString"}) {
+    int (*get)(int, const char**) = nullptr;
+    library.bind(get, name);
+    const char* text = nullptr;
+    if (get(status, &text) == 0) parts.emplace_back(text);
+  }
+  return parts.empty() ? cat("error ", status) : join(parts, ", ");
+}
+
+class CudaDriver final : public Driver {
+ public:
+  static VendorLibrary initialize() {
+    VendorLibrary cuda{SharedLibrary({"libcuda.so.1"}), explain};
+    Call<unsigned>(cuda, "cuInit")(0);
+    return cuda;
+  }
+
+  explicit CudaDriver(int ordinal) {
+    Call<int*, int>(cuda_, "cuDeviceGet")(&device_, ordinal);
+    describe(ordinal);
+    bind_calls();
+  }
+
+  // The primary context is the one that CUDA's runtime, and so PyTorch, uses. It is kept until the process
+  // ends.
+  void retain_context() { Call<Handle*, int>(cuda_, "cuDevicePrimaryCtxRetain")(&context_, device_); }
+
+  std::optional<intptr_t> enter() const override {
+    Handle previous = nullptr;
+    get_context_(&previous);
+    if (previous == context_) return std::nullopt;
+    set_context_(context_);
+    return previous == nullptr ? std::nullopt : std::optional(reinterpret_cast<intptr_t>(previous));
+  }
+
+  void leave(intptr_t previous) const override { set_context_.status(reinterpret_cast<Handle>(previous)); }
+
+  void* allocate_pinned(size_t bytes) const override {
+    void* memory = nullptr;
+    allocate_pinned_(&memory, bytes, kPortableAndMapped);
+    return memory;
+  }
+
+  // For ordinary memory, this form of the call succeeds and gives 0.
+  bool holds(const void* pointer) const override {
+    const Current current(*this);
+    int which = kMemoryTypeOfPointer;
+    unsigned type = 0;
+    void* result = &type;
+    return pointer_attributes_.status(1, &which, &result, pointer) == 0 && type == kDeviceMemory;
+  }
+
+  void copy(void* to, const void* from, size_t bytes, Handle stream) const override {
+    copy_(to, from, bytes, stream);
+  }
+
+  void allow_dynamic_shared(Handle function) const override {
+    int static_bytes = 0;
+    get_function_attribute_(&static_bytes, kStaticSharedBytes, function);
+    set_function_attribute_(function, kMostDynamicSharedBytes,
+                            static_cast<int>(compiler->architecture().shared_bytes) - static_bytes);
+  }
+
+ private:
+  int attribute(int which) const {
+    int value = 0;
+    Call<int*, int, int>(cuda_, "cuDeviceGetAttribute")(&value, which, device_);
+    return value;
+  }
+
+  void describe(int ordinal) {
+    int version = 0;
+    Call<int*>(cuda_, "cuDriverGetVersion")(&version);
+    const std::string driver = cat("CUDA driver ", version / 1000, '.', version % 1000 / 10);
+    if (version < kOldestDriver) throw DeviceError() << driver << " is too old; 12.0 or later is needed";
+    const std::string architecture = cat("sm_", attribute(kCapabilityMajor), attribute(kCapabilityMinor));
+    compiler = make_compiler(find_architecture(architecture), version / 1000);
+
+    std::array<char, 256> name{};
+    Call<char*, int, int>(cuda_, "cuDeviceGetName")(name.data(), name.size() - 1, device_);
+    info = {.backend = "cuda",
+            .name = name.data(),
+            .versions = cat(architecture, ", ", driver, ", ", compiler->version()),
+            .ordinal = ordinal,
+            .compute_units = attribute(kMultiprocessors)};
+    Call<size_t*, int>(cuda_, "cuDeviceTotalMem_v2")(&info.memory_bytes, device_);
+  }
+
+  void bind_calls() {
+    allocate.bind(cuda_, "cuMemAlloc_v2");
+    free.bind(cuda_, "cuMemFree_v2");
+    free_pinned.bind(cuda_, "cuMemFreeHost");
+    fill.bind(cuda_, "cuMemsetD8Async");
+    load_module.bind(cuda_, "cuModuleLoadData");
+    unload_module.bind(cuda_, "cuModuleUnload");
+    find_function.bind(cuda_, "cuModuleGetFunction");
+    find_variable.bind(cuda_, "cuModuleGetGlobal_v2");
+    launch.bind(cuda_, "cuLaunchKernel");
+    create_stream.bind(cuda_, "cuStreamCreate");
+    destroy_stream.bind(cuda_, "cuStreamDestroy_v2");
+    wait_for_stream.bind(cuda_, "cuStreamSynchronize");
+    create_event.bind(cuda_, "cuEventCreate");
+    destroy_event.bind(cuda_, "cuEventDestroy_v2");
+    record_event.bind(cuda_, "cuEventRecord");
+    elapsed_time.bind(cuda_, "cuEventElapsedTime");
+    begin_capture.bind(cuda_, "cuStreamBeginCapture_v2");
+    end_capture.bind(cuda_, "cuStreamEndCapture");
+    capture_info.bind(cuda_, "cuStreamGetCaptureInfo_v2");
+    update_capture_dependencies.bind(cuda_, "cuStreamUpdateCaptureDependencies");
+    graph_nodes.bind(cuda_, "cuGraphGetNodes");
+    node_type.bind(cuda_, "cuGraphNodeGetType");
+    child_graph.bind(cuda_, "cuGraphChildGraphNodeGetGraph");
+    destroy_graph.bind(cuda_, "cuGraphDestroy");
+    instantiate_graph.bind(cuda_, "cuGraphInstantiateWithFlags");
+    launch_graph.bind(cuda_, "cuGraphLaunch");
+    destroy_instance.bind(cuda_, "cuGraphExecDestroy");
+  }
+
+  VendorLibrary cuda_ = initialize();
+  int device_ = 0;
+  Handle context_ = nullptr;
+  Call<Handle*> get_context_{cuda_, "cuCtxGetCurrent"};
+  Call<Handle> set_context_{cuda_, "cuCtxSetCurrent"};
+  Call<void**, size_t, unsigned> allocate_pinned_{cuda_, "cuMemHostAlloc"};
+  Call<void*, const void*, size_t, Handle> copy_{cuda_, "cuMemcpyAsync"};
+  Call<unsigned, int*, void**, const void*> pointer_attributes_{cuda_, "cuPointerGetAttributes"};
+  Call<int*, int, Handle> get_function_attribute_{cuda_, "cuFuncGetAttribute"};
+  Call<Handle, int, int> set_function_attribute_{cuda_, "cuFuncSetAttribute"};
+};
+
+}  // namespace
+
+int count_devices() {
+  int count = 0;
+  Call<int*>(CudaDriver::initialize(), "cuDeviceGetCount")(&count);
+  return count;
+}
+
+DeviceInfo describe_device(int ordinal) { return CudaDriver(ordinal).info; }
+
+std::shared_ptr<Device> make_device(int ordinal) {
+  const auto driver = std::make_shared<CudaDriver>(ordinal);
+  driver->retain_context();
+  return make_driver_device(driver);
+}
+
+}  // namespace dg::gpu::cuda

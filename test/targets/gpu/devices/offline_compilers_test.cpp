@@ -1,0 +1,70 @@
+#include "base/switches.hpp"
+#include "targets/gpu/devices/probes.hpp"
+
+namespace dg::gpu {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class OfflineCompiler : public testing::TestWithParam<std::string> {
+ protected:
+  // tools/build.sh installs a hipRTC, but neither NVRTC nor the newer hipRTC that the last architectures
+  // need.
+  void SetUp() override {
+    try {
+      compiler = open_compiler(GetParam());
+    } catch (const DeviceError& error) {
+      if (GetParam() == "gfx90a" || GetParam() == "gfx1030") throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  std::shared_ptr<const Compiler> compiler;
+};
+DG_TEST_ON(OfflineCompiler, "sm_75", "sm_90", "gfx90a", "gfx1030", "gfx1100");
+
+TEST_P(OfflineCompiler, CompilesAllOfThePlatform) {
+  for (const KernelSource& source : {wave_probe(), atomics_probe(), bits_probe(), rounding_probe(),
+                                     math_probe("f32"), math_probe("f64"), block_probe()}) {
+    const std::string code = compiler->compile(source);
+    EXPECT_THAT(code.substr(0, 4), "\177ELF");
+    EXPECT_EQ(code.find("dg_fault"), std::string::npos);
+  }
+}
+
+TEST_P(OfflineCompiler, ACheckedKernelHasAnotherKeyAndAFaultRecord) {
+  const std::string unchecked = kernel_key(*compiler, block_probe());
+  const ScopedSwitch debug("GPU_DEBUG", "1");
+  EXPECT_NE(kernel_key(*compiler, block_probe()), unchecked);
+  EXPECT_NE(compiler->compile(block_probe()).find("dg_fault"), std::string::npos);
+}
+
+TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
+  EXPECT_THAT(
+      failure_of([&] { compiler->compile(probe_source("DG_KERNEL(probe, 1, 0) { no_such_function(); }")); }),
+      testing::AllOf(HasSubstr("cannot compile kernel probe for " + GetParam()),
+                     HasSubstr("no_such_function")));
+}
+
+TEST(Architectures, AnUnknownNameIsAnErrorThatListsTheKnownOnes) {
+  for (const char* name : {"gfx9999", "sm_1", "--help", ""}) {
+    EXPECT_THAT(
+        failure_of<InputError>([&] { open_compiler(name); }),
+        testing::AllOf(StartsWith(cat("unknown GPU architecture '", name, "'")), HasSubstr("gfx90a")));
+  }
+  EXPECT_EQ(open_simulator("gfx90a:sramecc+:xnack-"), open_simulator());
+}
+
+TEST(Architectures, OneThatIsTooNewForHiprtcIsAnErrorAndNotItsCrash) {
+  for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"}) {
+    try {
+      EXPECT_EQ(open_compiler(name)->compile(bits_probe()).substr(0, 4), "\177ELF");
+    } catch (const DeviceError& error) {
+      EXPECT_THAT(error.what(), HasSubstr(cat("cannot compile for ", name, "; install a newer ROCm")));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dg::gpu
