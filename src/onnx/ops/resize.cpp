@@ -6,7 +6,7 @@
 #include "onnx/operators.hpp"
 #include "onnx/ops/interpolation.hpp"
 
-// Resizing goes one axis at a time. Coordinates are worked out in f32, step for step as onnxruntime does,
+// Resizing goes one axis at a time. Coordinates are rounded step for step as onnxruntime rounds them,
 // because the last bit decides which neighbour is the nearest.
 namespace dg::onnx {
 namespace {
@@ -167,7 +167,9 @@ Expr source_coordinates(const ResizedAxis& axis, Mapping mapping) {
       return half_pixel();
     case Mapping::kHalfPixelSymmetric: {
       const Expr input = as_f32(builder, axis.input);
-      return input / 2 * (1 - as_f32(builder, axis.output) / (axis.scale * input)) + half_pixel();
+      const Expr offset = input / 2 * (1 - as_f32(builder, axis.output) / (axis.scale * input));
+      const Expr center = (position.to(DType::kF64) + 0.5) / axis.scale.to(DType::kF64);
+      return (offset.to(DType::kF64) + center - 0.5).to(DType::kF32);
     }
     case Mapping::kPytorchHalfPixel:
       if (provably(less(1, axis.output))) return half_pixel();
@@ -185,12 +187,14 @@ Expr source_coordinates(const ResizedAxis& axis, Mapping mapping) {
 }
 
 Expr nearest_position(const Expr& coordinate, const Expr& scale, Rounding rounding) {
+  // A coordinate that rounding errors have moved this little from a half still counts as one.
+  constexpr double kTieWidth = 1e-6;
   const Expr below = coordinate.apply(Fn::kFloor);
   switch (rounding) {
     case Rounding::kHalfDown:
-      return where(coordinate - below > 0.5, below + 1, below);
+      return where(coordinate - below > 0.5 + kTieWidth, below + 1, below);
     case Rounding::kHalfUp:
-      return where(coordinate - below >= 0.5, below + 1, below);
+      return where(coordinate - below >= 0.5 - kTieWidth, below + 1, below);
     case Rounding::kDown:
       return below;
     case Rounding::kUp:

@@ -1,0 +1,13 @@
+# dg_driver_script(NAME SCRIPT ARGUMENT...): a Python test of the driver, for which 77 means skipped.
+function(dg_driver_script name script)
+  add_test(NAME models.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}
+                   --driver $<TARGET_FILE:dynagraph-driver> ${ARGN})
+  set_tests_properties(models.${name} PROPERTIES SKIP_RETURN_CODE 77
+                                                 ENVIRONMENT DYNAGRAPH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+foreach(model minilm piper resnet18 detr)
+  dg_driver_script(${model} trained_models.py --models ${model} --targets ref)
+endforeach()
+dg_driver_script(quantized_detector quantized_detector.py --targets ref)

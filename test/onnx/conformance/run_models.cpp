@@ -1,0 +1,68 @@
+// run_models TARGET ATOL RTOL FOLDER...
+//
+// Compiles each folder's model.onnx once, runs all its data sets and prints one line: "ok", or what went
+// wrong. Exits with 77 if the machine has no such target.
+#include <algorithm>
+#include <iostream>
+
+#include "engine/program.hpp"
+#include "verify/compare.hpp"
+#include "verify/data_set.hpp"
+
+namespace dg {
+namespace {
+
+constexpr int kSkipped = 77;
+
+std::string first_difference(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+                             const Tolerance& tolerance) {
+  if (actual.size() != expected.size()) return cat(actual.size(), " outputs, not ", expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const Difference difference = compare(actual[i], expected[i], tolerance);
+    if (!difference.passed) return cat("output ", i, ": ", describe(difference, actual[i], expected[i]));
+  }
+  return "";
+}
+
+std::string outcome(const std::filesystem::path& folder, const ChosenTarget& target, const Tolerance& tolerance) {
+  try {
+    Program program({.model = onnx::load_model(folder / "model.onnx")});
+    program.compile(target);
+    for (const std::filesystem::path& data : find_data_sets(folder)) {
+      const std::string difference = first_difference(program.run(read_numbered_tensors(data, "input")),
+                                                      read_numbered_tensors(data, "output"), tolerance);
+      if (!difference.empty()) return cat(data.filename().string(), ", ", difference);
+    }
+    return "ok";
+  } catch (const InternalError& error) {
+    return cat("internal error: ", error.what());
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+int run_models(std::span<char*> arguments) {
+  if (arguments.size() < 3) {
+    std::cerr << "usage: run_models TARGET ATOL RTOL FOLDER...\n";
+    return 2;
+  }
+  ChosenTarget target;
+  try {
+    target = open_target(arguments[0]);
+  } catch (const Error& error) {
+    std::cerr << error.what() << '\n';
+    return std::string_view(arguments[0]) == "gpu" ? kSkipped : 2;
+  }
+  const Tolerance tolerance = {.atol = std::stod(arguments[1]), .rtol = std::stod(arguments[2])};
+  for (const char* folder : arguments.subspan(3)) {
+    std::string line = outcome(folder, target, tolerance);
+    std::ranges::replace(line, '\n', ' ');
+    std::cout << line << '\n' << std::flush;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace dg
+
+int main(int argc, char** argv) { return dg::run_models({argv + 1, argv + argc}); }
