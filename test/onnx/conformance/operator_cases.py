@@ -426,7 +426,10 @@ def distributions() -> dict[str, Case]:
             "m2 = ReduceMean<keepdims=0>(f2) "
             "t = Mul(m, ten) t2 = Mul(m2, ten) y = Round(t) y1 = Round(t2)"
         )
-        expected = f"y = Constant<value_float={10.0 * mean}>() y1 = Constant<value_float={10.0 * square}>()"
+        expected = (
+            f"y = Constant<value_float={10.0 * mean}>() "
+            f"y1 = Constant<value_float={10.0 * square}>()"
+        )
         return Case(inputs, f"{draw} {summary}", sizes=SIZES[:1], reference=Case(inputs, expected))
 
     return {
