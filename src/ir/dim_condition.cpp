@@ -85,7 +85,10 @@ Dim is_non_negative(const Dim& dim) {
 // Whether a equals b whenever `zero` is 0, as n does 0 in a Reshape that copies a size.
 bool agree_at_zero(const Dim& zero, const Dim& a, const Dim& b) {
   if (floor_mod(a - b, zero) == 0) return true;
-  if (a == 0 && b.interval().min >= 0 && proves_at_most(b, zero)) return true;
+  if (a == 0 && b.interval().min >= 0 &&
+      (proves_at_most(b, zero) || (b.is_symbol() && floor_mod(b.bound(), zero) == 0))) {
+    return true;
+  }
   const Dim symbol = zero - zero.offset();
   return symbol.is_symbol() && substitute(a, symbol, -zero.offset()) == substitute(b, symbol, -zero.offset());
 }

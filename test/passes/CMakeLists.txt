@@ -1,1 +1,1 @@
-dg_test(passes USES passes)
+dg_test(passes USES onnx passes)

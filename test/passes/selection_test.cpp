@@ -168,6 +168,31 @@ TEST(SelectTopK, DeclinesKeysThatCouldFaultWhereTheMaskIsFalse) {
     return %best })");
 }
 
+TEST(MergeMasks, TwoMasksNeedOneCompaction) {
+  expect_rewrite(selected(R"(
+    %other = gather(%y, %at)
+    %wins = less(%other, %kept)
+    %again = nonzero(%wins)
+    %z = gather(%other, %again)
+    return %z)"),
+                 masked(R"(
+    %wins = less(%y, %x)
+    %both = and(%mask, %wins)
+    %at = nonzero(%both)
+    %z = gather(%y, %at)
+    return %z)"));
+}
+
+TEST(MergeMasks, DeclinesWhereTheFirstSelectionIsNeededOrSavesWork) {
+  const std::string again = "%low = less(%key, %kept) %again = nonzero(%low) %z = gather(%kept, %again)\n";
+  expect_declined("merge_masks", "other users",
+                  selected("%key = gather(%y, %at)" + again + "return %z, %again"));
+  expect_declined("merge_masks", "too much work", selected(R"(
+    %rows = gather(%table, %at)
+    %sums = reduce[axes={1}](%rows)
+    %key = reshape[shape={n}](%sums))" + again + "return %z"));
+}
+
 TEST(Siblings, IndependentSelectionsKeepTheirOwnLimitsAndCounts) {
   expect_rewrite(R"(graph(%a: bool[9], %x: f32[9], %b: bool[5], %y: f32[5]) {
     %p, %i = select_topk[limits={3}](%a, %x)
@@ -352,6 +377,13 @@ TEST(EmptyGuard, LetsTheLimitReachAnNms) {
     %c = constant[value=f32[]{0.5}]()
     %first = nms[per_class=20, limit=3](%boxes, %scores, %c)
     return %first })");
+}
+
+TEST(EmptyGuard, SeesThatNoCandidatesInManyLevelsGiveNoRows) {
+  Dim candidates = 0;
+  for (int level = 0; level < 8; ++level) candidates = candidates + min(1000, Dim::symbol("n", {0, 5000}));
+  const Dim rows = Dim::symbol("rows", {0, kUnbounded}, 80 * candidates);
+  EXPECT_EQ(select(equal(candidates, 0), 0, rows), rows);
 }
 
 TEST(EmptyGuard, KeepsAGuardThatIsNeeded) {

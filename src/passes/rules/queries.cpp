@@ -57,11 +57,6 @@ bool mentions(const Dim& dim, const Dim& symbol) {
   return dim == symbol || std::ranges::any_of(dim.symbols(), [&](const Dim& each) { return each == symbol; });
 }
 
-std::optional<int64_t> axis_of_size(const Shape& shape, const Dim& size) {
-  if (std::ranges::count(shape, size) != 1) return std::nullopt;
-  return std::ranges::find(shape, size) - shape.begin();
-}
-
 Shape with_axis(Shape shape, int64_t axis, const Dim& size) {
   shape[axis] = size;
   return shape;

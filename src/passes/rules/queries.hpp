@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <vector>
 
 #include "ir/module.hpp"
 #include "ir/ops/pointwise.hpp"
@@ -20,8 +20,6 @@ bool is_elementwise(const Instruction& instruction);
 bool can_fault(const Instruction& instruction);
 
 bool mentions(const Dim& dim, const Dim& symbol);
-// The one axis, if any, whose size is `size`.
-std::optional<int64_t> axis_of_size(const Shape& shape, const Dim& size);
 Shape with_axis(Shape shape, int64_t axis, const Dim& size);
 
 Extents inverse_of(const Extents& permutation);

@@ -113,9 +113,9 @@ Value RowTrace::replay(Rewriter& rw, const Dim& count, const std::function<Value
   return made_for(result_);
 }
 
-Value gather_at_leaves(Rewriter& rw, const Instruction& gather, const RowTrace& trace,
-                       const std::function<Value(Rows)>& take) {
-  return rw.reshape(trace.replay(rw, gather.inputs[1].count(), take), gather.types[0].shape);
+Value RowTrace::replay_gather(Rewriter& rw, const Instruction& gather,
+                              const std::function<Value(Rows)>& take) const {
+  return rw.reshape(replay(rw, gather.inputs[1].count(), take), gather.types[0].shape);
 }
 
 }  // namespace dg::rules

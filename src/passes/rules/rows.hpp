@@ -29,6 +29,8 @@ class RowTrace {
 
   // Builds the steps again for `count` rows, on what `new_leaf` gives for each leaf.
   Value replay(Rewriter& rw, const Dim& count, const std::function<Value(Rows)>& new_leaf) const;
+  // The result of a gather from the traced rows. `take` gathers from a leaf, by the indices as one vector.
+  Value replay_gather(Rewriter& rw, const Instruction& gather, const std::function<Value(Rows)>& take) const;
 
  private:
   struct Step {
@@ -43,10 +45,5 @@ class RowTrace {
   std::vector<Rows> leaves_;
   std::vector<Step> steps_;  // each after those it reads
 };
-
-// The result of `gather`, from the traced rows of its data. `take` gathers from a leaf, by one vector of
-// indices.
-Value gather_at_leaves(Rewriter& rw, const Instruction& gather, const RowTrace& trace,
-                       const std::function<Value(Rows)>& take);
 
 }  // namespace dg::rules

@@ -3,7 +3,6 @@
 #include "ir/ops/selection.hpp"
 
 #include <algorithm>
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -18,60 +17,74 @@
 namespace dg::rules {
 namespace {
 
-// The positions, from a nonzero, of the candidates that a topk ranks; null if it ranks anything else.
-Value ranked_positions(const Graph& graph, const Instruction& topk) {
-  const Value keys = topk.inputs[0];
-  const Dim count = graph.current(keys.dim(topk.as<op::TopK>()->axis));
-  if (!count.is_symbol() || graph.current(keys.count()) != count) return {};
-  const Instruction* definer = graph.definer(count);
-  return definer != nullptr && is_one_of<op::NonZero>(*definer) ? definer->result() : Value();
+// A topk or a nonzero that chooses among the elements that an earlier nonzero has selected.
+struct SecondChoice {
+  Rows criterion;   // the keys, or the mask
+  Value choice;     // its indices among the selected
+  Value positions;  // of the selected, in the first mask
+
+  Value first_mask() const { return positions.input(0); }
+};
+
+std::optional<SecondChoice> as_second_choice(const Graph& graph, const Instruction& instruction) {
+  if (!is_one_of<op::TopK, op::NonZero>(instruction)) return std::nullopt;
+  const auto* topk = instruction.as<op::TopK>();
+  const Rows criterion = {instruction.inputs[0], topk != nullptr ? topk->axis : 0};
+  const Dim count = graph.current(criterion.value.dim(criterion.axis));
+  if (!count.is_symbol() || graph.current(criterion.value.count()) != count) return std::nullopt;
+  const Instruction* first = graph.definer(count);
+  if (first == nullptr || !is_one_of<op::NonZero>(*first)) return std::nullopt;
+  return SecondChoice{criterion, instruction.results().back(), first->result()};
 }
 
-// The indices of a topk that `picked` holds some of; null if it holds anything else.
-Value order_behind(Value picked) {
+// The value that `picked` holds some of the elements of.
+Value picked_from(Value picked) {
   while (is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Gather>(*picked.instruction)) {
     picked = picked.input(0);
   }
-  return picked.as<op::TopK>() != nullptr && picked.index == 1 ? picked : Value();
+  return picked;
 }
 
-// Picks from `replacement` as `picked` does from `order`.
-Value pick_alike(Rewriter& rw, Value picked, Value order, Value replacement) {
-  if (picked == order) return replacement;
+// Picks from `replacement` as `picked` does from `source`.
+Value pick_alike(Rewriter& rw, Value picked, Value source, Value replacement) {
+  if (picked == source) return replacement;
   Values inputs = picked.instruction->inputs;
-  inputs[0] = pick_alike(rw, inputs[0], order, replacement);
+  inputs[0] = pick_alike(rw, inputs[0], source, replacement);
   return rw.rebuild(*picked.instruction, picked.instruction->op, inputs);
 }
 
-// x[mask][order] is x[positions[order]], which does not need x[mask].
+// x[mask][choice] is x[positions[choice]], which does not need x[mask].
 Rewrite topk_gather(Rewriter& rw, const Match& m) {
   const auto& gather = *m.root.as<op::Gather>();
-  const Value order = order_behind(m.input(1));
-  const Value positions = order ? ranked_positions(rw.graph, *order.instruction) : Value();
-  if (!positions || gather.batch != 0 || m.root.inputs == Values{positions, order}) return decline();
+  const Value choice = picked_from(m.input(1));
+  const std::optional<SecondChoice> second = as_second_choice(rw.graph, *choice.instruction);
+  if (!second || second->choice != choice || gather.batch != 0) return decline();
+  const Value positions = second->positions;
+  if (m.root.inputs == Values{positions, choice}) return decline();
   if (m.input(0).dim(gather.axis) != positions.dim(0))
     return decline("the tensor may not be as long as the keys");
   const RowTrace trace({m.input(0), gather.axis});
   if (std::ranges::any_of(trace.leaves(), [&](Rows leaf) { return leaf.value != positions; })) {
     return decline("its rows do not follow from the selected positions alone");
   }
-  return gather_at_leaves(rw, m.root, trace, [&](Rows) {
-    return rw.flatten(pick_alike(rw, m.input(1), order, rw.gather(positions, order)));
+  return trace.replay_gather(rw, m.root, [&](Rows) {
+    return rw.flatten(pick_alike(rw, m.input(1), choice, rw.gather(positions, choice)));
   });
 }
 
-// The keys that all elements of the mask would have; null if those cannot safely be computed.
-Value keys_before_selection(Rewriter& rw, const Instruction& topk, Value positions) {
-  const Dim length = positions.input(0).dim(0);
+// The criterion for all elements of the first mask; null if it cannot safely be computed for them.
+Value criterion_of_all(Rewriter& rw, const SecondChoice& second) {
+  const Dim length = second.first_mask().dim(0);
   const auto may_fault_elsewhere = [&](const Instruction& step) {
     const auto* gather = step.as<op::Gather>();
-    if (gather != nullptr && before_reshapes(step.inputs[1]) == positions) {
+    if (gather != nullptr && before_reshapes(step.inputs[1]) == second.positions) {
       return !provably_equal(step.inputs[0].dim(gather->axis), length);
     }
     return can_fault(step);
   };
-  const RowTrace trace({topk.inputs[0], topk.as<op::TopK>()->axis});
-  if (trace.leaves() != std::vector<Rows>{{positions, 0}} || trace.has_step(may_fault_elsewhere)) return {};
+  const RowTrace trace(second.criterion);
+  if (trace.leaves() != std::vector<Rows>{{second.positions, 0}} || trace.has_step(may_fault_elsewhere))
+    return {};
   return rw.flatten(trace.replay(rw, length, [&](Rows) { return rw.add(op::Iota{length}); }));
 }
 
@@ -90,41 +103,65 @@ bool feeds_only(const Graph& graph, Value value, std::unordered_set<const Instru
   return true;
 }
 
-Rewrite select_topk(Rewriter& rw, const Match& m) {
-  const auto& topk = *m.root.as<op::TopK>();
-  const Value positions = ranked_positions(rw.graph, m.root);
-  if (!positions) return decline("it does not rank the elements that a mask selected");
-  const Value mask = positions.input(0);
-  const Dim count = positions.dim(0);
-
-  const std::vector<Instruction*> gathers = rw.graph.users(m.root.result(1));
+// Why the two choices cannot be made as one; empty if they can.
+std::string_view obstacle_to_fusing(const Graph& graph, const SecondChoice& second) {
+  const std::vector<Instruction*> gathers = graph.users(second.choice);
   const auto gathers_positions = [&](const Instruction* user) {
-    return user != nullptr && is_one_of<op::Gather>(*user) && user->inputs[0] == positions;
+    return user != nullptr && is_one_of<op::Gather>(*user) && user->inputs[0] == second.positions;
   };
   if (!std::ranges::all_of(gathers, gathers_positions))
-    return decline("the indices among the selected have other users");
+    return "the indices among the selected have other users";
   std::unordered_set<const Instruction*> ends(gathers.begin(), gathers.end());
-  ends.insert(&m.root);
-  if (!feeds_only(rw.graph, positions, ends)) return decline("the selected elements have other users");
+  ends.insert(second.choice.instruction);
+  return feeds_only(graph, second.positions, ends) ? "" : "the selected elements have other users";
+}
 
-  const Dim limit = substitute(topk.k, count, mask.dim(0));
+bool depends_on(const Graph& graph, Instruction& instruction, Value value) {
+  return std::ranges::count(graph.ancestry({&instruction}), value.instruction) > 0;
+}
+
+Rewrite select_topk(Rewriter& rw, const Match& m) {
+  const auto& topk = *m.root.as<op::TopK>();
+  const std::optional<SecondChoice> second = as_second_choice(rw.graph, m.root);
+  if (!second) return decline("it does not rank the elements that a mask selected");
+  if (const std::string_view obstacle = obstacle_to_fusing(rw.graph, *second); !obstacle.empty())
+    return decline(obstacle);
+  const Dim count = second->positions.dim(0);
+  const Dim limit = substitute(topk.k, count, second->first_mask().dim(0));
   if (limit != topk.k && !provably_equal(topk.k, min(limit, count))) return decline("k is not min(K, n)");
-  const Value keys = keys_before_selection(rw, m.root, positions);
+  const Value keys = criterion_of_all(rw, *second);
   if (!keys) return decline("the keys cannot be computed for the elements that the mask rejects");
-  rw.absorb(*positions.instruction);
-  Instruction& fused = rw.add_instruction(op::SelectTopK{{limit}, topk.largest}, {mask, keys});
-  if (std::ranges::count(rw.graph.ancestry({&fused}), positions.instruction) > 0) {
-    return decline("the keys or K depend on the selection");
-  }
+  rw.absorb(*second->positions.instruction);
+  Instruction& fused =
+      rw.add_instruction(op::SelectTopK{{limit}, topk.largest}, {second->first_mask(), keys});
+  if (depends_on(rw.graph, fused, second->positions)) return decline("the keys or K depend on the selection");
 
   // A fixed k may exceed the count, and then the topk's own check fails.
   const Dim k = substitute(topk.k, count, fused.symbols[0]);
   const auto result = [&](size_t index) {
     return rw.reshape(rw.slice(fused.result(index), 0, 0, k), with_axis(m.result().shape(), topk.axis, k));
   };
-  for (Instruction* gather : gathers) rw.replace(*gather, result(1));
-  rw.replace(*positions.instruction, {{Value()}, fused.symbols});
+  for (Instruction* gather : rw.graph.users(second->choice)) rw.replace(*gather, result(1));
+  rw.replace(*second->positions.instruction, {{Value()}, fused.symbols});
   return Values{result(0), Value()};
+}
+
+// Two masks in a row need one compaction. The first goes too unless its count is used.
+Rewrite merge_masks(Rewriter& rw, const Match& m) {
+  const std::optional<SecondChoice> second = as_second_choice(rw.graph, m.root);
+  if (!second) return decline();
+  if (const std::string_view obstacle = obstacle_to_fusing(rw.graph, *second); !obstacle.empty())
+    return decline(obstacle);
+  if (RowTrace(second->criterion).has_step(is_one_of<op::Reduce>)) {
+    return decline("the second mask is too much work for the rows that the first rejects");
+  }
+  const Value mask = criterion_of_all(rw, *second);
+  if (!mask) return decline("the second mask cannot be computed for the elements that the first rejects");
+  rw.absorb(*second->positions.instruction);
+  const Instruction& merged =
+      rw.add_instruction(op::NonZero{}, {rw.apply(Fn::kAnd, {second->first_mask(), mask})});
+  for (Instruction* gather : rw.graph.users(second->choice)) rw.replace(*gather, merged.result());
+  return {{Value()}, merged.symbols};
 }
 
 // How many select_topk instructions must run one after another to reach each of these.
@@ -190,14 +227,16 @@ Rewrite gather_before_work(Rewriter& rw, const Match& m) {
   };
   if (!trace.has_step(computes)) return decline();
   if (trace.leaves().empty()) return decline("no tensor would be left to check the indices against");
-  return gather_at_leaves(
-      rw, m.root, trace, [&](Rows leaf) { return rw.gather(leaf.value, rw.flatten(m.input(1)), leaf.axis); });
+  return trace.replay_gather(
+      rw, m.root, [&](Rows leaf) { return rw.gather(leaf.value, rw.flatten(m.input(1)), leaf.axis); });
 }
 
 }  // namespace
 
 Rules selection() {
-  return {{"topk_gather", of<op::Gather>(), topk_gather}, {"select_topk", of<op::TopK>(), select_topk}};
+  return {{"topk_gather", of<op::Gather>(), topk_gather},
+          {"merge_masks", of<op::NonZero>(), merge_masks},
+          {"select_topk", of<op::TopK>(), select_topk}};
 }
 
 Rules siblings() { return {{"siblings", of<op::SelectTopK>(), merge_siblings}}; }
