@@ -1,7 +1,7 @@
 """Fetches trained models from Hugging Face by name, and verifies them against onnxruntime.
 
 Each is compiled once for each target, and runs inputs of several sizes. resnet18 and detr are
-exported by the Python that DYNAGRAPH_TEST_EXPORTER names, which needs torch, onnx, timm and
+exported by the Python that EXPORTER_PYTHON names, which needs torch, onnx, timm and
 transformers.
 """
 
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 SKIPPED = 77
-EXPORTER = "DYNAGRAPH_TEST_EXPORTER"
+EXPORTER = "EXPORTER_PYTHON"
 
 Inputs = dict[str, NDArray[np.generic]]
 
