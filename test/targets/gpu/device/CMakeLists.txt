@@ -1,0 +1,1 @@
+dg_test(gpu_device USES gpu_device)
