@@ -41,6 +41,7 @@ const std::vector<Pass>& passes() {
        .lasting = true},
       {.name = "layout", .rules = layout(), .lasting = true},
       {.name = "early_stop", .rules = limit()},
+      {.name = "masks", .rules = masks()},
       {.name = "selection", .rules = selection()},
       {.name = "fewer_rows", .rules = all_of({gather_early(), threshold()})},
       {.name = "segments", .rules = siblings()},

@@ -71,15 +71,15 @@ Op with_rows(const Op& op, int64_t axis, const Dim& count) {
 
 }  // namespace
 
-RowTrace::RowTrace(Rows result, const std::function<bool(Value)>& may_enter) : result_(result) {
+RowTrace::RowTrace(Rows result, const std::function<bool(Rows)>& may_enter) : result_(result) {
   enter(result, may_enter);
 }
 
-void RowTrace::enter(Rows rows, const std::function<bool(Value)>& may_enter) {
+void RowTrace::enter(Rows rows, const std::function<bool(Rows)>& may_enter) {
   if (std::ranges::find(seen_, rows) != seen_.end()) return;
   seen_.push_back(rows);
   std::optional<Axes> axes;
-  if (seen_.size() <= kMostTracedValues && (!may_enter || may_enter(rows.value))) {
+  if (seen_.size() <= kMostTracedValues && (!may_enter || may_enter(rows))) {
     axes = input_axes(*rows.value.instruction, rows.axis);
   }
   if (!axes) {

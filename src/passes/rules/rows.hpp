@@ -22,7 +22,7 @@ struct Rows {
 class RowTrace {
  public:
   // Goes back as far as it can, through the values that `may_enter` allows.
-  explicit RowTrace(Rows result, const std::function<bool(Value)>& may_enter = nullptr);
+  explicit RowTrace(Rows result, const std::function<bool(Rows)>& may_enter = nullptr);
 
   const std::vector<Rows>& leaves() const { return leaves_; }
   bool has_step(const std::function<bool(const Instruction&)>& test) const;
@@ -38,7 +38,7 @@ class RowTrace {
     std::vector<int64_t> input_axes;
   };
 
-  void enter(Rows rows, const std::function<bool(Value)>& may_enter);
+  void enter(Rows rows, const std::function<bool(Rows)>& may_enter);
 
   Rows result_;
   std::vector<Rows> seen_;

@@ -22,6 +22,7 @@ Rules unit_transposes();
 Rules contraction();
 
 Rules limit();
+Rules masks();
 Rules selection();
 Rules gather_early();
 Rules threshold();

@@ -27,7 +27,6 @@ struct SecondChoice {
 };
 
 std::optional<SecondChoice> as_second_choice(const Graph& graph, const Instruction& instruction) {
-  if (!is_one_of<op::TopK, op::NonZero>(instruction)) return std::nullopt;
   const auto* topk = instruction.as<op::TopK>();
   const Rows criterion = {instruction.inputs[0], topk != nullptr ? topk->axis : 0};
   const Dim count = graph.current(criterion.value.dim(criterion.axis));
@@ -37,10 +36,15 @@ std::optional<SecondChoice> as_second_choice(const Graph& graph, const Instructi
   return SecondChoice{criterion, instruction.results().back(), first->result()};
 }
 
-// The value that `picked` holds some of the elements of.
+// The value that `picked` holds some of the elements of. Positions that a later mask has chosen among are
+// already in the form that `gather_at_source` wants, and must not be taken apart again.
 Value picked_from(Value picked) {
   while (is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Gather>(*picked.instruction)) {
-    picked = picked.input(0);
+    const Values& inputs = picked.instruction->inputs;
+    if (inputs.size() == 2 && inputs[0].as<op::NonZero>() != nullptr &&
+        inputs[1].as<op::NonZero>() != nullptr)
+      break;
+    picked = inputs[0];
   }
   return picked;
 }
@@ -54,9 +58,11 @@ Value pick_alike(Rewriter& rw, Value picked, Value source, Value replacement) {
 }
 
 // x[mask][choice] is x[positions[choice]], which does not need x[mask].
-Rewrite topk_gather(Rewriter& rw, const Match& m) {
+template <Operator Chooser>
+Rewrite gather_at_source(Rewriter& rw, const Match& m) {
   const auto& gather = *m.root.as<op::Gather>();
   const Value choice = picked_from(m.input(1));
+  if (choice.as<Chooser>() == nullptr) return decline();
   const std::optional<SecondChoice> second = as_second_choice(rw.graph, *choice.instruction);
   if (!second || second->choice != choice || gather.batch != 0) return decline();
   const Value positions = second->positions;
@@ -221,7 +227,13 @@ Rewrite gather_before_work(Rewriter& rw, const Match& m) {
   const Value data = m.input(0);
   if (gather.batch != 0 || m.input(1).count().interval().max >= data.dim(gather.axis).interval().max)
     return decline();
-  const RowTrace trace({data, gather.axis}, [&](Value value) { return rw.graph.use_count(value) == 1; });
+  const RowTrace trace({data, gather.axis}, [&](Rows rows) {
+    // Two gathers along different axes would change places forever.
+    const auto* inner = rows.value.as<op::Gather>();
+    const bool across = inner != nullptr &&
+                        (rows.axis < inner->axis || rows.axis >= inner->axis + rows.value.input(1).rank());
+    return !across && rw.graph.use_count(rows.value) == 1;
+  });
   const auto computes = [](const Instruction& step) {
     return is_elementwise(step) || is_one_of<op::Reduce, op::Gather>(step);
   };
@@ -233,9 +245,13 @@ Rewrite gather_before_work(Rewriter& rw, const Match& m) {
 
 }  // namespace
 
+Rules masks() {
+  return {{"merge_masks", of<op::Gather>(), gather_at_source<op::NonZero>},
+          {"merge_masks", of<op::NonZero>(), merge_masks}};
+}
+
 Rules selection() {
-  return {{"topk_gather", of<op::Gather>(), topk_gather},
-          {"merge_masks", of<op::NonZero>(), merge_masks},
+  return {{"topk_gather", of<op::Gather>(), gather_at_source<op::TopK>},
           {"select_topk", of<op::TopK>(), select_topk}};
 }
 
