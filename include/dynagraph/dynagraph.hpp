@@ -18,6 +18,10 @@
 #include <vector>
 
 // NOLINTBEGIN(readability-identifier-naming)
+namespace dynagraph::detail {
+struct access;
+}  // namespace dynagraph::detail
+
 #pragma GCC visibility push(default)
 
 enum dynagraph_shape_datatype_t {
@@ -69,10 +73,6 @@ class internal_error : public error {
   using error::error;
 };
 
-namespace detail {
-struct access;
-}  // namespace detail
-
 enum class memory { host, device };
 
 // Accepted for MIGraphX's sake. One compile serves every size alike.
@@ -120,10 +120,6 @@ class shape {
   bool dynamic() const { return dimensions_.has_value(); }
   dynamic_dimensions dyn_dims() const;
 
-  friend bool operator==(const shape& a, const shape& b);
-  friend bool operator!=(const shape& a, const shape& b) { return !(a == b); }
-  friend std::ostream& operator<<(std::ostream& out, const shape& printed);
-
  private:
   friend struct detail::access;
 
@@ -132,6 +128,10 @@ class shape {
   std::vector<std::size_t> strides_;  // empty if standard
   std::optional<dynamic_dimensions> dimensions_;
 };
+
+bool operator==(const shape& a, const shape& b);
+inline bool operator!=(const shape& a, const shape& b) { return !(a == b); }
+std::ostream& operator<<(std::ostream& out, const shape& printed);
 
 // A tensor in host or device memory. Copies share the elements.
 class argument {
@@ -345,15 +345,16 @@ class program {
   // Runs once, and says what that took.
   run_statistics profile(const program_parameters& inputs) const;
 
-  // The IR, to std::cout or to `out`.
+  // Writes the IR to std::cout.
   void print() const;
-  friend std::ostream& operator<<(std::ostream& out, const program& printed);
 
  private:
   friend struct detail::access;
   struct state;
   std::shared_ptr<state> state_;
 };
+
+std::ostream& operator<<(std::ostream& out, const program& printed);
 
 program parse_onnx(const std::string& path, const onnx_options& options = {});
 program parse_onnx_buffer(const void* data, std::size_t size, const onnx_options& options = {});

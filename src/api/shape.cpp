@@ -86,7 +86,7 @@ dynamic_dimensions shape::dyn_dims() const {
 }
 
 bool operator==(const shape& a, const shape& b) {
-  return a.type_ == b.type_ && a.strides_ == b.strides_ && a.dynamic() == b.dynamic() &&
+  return a.type() == b.type() && a.strides() == b.strides() && a.dynamic() == b.dynamic() &&
          std::ranges::equal(a.dyn_dims(), b.dyn_dims(),
                             [](const dynamic_dimension& x, const dynamic_dimension& y) {
                               return x.min == y.min && x.max == y.max;
@@ -100,7 +100,7 @@ std::ostream& operator<<(std::ostream& out, const shape& printed) {
     port.shape->push_back({interval_of(size), size.name});
   }
   out << dg::type_text(port);
-  return printed.standard() ? out : out << " with strides [" << dg::join(printed.strides_) << ']';
+  return printed.standard() ? out : out << " with strides [" << dg::join(printed.strides()) << ']';
 }
 
 dg::Interval interval_of(const dynamic_dimension& sizes) {

@@ -1,0 +1,1 @@
+dg_test(api USES api)

@@ -1,0 +1,131 @@
+"""The commands, their reports and their exit statuses."""
+
+import json
+import re
+import shutil
+import unittest
+
+import onnx
+from driver_case import PICK, ROOT, SHAPES, DriverCase
+
+NEGATE = "g (float[n] x) => (float[n] y) { y = Neg(x) }"
+
+
+class CommandLineTest(DriverCase):
+    def test_every_command_has_help_and_every_flag_is_in_the_docs(self) -> None:
+        docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+        commands = re.findall(r"^  ([a-z]+)  ", self.drive(), re.MULTILINE)
+        self.assertIn("verify", commands)
+        for command in commands:
+            text = self.drive(command, "--help")
+            self.assertIn(f"Example:\n  dynagraph-driver {command}", text)
+            for flag in re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE):
+                self.assertTrue(re.search(flag + r"(?![\w-])", docs), f"{flag} is not in docs/")
+
+    def test_version_and_lists(self) -> None:
+        self.assertRegex(self.drive("--version"), r"^dynagraph \d+\.\d+\.\d+\n$")
+        self.assertIn("\nNonMaxSuppression\n", self.drive("onnx", "--list"))
+        self.assertIn("Default target: ", self.drive("devices"))
+
+    def test_mistakes_name_their_cause(self) -> None:
+        for cause, *words in (
+            ("did you mean verify?", "verfy"),
+            ("did you mean --fp16?", "run", PICK, "--fp61"),
+            ("did you mean 'values'?", "run", PICK, "--fill1", "valeus"),
+            ("`read` does not take --fp16", "read", PICK, "--fp16"),
+            ("--batch takes N", "run", PICK, "--batch"),
+            ("not 'many'", "time", PICK, "-n", "many"),
+            ("not '0'", "time", PICK, "-n", "0"),
+            ("not 'nan'", "verify", PICK, "--atol", "nan"),
+            ("--fp16 takes no value", "run", PICK, "--fp16=1"),
+            ("do not go together", "run", PICK, "--ref", "--sim"),
+            ("--arch needs", "run", PICK, "--ref", "--arch", "gfx90a"),
+            ("--keep-fp32 needs", "run", PICK, "--keep-fp32", "*"),
+            ("QDQ", "run", PICK, "--int8"),
+            ("no use for 'other.onnx'", "run", PICK, "other.onnx"),
+            ("give the model's file", "run"),
+            ("absent.onnx", "run", "absent.onnx"),
+            ("not saved by dynagraph", "run", PICK, "--migraphx"),
+            ("neither input_0.pb", "run", PICK, "--data", "."),
+            ("cannot write", "compile", PICK, "--ref", "-o", "absent/out"),
+        ):
+            with self.subTest(words):
+                self.assert_refused(str(cause), *words)
+
+    def test_file_may_follow_a_list(self) -> None:
+        self.assertIn("values: f32[5]", self.drive("params", "--input-dim", "@values", 5, PICK))
+
+    def test_default_target_is_named(self) -> None:
+        self.assertIn("c: f32[5, 2]", self.drive("run", "--test"))
+        self.assertIn("Target: ", self.errors)
+
+
+class VerifyTest(DriverCase):
+    def test_a_difference_in_any_data_set_is_status_1(self) -> None:
+        words = ("verify", self.model(NEGATE), "--ref", "--data", "sets")
+        for number, expected in ((2, [-1, -2]), (10, [-1, -2.1])):
+            self.array(f"sets/test_data_set_{number}/input_0", [1, 2])
+            self.array(f"sets/test_data_set_{number}/output_0", expected)
+        report = self.report(*words, status=1)
+        self.assertEqual([run["passed"] for run in report["runs"]], [True, False])
+        self.assertFalse(report["passed"])
+        self.assertIn("passed successfully", self.drive(*words, "--atol", 0.2))
+        self.assertIn("FAILED", self.drive(*words, "--atol", 0.2, "--rms-tol", 0.01, status=1))
+
+    def test_detections_of_another_image_fail(self) -> None:
+        shutil.copytree(SHAPES / "test_data_set_0", self.folder / "set")
+        words = ("verify", SHAPES / "model.onnx", "--ref", "--detections", "--data", "set")
+        self.assertEqual(self.report(*words)["matched_share"], 1)
+        shutil.copy(SHAPES / "test_data_set_1" / "input_0.pb", self.folder / "set")
+        self.assertEqual(self.report(*words, status=1)["matched_share"], 0)
+
+    def test_repeat_is_reported(self) -> None:
+        self.assertTrue(self.report("verify", "--test", "--ref", "--repeat", 3)["repeatable"])
+
+
+class TimingTest(DriverCase):
+    def test_perf_keeps_the_lines_that_scripts_read(self) -> None:
+        text = self.drive("perf", PICK, "--ref", "--batch", 7, "--fill1", "values", "-n", 3)
+        self.assertRegex(
+            text, r"Batch size: 7\nRate: [\d.e+]+ inferences/sec\nTotal time: [\d.e-]+ms"
+        )
+        self.assertRegex(text, r"\d+ms .* Gather 'pick'")
+        self.assertRegex(text, r"7 of 7 +Compress")
+        self.assertIn("Stage breaks: none", text)
+
+    def test_reports_have_the_fixed_keys(self) -> None:
+        keys = {"kernel_launches", "host_syncs", "stages", "device_bytes", "compile_ms"}
+        self.assertLessEqual(keys, set(self.report("run", PICK, "--ref")))
+        for command in ("perf", "time"):
+            report = self.report(command, PICK, "--ref", "-n", 2)
+            self.assertLessEqual(keys, set(report))
+            self.assertGreater(report["median_ms"], 0)
+
+    def test_mixed_times_each_data_set(self) -> None:
+        case = ROOT / "test" / "cases" / "nonzero_mask_select"
+        report = self.report("time", case / "model.onnx", "--ref", "--data", case, "--mixed")
+        self.assertEqual([run["median_ms"] > 0 for run in report["runs"]], [True] * 3)
+
+
+class PrintTest(DriverCase):
+    def test_trim_drops_instructions(self) -> None:
+        model = self.model("g (float[1] x) => (float[1] z) { y = Neg(x) z = Exp(y) }")
+        self.assertEqual(self.outputs(model, "--ref", "--fill1", "x", "--trim", 1), [-1])
+        self.assert_refused("cannot trim 9", "read", model, "--trim", 9)
+
+    def test_names_stay_text(self) -> None:
+        path = self.model(NEGATE)
+        model = onnx.load(path)
+        name = model.graph.node[0].name = '"]; evil [\\N &lt;\n'
+        onnx.save(model, path)
+        graph = self.drive("read", path, "--graphviz")
+        outside_strings = re.sub(r'"(\\.|[^"\\])*"', "", graph)
+        self.assertIn("evil", graph)
+        self.assertNotIn("evil", outside_strings)
+        self.drive("perf", path, "--ref", "-n", 1, "--trace", "trace.json")
+        events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
+        self.assertEqual(events[-1]["args"]["nodes"], ["Neg " + name])
+
+
+if __name__ == "__main__":
+    unittest.main()

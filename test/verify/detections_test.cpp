@@ -1,0 +1,130 @@
+#include "verify/detections.hpp"
+
+#include "base/text.hpp"
+#include "onnx/import.hpp"
+#include "support/tensors.hpp"
+
+namespace dg::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A box of 100 by 10 pixels.
+struct Row {
+  double left;
+  double score;
+  int64_t label = 1;
+};
+using Rows = std::vector<Row>;
+
+Tensors outputs_of(const Rows& rows) {
+  std::vector<double> boxes;
+  std::vector<double> scores;
+  std::vector<int64_t> labels;
+  for (const auto& [left, score, label] : rows) {
+    boxes.insert(boxes.end(), {left, 0, left + 100, 10});
+    scores.push_back(score);
+    labels.push_back(label);
+  }
+  return {f32({std::ssize(rows), 4}, boxes), f32(scores), i64(labels)};
+}
+
+const DetectionRule kRule = {.cutoffs = {.scores = {0.05}, .overlaps = {0.5}, .rows = 3}};
+const DetectionRule kHalfRule = {.tolerance = Tolerance::half(), .half_share = 0.9};
+
+// "passed" or "failed", and the verdict's text.
+std::string judge(const Rows& actual, const Rows& expected, const DetectionRule& rule = kRule) {
+  const Verdict verdict = compare_detections(outputs_of(actual), outputs_of(expected), rule);
+  return cat(verdict.passed ? "passed\n" : "failed\n", join(verdict.lines, "\n"));
+}
+
+auto passes_with(const std::string& text) { return AllOf(testing::StartsWith("passed"), HasSubstr(text)); }
+auto fails_with(const std::string& text) { return AllOf(testing::StartsWith("failed"), HasSubstr(text)); }
+
+TEST(Detections, OnlyNearEqualScoresMayChangePlaces) {
+  EXPECT_THAT(judge({{200, 0.800001}, {0, 0.8}}, {{0, 0.800001}, {200, 0.8}}), passes_with("changed places"));
+  EXPECT_THAT(judge({{200, 0.7}, {0, 0.8}}, {{0, 0.8}, {200, 0.7}}),
+              fails_with("rows 0 and 1 changed places"));
+}
+
+TEST(Detections, ARowMayBeLostOnlyAtTheScoreThreshold) {
+  EXPECT_THAT(judge({{0, 0.8}}, {{0, 0.8}, {200, 0.0500001}}), passes_with("ties with the threshold 0.05"));
+  EXPECT_THAT(judge({{0, 0.8}}, {{0, 0.8}, {200, 0.0505}}), fails_with("missing row 1"));
+  EXPECT_THAT(judge({{0, 0.8}, {200, 0.3}}, {{0, 0.8}}), fails_with("extra row 1"));
+}
+
+TEST(Detections, TheLastRowMayDifferOnlyIfTheOutputIsFull) {
+  EXPECT_THAT(judge({{0, 0.9}, {200, 0.8}, {400, 0.3}}, {{0, 0.9}, {200, 0.8}, {600, 0.3}}),
+              passes_with("is full"));
+  EXPECT_THAT(judge({{0, 0.9}, {400, 0.3}}, {{0, 0.9}, {600, 0.3}}), fails_with("no near tie"));
+  EXPECT_THAT(judge({{0, 0.9}, {200, 0.8}, {400, 0.2}}, {{0, 0.9}, {200, 0.8}, {600, 0.3}}),
+              fails_with("missing row 2"));
+}
+
+TEST(Detections, NmsMayTipOnlyAtItsThreshold) {
+  const double half_overlap = 100.0 / 3;
+  EXPECT_THAT(judge({{0, 0.9}}, {{0, 0.9}, {half_overlap, 0.8}}), passes_with("its IoU of 0.5"));
+  EXPECT_THAT(judge({{0, 0.9}}, {{0, 0.9}, {36, 0.8}}), fails_with("missing row 1"));
+  EXPECT_THAT(judge({{0, 0.9}}, {{0, 0.9}, {half_overlap, 0.8, 2}}), fails_with("missing row 1"));
+}
+
+TEST(Detections, ATieMayChangeWhatIsSuppressedAfterIt) {
+  EXPECT_THAT(judge({{0, 0.9}, {50, 0.7}}, {{0, 0.9}, {100.0 / 3, 0.8}}),
+              passes_with("missing row 1 suppresses it"));
+  EXPECT_THAT(judge({{0, 0.9}}, {{20, 0.9}}), passes_with("its score ties with that of"));
+  EXPECT_THAT(judge({{0, 0.89}}, {{20, 0.9}}), fails_with("missing row 0"));
+}
+
+TEST(Detections, WrongValuesAreNotTies) {
+  EXPECT_THAT(judge({{2, 0.9}}, {{0, 0.9}}), fails_with("no near tie"));
+  EXPECT_THAT(judge({{0, 0.9, 2}}, {{0, 0.9}}), fails_with("no near tie"));
+  EXPECT_THAT(judge({{0, NAN}}, {{0, 0.9}}), fails_with("no near tie"));
+  EXPECT_THAT(judge({{0, 0.9}, {0, 0.9}}, {{0, 0.9}}), fails_with("extra row 1"));
+  EXPECT_THAT(judge({{20, 0.9}, {220, 0.8}, {420, 0.7}}, {{0, 0.9}, {200, 0.8}, {400, 0.7}}),
+              fails_with("too many"));
+}
+
+TEST(Detections, MasksAreComparedWithTheirRows) {
+  Tensors actual = outputs_of({{0, 0.9}});
+  Tensors expected = actual;
+  expected.push_back(f32({1, 1, 2}, {0, 1}));
+  actual.push_back(expected.back());
+  EXPECT_TRUE(compare_detections(actual, expected, kRule).passed);
+  actual.back() = f32({1, 1, 2}, {1, 1});
+  EXPECT_FALSE(compare_detections(actual, expected, kRule).passed);
+}
+
+TEST(Detections, HalfPrecisionReportsTheShareMatched) {
+  Rows expected;
+  Rows actual;
+  for (int i = 0; i < 20; ++i) {
+    expected.push_back({200.0 * i, 0.9});
+    actual.push_back({(200.0 * i) + 3, 0.87});
+  }
+  actual[0].left += 5;
+  EXPECT_THAT(judge(actual, expected, kHalfRule), passes_with("19 match (95%)"));
+  actual[1].score = 0.85;
+  actual[2].label = 2;
+  EXPECT_THAT(judge(actual, expected, kHalfRule), fails_with("17 match (85%)"));
+}
+
+TEST(Detections, ReadsPackedAndBatchedOutputs) {
+  const Tensors packed = {f32({1, 2, 6}, {0, 0, 9, 9, 0.5, 1, 20, 0, 29, 9, 0.5, 2})};
+  const Tensors swapped = {f32({1, 2, 6}, {20, 0, 29, 9, 0.5, 2, 0, 0, 9, 9, 0.5, 1})};
+  EXPECT_EQ(compare_detections(swapped, packed, kRule).matched_share, 1);
+  const Tensors logits = {seeded(DType::kF32, {1, 1000}, 0)};
+  EXPECT_THAT(error_of([&] { compare_detections(logits, logits, kRule); }), HasSubstr("are not detections"));
+  EXPECT_FALSE(compare_detections(logits, packed, kRule).passed);
+}
+
+TEST(Detections, CutoffsComeFromTheModel) {
+  const Cutoffs cutoffs =
+      find_cutoffs(onnx::import_model(*onnx::load_model("examples/retinanet_shapes/model.onnx")));
+  EXPECT_THAT(cutoffs.scores, ElementsAre(0.05F));
+  EXPECT_THAT(cutoffs.overlaps, ElementsAre(0.5));
+  EXPECT_EQ(cutoffs.rows, 300);
+}
+
+}  // namespace
+}  // namespace dg::test
