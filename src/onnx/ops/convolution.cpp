@@ -19,7 +19,7 @@ int64_t group_count(const Node& node, std::string_view name) {
 Shape filter_taps(const Node& node, Value x, Value weights) {
   expect(weights.rank() == x.rank(), "the weights are ", weights.type(), ", but the input has rank ",
          x.rank());
-  const Shape taps = axes_of(weights.shape(), 2, weights.rank());
+  Shape taps = axes_of(weights.shape(), 2, weights.rank());
   const Extents declared = node.integers("kernel_shape", {});
   const std::optional<Extents> actual = static_extents(taps);
   expect(declared.empty() || !actual || declared == *actual, "kernel_shape is ", declared,

@@ -72,7 +72,7 @@ Results det(const Node& node) {
   Builder& builder = node.builder();
   const Expr x = node.expr(0).widened();
   expect(x.rank() >= 2, "expected square matrices, but got ", node.input(0).type());
-  const Dim size = x.dim(x.rank() - 1);
+  const Dim& size = x.dim(x.rank() - 1);
   builder.require(equal(x.dim(x.rank() - 2), size), "a matrix of {} by {} is not square", matrix_of(x));
   const Dim count = element_count(batch_of(x));
   const Values start = {x.reshape({count, size, size}), builder.filled({x.dtype(), {count, 1, 1}}, 1)};

@@ -136,9 +136,7 @@ Results lp_normalization(const Node& node) {
 
 Results mean_variance_normalization(const Node& node) {
   const Expr x = node.expr(0).widened();
-  Extents axes = normalize_axes(node.integers("axes", {0, 2, 3}), x.rank());
-  std::ranges::sort(axes);
-  const Moments moments(x, axes);
+  const Moments moments(x, normalize_axes(node.integers("axes", {0, 2, 3}), x.rank()));
   return (moments.centered / (moments.variance.apply(Fn::kSqrt) + 1e-9)).to(node.input(0).dtype());
 }
 

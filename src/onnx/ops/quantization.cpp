@@ -205,8 +205,7 @@ Results qlinear_concat(const Node& node) {
 
 Results qlinear_reduce_mean(const Node& node) {
   const Expr x = real_input(node, 0);
-  Extents axes = normalize_axes(node.integers("axes"), x.rank());
-  std::ranges::sort(axes);
+  const Extents axes = normalize_axes(node.integers("axes"), x.rank());
   const Expr y = quantized_output(node, mean(node.builder(), x, axes), 3);
   return node.flag("keepdims", true) ? y.value() : squeeze(node.builder(), y, axes);
 }

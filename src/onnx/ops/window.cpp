@@ -8,7 +8,7 @@ namespace {
 enum class AutoPad : uint8_t { kNotSet, kValid, kSameUpper, kSameLower };
 
 Extents checked_list(const Node& node, std::string_view name, size_t length, int64_t least) {
-  const Extents given = node.integers(name, {});
+  Extents given = node.integers(name, {});
   if (given.empty()) return Extents(length, least);
   expect(given.size() == length, name, " is ", given, ", but ", length, " values are needed");
   for (const int64_t value : given) {
