@@ -31,6 +31,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},
     {"TIME_PASSES", "1", false, "Print the time that each pass takes."},
     {"DISABLE_PASSES", "a,b", true, "Skip these passes or rules."},
+    {"DISABLE_POINTWISE_FUSION", "1", true, "Store the result of every operator."},
 
     {"TRACE_EVAL", "1|2|3", false,
      "1: print each step as it runs. 2: with a preview of its results. 3: all of them."},

@@ -84,9 +84,11 @@ Dim is_non_negative(const Dim& dim) {
 
 // Whether a equals b whenever `zero` is 0, as n does 0 in a Reshape that copies a size.
 bool agree_at_zero(const Dim& zero, const Dim& a, const Dim& b) {
-  if (floor_mod(a - b, zero) == 0) return true;
+  // Not by floor_mod, which may assume that its divisor is not 0.
+  const auto is_multiple = [&](const Dim& dim) { return floor_div(dim, zero) * zero == dim; };
+  if (is_multiple(a - b)) return true;
   if (a == 0 && b.interval().min >= 0 &&
-      (proves_at_most(b, zero) || (b.is_symbol() && floor_mod(b.bound(), zero) == 0))) {
+      (proves_at_most(b, zero) || (b.is_symbol() && is_multiple(b.bound())))) {
     return true;
   }
   const Dim symbol = zero - zero.offset();

@@ -58,7 +58,7 @@ std::optional<Elements> track_movement(const Instruction& instruction, const std
 
 std::optional<Dim> truncating_division(const Dim& a, const Dim& b) {
   // An expression cannot fault, so the divisor must not be 0, unless the division cancels.
-  if (b.interval().min <= 0 && (b.is_constant() || floor_mod(a, b) != 0)) return std::nullopt;
+  if (b.interval().min <= 0 && (b.is_constant() || floor_div(a, b) * b != a)) return std::nullopt;
   return select(less_equal(0, a), floor_div(a, b), ceil_div(a, b));
 }
 

@@ -6,6 +6,8 @@
 
 #include "base/error.hpp"
 #include "targets/cpu/cpu_target.hpp"
+#include "targets/gpu/devices/devices.hpp"
+#include "targets/gpu/gpu_target.hpp"
 #include "targets/ref/ref_target.hpp"
 
 // Runs the list of cases on every target. To run some of them:
@@ -26,6 +28,10 @@ std::vector<TargetChoice> target_choices() {
   return {
       {"ref", make_ref_target},
       {"cpu", [] { return cpu::available() ? cpu::make_target() : nullptr; }},
+      {"sim_gfx90a", [] { return gpu::make_target(gpu::open_simulator("gfx90a")); }},
+      {"sim_gfx1030", [] { return gpu::make_target(gpu::open_simulator("gfx1030")); }},
+      {"sim_sm_90", [] { return gpu::make_target(gpu::open_simulator("sm_90")); }},
+      {"gpu", [] { return gpu::gpu_present() ? gpu::make_target(gpu::open_gpu()) : nullptr; }},
   };
 }
 

@@ -16,6 +16,7 @@ namespace dg::gpu {
 std::string type_name(DType dtype);
 // A literal of that type, exact to the bit.
 std::string literal(DType dtype, double value);
+std::string literal(const Tensor& tensor, int64_t offset);
 
 // Writes one kernel's entry point. It unpacks the arguments, loads the sizes, and returns at once unless the
 // conditions of the enclosing `if`s and the checks on those sizes hold; then come the lines given here.
@@ -30,6 +31,8 @@ class KernelWriter {
 
   // As "kernels/reduce.hpp".
   void include(const std::string& header) { includes_.insert(header); }
+  // Says that it uses barriers, wave operations or shared memory, as any with "kernels/block.hpp" does.
+  void cooperative() { cooperative_ = true; }
   // Makes the kernel wait for, and check, the sizes that the instruction uses.
   void covers(const Instruction& instruction);
 
@@ -56,6 +59,7 @@ class KernelWriter {
   void add_line(const std::string& text);
   std::string span(BufferId buffer, bool writes);
   std::string argument(const Argument& argument);
+  std::string span_lines();
 
   PlanBuilder& plan_;
   Step step_;
@@ -68,6 +72,7 @@ class KernelWriter {
   std::string size_lines_;
   std::string body_;
   int depth_ = 1;
+  bool cooperative_ = false;
 };
 
 }  // namespace dg::gpu

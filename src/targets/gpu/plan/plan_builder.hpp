@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -23,6 +24,8 @@ class PlanBuilder {
 
   const Architecture& architecture() const { return architecture_; }
   bool host_known(const Dim& dim) const;
+  // Whether the host or an earlier step gives each of its symbols a value.
+  bool has_written(const Dim& dim) const;
   // Over host symbols.
   Dim bound(const Dim& dim) const;
 
@@ -47,8 +50,16 @@ class PlanBuilder {
   void add_check(const Instruction& instruction, const Requirement& requirement);
 
   // What must hold before a kernel with these inputs may touch memory.
-  Dim guard(const std::vector<BufferId>& reads, const DimSet& sizes) const;
+  std::vector<Dim> guards(const std::vector<BufferId>& reads, const DimSet& sizes) const;
   void add_step(Step step, const SizeUses& sizes = {});
+
+  struct Report {
+    BufferId buffer;
+    size_t first_word;
+    size_t words;
+  };
+  // Empty if the table holds only addresses. The step that writes the buffer comes after all others.
+  std::optional<Report> add_report();
 
   StagePlan finish() &&;
 

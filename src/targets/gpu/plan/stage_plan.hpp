@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,7 +19,7 @@ namespace dg::gpu {
 using BufferId = size_t;
 
 struct Buffer {
-  enum class Kind : uint8_t { kArena, kWeights, kInput, kOutput };
+  enum class Kind : uint8_t { kArena, kWeights, kInput, kOutput, kReport };
 
   Kind kind = Kind::kArena;
   TensorType type;  // at its true size
@@ -26,6 +27,8 @@ struct Buffer {
   Tensor weights;
   size_t slot = 0;  // of an input or output: the table's word that holds its address
   bool scratch = false;
+
+  bool is_port() const { return kind == Kind::kInput || kind == Kind::kOutput; }
 };
 
 // A word of a kernel's argument, after the table's address: a buffer's address, or a size that the host
@@ -84,6 +87,7 @@ struct StagePlan {
   std::vector<Buffer> buffers;
   std::vector<BufferId> inputs;
   std::vector<BufferId> outputs;
+  std::optional<BufferId> report;  // pinned; the last step moves the table's other words there
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
   std::vector<FaultSite> faults;

@@ -1,0 +1,152 @@
+#include "targets/gpu/codegen/element_writer.hpp"
+
+#include <algorithm>
+
+#include "ir/known_values.hpp"
+#include "ir/ops/pointwise.hpp"
+
+namespace dg::gpu {
+namespace {
+
+bool are_one_vector(const Lanes& lanes) {
+  const int64_t width = std::ssize(lanes);
+  for (int64_t lane = 1; lane < width; ++lane) {
+    if (lanes[lane].offset != lanes[0].offset + lane) return false;
+  }
+  return width > 1 && floor_mod(lanes[0].offset, width) == 0;
+}
+
+std::string function_name(const Instruction& instruction) {
+  const auto* pointwise = instruction.as<op::Pointwise>();
+  if (pointwise == nullptr) {
+    return cat(instruction.as<op::Convert>() != nullptr ? "convert<" : "bit_cast<",
+               instruction.types[0].dtype, '>');
+  }
+  const bool is_keyword = pointwise->fn >= Fn::kNot && pointwise->fn <= Fn::kXor;
+  return cat(is_keyword ? "fn::bit_" : "fn::", name_of(pointwise->fn));
+}
+
+bool may_divide_by_zero(const Instruction& instruction) {
+  const auto* pointwise = instruction.as<op::Pointwise>();
+  if (pointwise == nullptr || pointwise->fn < Fn::kDiv || pointwise->fn > Fn::kMod) return false;
+  return !is_float(instruction.types[0].dtype) &&
+         Dim(0).interval().within(element_range(instruction.inputs[1]));
+}
+
+}  // namespace
+
+Lanes map_lanes(const Lanes& lanes, const Shape& shape, const std::function<Shape(Shape)>& map) {
+  Lanes mapped;
+  for (const Index& lane : lanes) mapped.push_back(index_at(shape, map(lane.coordinates)));
+  return mapped;
+}
+
+bool lanes_agree(const Lanes& lanes, int64_t first, int64_t last) {
+  return std::ranges::all_of(lanes, [&](const Index& lane) {
+    return axes_of(lane.coordinates, first, last) == axes_of(lanes[0].coordinates, first, last);
+  });
+}
+
+ElementWriter::ElementWriter(KernelWriter& kernel, const StoredValues& stored)
+    : CodeScope(kernel), stored_(stored) {
+  kernel.include("kernels/pointwise.hpp");
+}
+
+Names ElementWriter::elements(const Value& value, const Lanes& lanes) {
+  Names names;
+  for (const Index& lane : lanes) {
+    if (const std::optional<std::string> known = recall(value, lane.offset)) names.push_back(*known);
+  }
+  if (names.size() == lanes.size()) return names;
+  const auto same_offset = [&](const Index& lane) { return lane.offset == lanes[0].offset; };
+  if (lanes.size() > 1 && std::ranges::all_of(lanes, same_offset))
+    return Names(lanes.size(), element(value, lanes[0]));
+
+  const auto buffer = stored_.find(value);
+  names = buffer != stored_.end() ? load(buffer->second, lanes) : compute(value, lanes);
+  for (size_t lane = 0; lane < lanes.size(); ++lane) remember(value, lanes[lane].offset, names[lane]);
+  return names;
+}
+
+Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
+  const Instruction& instruction = *value.instruction;
+  kernel().covers(instruction);
+  merge_origins(kernel().info().origins, instruction.origins);
+  if (value.count() == 0) return Names(lanes.size(), type_name(value.dtype()) + "()");
+  for (const auto family : {&ElementWriter::source_elements, &ElementWriter::view_elements,
+                            &ElementWriter::indexed_elements, &ElementWriter::window_elements}) {
+    if (std::optional<Names> names = (this->*family)(value, lanes)) return std::move(*names);
+  }
+
+  std::vector<Names> operands(lanes.size());
+  for (const Value& input : instruction.inputs) {
+    const Names names = elements(input, input.rank() == 0 ? Lanes(lanes.size()) : lanes);
+    for (size_t lane = 0; lane < lanes.size(); ++lane) operands[lane].push_back(names[lane]);
+  }
+  Names results;
+  for (Names& own : operands) {
+    if (may_divide_by_zero(instruction)) {
+      const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
+      own[1] = cat("fn::nonzero_divisor(", own[1], ", ", kernel().table(slot), ')');
+    }
+    results.push_back(let(type_name(value.dtype()), cat(function_name(instruction), '(', join(own), ')')));
+  }
+  return results;
+}
+
+Names ElementWriter::one_by_one(const Value& value, const Lanes& lanes) {
+  Names names;
+  for (const Index& lane : lanes) names.push_back(compute(value, {lane})[0]);
+  return names;
+}
+
+Names ElementWriter::load(BufferId buffer, const Lanes& lanes) {
+  const std::string span = kernel().read(buffer);
+  const Buffer& facts = kernel().plan().buffer(buffer);
+  const DType dtype = facts.type.dtype;
+  Names names;
+  if (facts.kind != Buffer::Kind::kInput && are_one_vector(lanes)) {
+    const std::string vector =
+        let("auto", cat(span, ".load<", lanes.size(), ">(", text(lanes[0].offset), ')'));
+    for (size_t lane = 0; lane < lanes.size(); ++lane) names.push_back(cat(vector, ".v[", lane, ']'));
+    return names;
+  }
+  for (const Index& lane : lanes) {
+    const std::optional<std::string> taken =
+        intercept_load ? intercept_load(buffer, lane.offset) : std::nullopt;
+    names.push_back(taken ? *taken : let(type_name(dtype), cat(span, '[', text(lane.offset), ']')));
+  }
+  return names;
+}
+
+void ElementWriter::store(BufferId buffer, const Lanes& lanes, const Names& values) {
+  const std::string span = kernel().write(buffer);
+  if (are_one_vector(lanes)) {
+    return kernel().line(span, ".store<", lanes.size(), ">(", text(lanes[0].offset), ", {{", join(values),
+                         "}});");
+  }
+  for (size_t lane = 0; lane < lanes.size(); ++lane)
+    kernel().line(span, '[', text(lanes[lane].offset), "] = ", values[lane], ';');
+}
+
+Names ElementWriter::declare(DType dtype, size_t count) {
+  Names variables;
+  for (size_t i = 0; i < count; ++i)
+    kernel().line(dtype, ' ', variables.emplace_back(fresh_name("v")), " = {};");
+  return variables;
+}
+
+void ElementWriter::assign(const Names& variables, const Names& values) {
+  for (size_t i = 0; i < variables.size(); ++i) kernel().line(variables[i], " = ", values[i], ';');
+}
+
+std::string ElementWriter::pick(const Names& choices, const Dim& number) {
+  if (number.is_constant())
+    return choices[std::clamp<int64_t>(number.constant(), 0, std::ssize(choices) - 1)];
+  std::string chain;
+  for (size_t i = 0; i + 1 < choices.size(); ++i)
+    chain += cat(text(number), " == ", i, " ? ", choices[i], " : ");
+  return let("auto", chain + choices.back());
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "ir/ops/reduction.hpp"
+#include "targets/gpu/codegen/code_scope.hpp"
+
+namespace dg::gpu {
+
+using StoredValues = std::unordered_map<Value, BufferId>;
+
+// The name of the struct in kernels/reducers.hpp.
+std::string reducer_name(Reduction kind, DType dtype, bool last = false);
+
+// Writes the code for single elements of a value: a load if it is stored, and otherwise its operator applied
+// to the elements of its inputs. This is all the fusion there is, in loops and in written kernels alike.
+class ElementWriter : public CodeScope {
+ public:
+  ElementWriter(KernelWriter& kernel, const StoredValues& stored);
+
+  Names elements(const Value& value, const Lanes& lanes);
+  std::string element(const Value& value, const Index& index) { return elements(value, {index})[0]; }
+  std::string element_at(const Value& value, const Shape& coordinates) {
+    return element(value, index_at(value.shape(), coordinates));
+  }
+  // Applies the value's operator even if the value is stored, in order to store it.
+  Names compute(const Value& value, const Lanes& lanes);
+  void store(BufferId buffer, const Lanes& lanes, const Names& values);
+
+  // The element of `indices`, counted from the start of an axis; or -1, after a fault of `instruction`.
+  std::string checked_index(const Instruction& instruction, size_t site, const Value& indices,
+                            const Index& at, const Dim& size, bool wraps = true);
+
+  // May take over a load, by giving an expression for the element.
+  std::function<std::optional<std::string>(BufferId, const Dim& offset)> intercept_load;
+
+ private:
+  Names load(BufferId buffer, const Lanes& lanes);
+  Names one_by_one(const Value& value, const Lanes& lanes);
+  // Variables that branches then assign.
+  Names declare(DType dtype, size_t count);
+  void assign(const Names& variables, const Names& values);
+  std::string pick(const Names& choices, const Dim& number);
+
+  // view_elements.cpp
+  std::optional<Names> source_elements(const Value& value, const Lanes& lanes);
+  std::optional<Names> view_elements(const Value& value, const Lanes& lanes);
+  Names concat_elements(const Value& value, const Lanes& lanes);
+  // indexed_elements.cpp
+  std::optional<Names> indexed_elements(const Value& value, const Lanes& lanes);
+  Names gather_elements(const Value& value, const Lanes& lanes);
+  // window_elements.cpp
+  std::optional<Names> window_elements(const Value& value, const Lanes& lanes);
+  Names accumulate(const std::string& reducer, DType result, size_t lanes,
+                   const std::function<std::pair<Names, Dim>()>& open_loops);
+  Names pool_elements(const Value& value, const Lanes& lanes);
+  Names roi_align_elements(const Value& value, const Lanes& lanes);
+
+  const StoredValues& stored_;
+};
+
+// The lanes, each with its coordinates in `shape` as `map` makes them from its own.
+Lanes map_lanes(const Lanes& lanes, const Shape& shape, const std::function<Shape(Shape)>& map);
+// Whether all lanes have the same coordinates from axis `first` up to, but not including, `last`.
+bool lanes_agree(const Lanes& lanes, int64_t first, int64_t last);
+
+}  // namespace dg::gpu

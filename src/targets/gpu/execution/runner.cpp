@@ -1,0 +1,181 @@
+#include "targets/gpu/execution/runner.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "targets/gpu/execution/memory_pool.hpp"
+#include "targets/gpu/execution/stage_state.hpp"
+
+namespace dg::gpu {
+namespace {
+
+class Runner : public StageRunner {
+ public:
+  Runner(std::shared_ptr<Device> device, std::span<const CompiledStage> stages, size_t weight_bytes)
+      : device_(std::move(device)),
+        stages_(stages),
+        weight_bytes_(weight_bytes),
+        queue_(device_->make_queue()),
+        device_pool_(std::make_shared<MemoryPool>(device_, false)),
+        pinned_pool_(std::make_shared<MemoryPool>(device_, true)),
+        states_(stages.size()) {}
+
+  ~Runner() override {
+    try {
+      if (!started_.empty()) queue_->wait();
+    } catch (const Error& error) {
+      log(LogLevel::kWarn, cat("a run that was never finished failed: ", error.what()));
+    }
+  }
+
+  void begin(const RunOptions& options) override {
+    abandon_started();
+    if (options.stream != stream_) {
+      queue_->wait();
+      queue_ = device_->make_queue(options.stream);
+      stream_ = options.stream;
+    }
+    observer_ = options.observer;
+    counted_ = queue_->counters();
+    input_bytes_.reset();
+    found_sizes_.clear();
+    device_pool_->restart_peak();
+  }
+
+  void start(size_t stage, std::span<const Tensor> inputs, SizeValues& sizes, Memory results) override {
+    if (!states_[stage]) states_[stage] = std::make_unique<StageState>(stages_[stage], *device_, *queue_);
+    last_ = states_[stage].get();
+    if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
+    if (!input_bytes_) input_bytes_ = device_bytes_of(inputs);
+
+    // The uploads return to the pool at the end of this call, for work that is queued later.
+    std::vector<Allocation> uploads;
+    std::vector<uint64_t> ports;
+    for (const Tensor& input : inputs) {
+      if (input.memory() == Memory::kDevice) {
+        ports.push_back(span_of(input).address);
+        continue;
+      }
+      const DeviceSpan span = uploads.emplace_back(device_pool_->take(input.bytes())).span;
+      if (span.bytes > 0) queue_->upload(span, input.data());
+      ports.push_back(span.address);
+    }
+    outputs_.clear();
+    for (const BufferId id : last_->plan().outputs) {
+      const Buffer& buffer = last_->plan().buffers[id];
+      const int64_t count = element_count(Extents{std::max<int64_t>(sizes.evaluate(buffer.capacity), 0)});
+      MemoryPool& pool = results == Memory::kHost ? *pinned_pool_ : *device_pool_;
+      ports.push_back(outputs_.emplace_back(pool.take(count * size_of(buffer.type.dtype))).span.address);
+    }
+    last_->start(*queue_, ports, sizes, observer_);
+  }
+
+  void wait(SizeValues& sizes) override {
+    queue_->wait();
+    for (StageState* state : started_) {
+      state->collect(sizes);
+      for (const DataSize& size : state->plan().sizes) {
+        found_sizes_[&size] = {sizes.evaluate(size.symbol), sizes.evaluate(size.bound)};
+      }
+    }
+    started_.clear();
+  }
+
+  std::vector<Tensor> take_results(const SizeValues& sizes) override {
+    std::vector<Tensor> results;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const TensorType& type = last_->plan().buffers[last_->plan().outputs[i]].type;
+      Extents extents = sizes.evaluate(type.shape);
+      // Pinned memory is scarce, and the block has the size of the bound.
+      results.push_back(outputs_[i].host != nullptr
+                            ? Tensor(type.dtype, std::move(extents), outputs_[i].host, Memory::kHost).copy()
+                            : device_tensor(type.dtype, std::move(extents), outputs_[i]));
+    }
+    outputs_.clear();
+    return results;
+  }
+
+  Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) override {
+    const Allocation memory = device_pool_->take(element_count(extents) * size_of(dtype));
+    uint64_t next = memory.span.address;
+    for (const Tensor& item : items) {
+      const DeviceSpan place = {std::exchange(next, next + item.bytes()), item.bytes()};
+      if (place.bytes == 0) continue;
+      item.memory() == Memory::kHost ? queue_->upload(place, item.data())
+                                     : queue_->copy(place, span_of(item));
+    }
+    return device_tensor(dtype, extents, memory);
+  }
+
+  RunStats stats() const override {
+    RunStats stats;
+    stats.kernel_launches = queue_->counters().launches - counted_.launches;
+    stats.host_syncs = std::max<int64_t>(queue_->counters().waits - counted_.waits - 1, 0);
+    stats.device_bytes = weight_bytes_ + input_bytes_.value_or(0) + device_pool_->peak_bytes();
+    for (const auto& state : states_) {
+      if (!state) continue;
+      stats.device_bytes += state->bytes();
+      for (const DataSize& size : state->plan().sizes) {
+        const auto found = found_sizes_.find(&size);
+        if (found != found_sizes_.end())
+          stats.sizes.push_back({size.place, found->second.first, found->second.second});
+      }
+    }
+    return stats;
+  }
+
+ private:
+  static size_t device_bytes_of(std::span<const Tensor> tensors) {
+    size_t bytes = 0;
+    for (const Tensor& tensor : tensors) bytes += tensor.memory() == Memory::kDevice ? tensor.bytes() : 0;
+    return bytes;
+  }
+
+  // The last run failed, or was never finished.
+  void abandon_started() {
+    if (started_.empty()) return;
+    const std::vector<StageState*> states = std::exchange(started_, {});
+    try {
+      queue_->wait();
+    } catch (const DeviceError& error) {
+      log(LogLevel::kDebug, cat("an abandoned run failed: ", error.what()));
+    }
+    for (StageState* state : states) state->reset(*queue_);
+  }
+
+  std::shared_ptr<Device> device_;
+  std::span<const CompiledStage> stages_;
+  size_t weight_bytes_;
+  std::unique_ptr<Queue> queue_;
+  std::optional<void*> stream_;
+  std::shared_ptr<MemoryPool> device_pool_;
+  std::shared_ptr<MemoryPool> pinned_pool_;
+  std::vector<std::unique_ptr<StageState>> states_;
+
+  std::function<void(const StepReport&)> observer_;
+  std::vector<StageState*> started_;  // since the last wait
+  StageState* last_ = nullptr;
+  std::vector<Allocation> outputs_;
+  Queue::Counters counted_;
+  std::optional<size_t> input_bytes_;
+  std::unordered_map<const DataSize*, std::pair<int64_t, int64_t>> found_sizes_;  // the value and its bound
+};
+
+}  // namespace
+
+std::unique_ptr<StageRunner> make_runner(std::shared_ptr<Device> device,
+                                         std::span<const CompiledStage> stages, size_t weight_bytes) {
+  return std::make_unique<Runner>(std::move(device), stages, weight_bytes);
+}
+
+Tensor device_tensor(DType dtype, Extents extents, const Allocation& memory) {
+  return {dtype, std::move(extents), reinterpret_cast<void*>(memory.span.address), Memory::kDevice,
+          memory.owner};
+}
+
+DeviceSpan span_of(const Tensor& tensor) {
+  return {reinterpret_cast<uint64_t>(tensor.data()), tensor.bytes()};
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,188 @@
+#include "targets/gpu/execution/stage_state.hpp"
+
+#include <algorithm>
+
+#include "base/switches.hpp"
+#include "ir/faults.hpp"
+
+namespace dg::gpu {
+namespace {
+
+constexpr size_t kMostInstances = 512;
+constexpr size_t kWord = sizeof(int64_t);
+
+RunError failure_of(const SizeCheck& check, const SizeValues& sizes) {
+  return RunError() << check.place << ": " << describe(check.requirement, &sizes);
+}
+
+RunError failure_of(const FaultSite& site, int64_t distance, const SizeValues& sizes) {
+  if (site.kind == FaultSite::Kind::kDivision) return division_fault(site.place);
+  const auto index =
+      static_cast<int64_t>(static_cast<uint64_t>(kUnbounded) - static_cast<uint64_t>(distance));
+  return index_fault(site.place, index, sizes.evaluate(site.size), site.kind == FaultSite::Kind::kIndex);
+}
+
+}  // namespace
+
+StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
+    : stage_(stage),
+      device_(device),
+      separates_buffers_(switch_on("GPU_SEPARATE_BUFFERS")),
+      records_(!switch_on("GPU_DEBUG")),
+      table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)) {
+  if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
+  const auto is_host_size = [&](const Dim& symbol) {
+    return std::ranges::count(stage.host_sizes, symbol) > 0;
+  };
+  for (const SizeCheck& check : plan().checks) {
+    if (std::ranges::all_of(check.requirement.condition.symbols(), is_host_size))
+      host_checks_.push_back(check);
+  }
+  reset(queue);
+}
+
+void StageState::reset(Queue& queue) {
+  queue.fill(table_.span, 0);
+  ports_.clear();
+  std::fill_n(report_.host, report_.span.bytes, std::byte{0});
+}
+
+size_t StageState::bytes() const {
+  size_t bytes = table_.span.bytes + arena_.span.bytes;
+  for (const auto& [sizes, instance] : instances_) bytes += instance.separate_bytes;
+  return bytes;
+}
+
+void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
+  const MemoryPlan::Layout layout = stage_.memory.lay_out(sizes);
+  const bool must_grow = !separates_buffers_ && layout.bytes > arena_.span.bytes;
+  if (must_grow || separates_buffers_ || instances_.size() >= kMostInstances) instances_.clear();
+  if (must_grow) {
+    // One that has to grow will probably grow again.
+    const size_t bytes = layout.bytes + (arena_.span.bytes > 0 ? layout.bytes / 4 : 0);
+    arena_ = {};
+    arena_ = device_.allocate(bytes);
+  }
+  for (const Allocation& weights : stage_.weights) instance.spans.push_back(weights.span);
+  if (plan().report) instance.spans[*plan().report] = report_.span;
+  for (size_t i = 0; i < stage_.arena_buffers.size(); ++i) {
+    DeviceSpan span = {arena_.span.address + layout.offsets[i], layout.sizes[i]};
+    if (separates_buffers_) {
+      span.address =
+          instance.separate.emplace_back(device_.allocate(std::max<size_t>(span.bytes, 1))).span.address;
+      instance.separate_bytes += span.bytes;
+    }
+    instance.spans[stage_.arena_buffers[i]] = span;
+  }
+}
+
+std::function<void(Queue&)> StageState::bind_step(size_t step, const Instance& instance,
+                                                  const SizeValues& sizes) const {
+  if (const auto* library = std::get_if<LibraryWork>(&plan().steps[step].work)) {
+    std::vector<DeviceSpan> spans;
+    for (const BufferId id : library->buffers) spans.push_back(instance.spans[id]);
+    return library->bind(device_, sizes, spans);
+  }
+  const auto& work = std::get<KernelWork>(plan().steps[step].work);
+  Grid grid{.threads = static_cast<uint32_t>(work.threads),
+            .shared_bytes = static_cast<uint32_t>(work.shared_bytes)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    grid.blocks[axis] = std::clamp<int64_t>(sizes.evaluate(work.blocks[axis]), 1,
+                                            axis == 0 ? INT32_MAX / work.threads : 65535);
+  }
+  std::vector<uint64_t> words = {table_.span.address};
+  for (const Argument& argument : work.arguments) {
+    const auto* buffer = std::get_if<BufferId>(&argument);
+    words.push_back(buffer != nullptr ? instance.spans[*buffer].address
+                                      : sizes.evaluate(std::get<Dim>(argument)));
+  }
+  return [kernel = stage_.kernels[step].get(), grid, words = std::move(words)](Queue& queue) {
+    queue.launch(*kernel, grid, words);
+  };
+}
+
+StageState::Instance StageState::make_instance(const SizeValues& sizes) {
+  // No kernel tests these, so no instance exists for sizes that fail them.
+  for (const SizeCheck& check : host_checks_) {
+    if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
+  }
+  Instance instance;
+  place_buffers(instance, sizes);
+  for (size_t step = 0; step < plan().steps.size(); ++step) {
+    instance.tasks.push_back({bind_step(step, instance, sizes), plan().steps[step].after});
+  }
+  return instance;
+}
+
+void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
+                       const std::function<void(const StepReport&)>& observer) {
+  const Extents key = sizes.evaluate(stage_.host_sizes);
+  auto found = instances_.find(key);
+  // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
+  const bool is_worth_recording = found != instances_.end() || instances_.empty();
+  if (found == instances_.end()) {
+    Instance made = make_instance(sizes);
+    found = instances_.emplace(key, std::move(made)).first;
+  }
+  Instance& instance = found->second;
+  if (ports != ports_) {
+    queue.upload({table_.span.address, ports.size() * kWord}, ports.data());
+    ports_ = ports;
+  }
+  if (observer) return run_observed(queue, instance, sizes, observer);
+  if (!instance.recording && is_worth_recording && records_ && instance.tasks.size() > 1)
+    instance.recording = queue.record(instance.tasks);
+  if (instance.recording) return queue.replay(*instance.recording);
+  for (const Task& task : instance.tasks) task.issue(queue);
+}
+
+void StageState::run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
+                              const std::function<void(const StepReport&)>& observer) const {
+  for (size_t number = 0; number < instance.tasks.size(); ++number) {
+    const Step& step = plan().steps[number];
+    const auto results = [&] {
+      std::vector<int64_t> table(table_.span.bytes / kWord);
+      queue.download(table.data(), table_.span);
+      queue.wait();
+      bind_sizes(table.data() + plan().address_words(), sizes);
+      std::vector<Tensor> tensors;
+      for (const BufferId id : step.writes) {
+        const Buffer& buffer = plan().buffers[id];
+        if (buffer.scratch) continue;
+        const Tensor& tensor = tensors.emplace_back(buffer.type.dtype, sizes.evaluate(buffer.type.shape));
+        if (tensor.count() == 0 || tensor.count() > sizes.evaluate(buffer.capacity)) continue;
+        queue.download(tensor.data(),
+                       {buffer.is_port() ? ports_[buffer.slot] : instance.spans[id].address, tensor.bytes()});
+      }
+      queue.wait();
+      return tensors;
+    };
+    observer({step.info, queue.time([&] { instance.tasks[number].issue(queue); }), results});
+  }
+}
+
+// A kernel that a branch or a check skipped leaves its symbol 0.
+void StageState::bind_sizes(const int64_t* words, SizeValues& sizes) const {
+  for (const DataSize& size : plan().sizes) {
+    const Interval range = size.symbol.interval();
+    sizes.bind(size.symbol, std::clamp(words[size.slot - plan().address_words()], range.min, range.max));
+  }
+}
+
+void StageState::collect(SizeValues& sizes) {
+  auto* words = reinterpret_cast<int64_t*>(report_.host);
+  bind_sizes(words, sizes);
+  const FaultSite* fault = nullptr;
+  for (const FaultSite& site : plan().faults) {
+    if (words[site.slot - plan().address_words()] != 0 && (fault == nullptr || site.order < fault->order))
+      fault = &site;
+  }
+  for (const SizeCheck& check : plan().checks) {
+    if (fault != nullptr && fault->order < check.order) break;
+    if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
+  }
+  if (fault != nullptr) throw failure_of(*fault, words[fault->slot + 1 - plan().address_words()], sizes);
+  std::fill_n(report_.host, report_.span.bytes, std::byte{0});
+}
+
+}  // namespace dg::gpu

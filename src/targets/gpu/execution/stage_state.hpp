@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "targets/gpu/execution/compiled_stage.hpp"
+
+namespace dg::gpu {
+
+// One context's arena, table and recordings for one stage.
+class StageState {
+ public:
+  StageState(const CompiledStage& stage, Device& device, Queue& queue);
+
+  const StagePlan& plan() const { return stage_.plan; }
+  size_t bytes() const;
+
+  // `ports` are the addresses of the inputs and then the outputs.
+  void start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
+             const std::function<void(const StepReport&)>& observer);
+  // After a wait: binds the sizes that the stage found, and throws its first fault or failed check.
+  void collect(SizeValues& sizes);
+  // Forgets a run that did not end well.
+  void reset(Queue& queue);
+
+ private:
+  // The steps with all that depends on the host's sizes filled in.
+  struct Instance {
+    std::vector<DeviceSpan> spans;  // by buffer; empty for ports
+    std::vector<Allocation> separate;
+    size_t separate_bytes = 0;
+    std::vector<Task> tasks;
+    std::unique_ptr<Recording> recording;
+  };
+
+  Instance make_instance(const SizeValues& sizes);
+  void place_buffers(Instance& instance, const SizeValues& sizes);
+  std::function<void(Queue&)> bind_step(size_t step, const Instance& instance, const SizeValues& sizes) const;
+  void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
+                    const std::function<void(const StepReport&)>& observer) const;
+  void bind_sizes(const int64_t* words, SizeValues& sizes) const;
+
+  const CompiledStage& stage_;
+  Device& device_;
+  bool separates_buffers_;
+  bool records_;
+  Allocation table_;
+  Allocation report_;
+  Allocation arena_;
+  std::vector<uint64_t> ports_;  // as they stand in the table
+  std::vector<SizeCheck> host_checks_;
+  std::map<Extents, Instance> instances_;
+};
+
+}  // namespace dg::gpu

@@ -1,0 +1,191 @@
+#include "targets/gpu/gpu_target.hpp"
+
+#include <map>
+
+#include "base/error.hpp"
+#include "targets/gpu/device/kernel_cache.hpp"
+#include "targets/gpu/execution/runner.hpp"
+#include "targets/gpu/lowering/lowering.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// The steps that use each buffer.
+std::vector<std::vector<size_t>> users_of_buffers(const StagePlan& plan) {
+  std::vector<std::vector<size_t>> users(plan.buffers.size());
+  for (size_t step = 0; step < plan.steps.size(); ++step) {
+    for (const BufferId id : plan.steps[step].reads) users[id].push_back(step);
+    for (const BufferId id : plan.steps[step].writes) users[id].push_back(step);
+  }
+  return users;
+}
+
+void plan_memory(CompiledStage& stage) {
+  const std::vector<std::vector<size_t>> users = users_of_buffers(stage.plan);
+  std::vector<MemoryPlan::Buffer> buffers;
+  for (BufferId id = 0; id < users.size(); ++id) {
+    const Buffer& buffer = stage.plan.buffers[id];
+    if (buffer.kind != Buffer::Kind::kArena || users[id].empty()) continue;
+    stage.arena_buffers.push_back(id);
+    buffers.push_back({buffer.capacity * static_cast<int64_t>(size_of(buffer.type.dtype)), users[id]});
+  }
+  std::vector<std::vector<size_t>> after;
+  for (const Step& step : stage.plan.steps) after.push_back(step.after);
+  stage.memory = MemoryPlan(std::move(buffers), after);
+}
+
+class GpuBackend : public Backend {
+ public:
+  GpuBackend(std::span<const Stage> stages, const Compiler& compiler, std::shared_ptr<Device> device,
+             const CompileOptions& options)
+      : device_(std::move(device)),
+        architecture_(compiler.architecture().name),
+        solvers_(choose_solvers(stages, compiler, device_, options)) {
+    for (const Stage& stage : stages) {
+      plan_memory(stages_.emplace_back(
+          CompiledStage{lower_stage(stage, compiler.architecture(), *solvers_), stage.host_sizes}));
+    }
+    build_kernels(compiler, options);
+    if (device_) upload_weights();
+  }
+
+  std::unique_ptr<StageRunner> make_runner() const override {
+    if (!device_)
+      throw DeviceError() << "this program was compiled for " << architecture_
+                          << " without such a GPU, and cannot run here";
+    return gpu::make_runner(device_, stages_, weight_bytes_);
+  }
+
+  std::vector<StepInfo> steps() const override {
+    std::vector<StepInfo> all;
+    for (const CompiledStage& stage : stages_) {
+      for (const Step& step : stage.plan.steps) all.push_back(step.info);
+    }
+    return all;
+  }
+
+  Artifacts artifacts() const override {
+    Artifacts all = solvers_->artifacts();
+    all.insert(code_objects_.begin(), code_objects_.end());
+    return all;
+  }
+
+ private:
+  void build_kernels(const Compiler& compiler, const CompileOptions& options) {
+    std::vector<KernelSource> sources;
+    std::vector<std::shared_ptr<const Kernel>*> places;
+    for (CompiledStage& stage : stages_) {
+      stage.kernels.resize(stage.plan.steps.size());
+      for (size_t step = 0; step < stage.kernels.size(); ++step) {
+        const auto* work = std::get_if<KernelWork>(&stage.plan.steps[step].work);
+        if (work == nullptr) continue;
+        sources.push_back(work->source);
+        places.push_back(&stage.kernels[step]);
+      }
+    }
+    const std::vector<std::string> code = compile_kernels(compiler, sources, options.saved.get());
+    std::map<std::string, std::shared_ptr<const Kernel>> loaded;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const std::string key = kernel_key(compiler, sources[i]);
+      if (code_objects_.emplace(key, code[i]).second && device_)
+        loaded[key] = device_->load(code[i], sources[i].name);
+      *places[i] = loaded[key];
+    }
+  }
+
+  void upload_weights() {
+    const std::unique_ptr<Queue> queue = device_->make_queue();
+    std::map<std::pair<const std::byte*, size_t>, Allocation> uploaded;
+    for (CompiledStage& stage : stages_) {
+      const std::vector<std::vector<size_t>> users = users_of_buffers(stage.plan);
+      stage.weights.resize(users.size());
+      for (BufferId id = 0; id < users.size(); ++id) {
+        const Tensor& contents = stage.plan.buffers[id].weights;
+        if (contents.bytes() == 0 || users[id].empty()) continue;
+        Allocation& memory = uploaded[{contents.data(), contents.bytes()}];
+        if (!memory.owner) {
+          memory = device_->allocate(contents.bytes());
+          queue->upload(memory.span, contents.data());
+          weight_bytes_ += contents.bytes();
+        }
+        stage.weights[id] = memory;
+      }
+    }
+    queue->wait();
+    // Repacked copies would otherwise stay in host memory as well.
+    for (CompiledStage& stage : stages_) {
+      for (Buffer& buffer : stage.plan.buffers) buffer.weights = {};
+    }
+  }
+
+  std::shared_ptr<Device> device_;  // null if the GPU is absent
+  std::string architecture_;
+  std::unique_ptr<SolverChoices> solvers_;
+  std::vector<CompiledStage> stages_;
+  Artifacts code_objects_;
+  size_t weight_bytes_ = 0;
+};
+
+class GpuTarget : public Target {
+ public:
+  GpuTarget(std::shared_ptr<const Compiler> compiler, std::shared_ptr<Device> device)
+      : compiler_(std::move(compiler)), device_(std::move(device)) {}
+
+  std::string description() const override {
+    const std::string& architecture = compiler_->architecture().name;
+    if (!device_) return cat("gpu (", architecture, ", not present)");
+    return cat(device_->info().backend == "sim" ? "sim" : "gpu", " (", device_->info().name, ", ",
+               architecture, ')');
+  }
+
+  std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
+    return compile_in_stages(std::move(module), [&](std::span<const Stage> stages) {
+      return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
+    });
+  }
+
+  Tensor to_target(const Tensor& tensor) const override {
+    if (tensor.memory() == Memory::kDevice) return tensor;
+    Tensor copy = device_tensor(tensor.dtype(), tensor.extents(),
+                                device().allocate(std::max<size_t>(tensor.bytes(), 1)));
+    transfer(tensor, [&](Queue& queue) { queue.upload(span_of(copy), tensor.data()); });
+    return copy;
+  }
+
+  Tensor to_host(const Tensor& tensor) const override {
+    if (tensor.memory() == Memory::kHost) return tensor;
+    Tensor copy(tensor.dtype(), tensor.extents());
+    transfer(tensor, [&](Queue& queue) { queue.download(copy.data(), span_of(tensor)); });
+    return copy;
+  }
+
+ private:
+  Device& device() const {
+    if (!device_)
+      throw DeviceError() << "there is no " << compiler_->architecture().name << " GPU to hold a tensor";
+    return *device_;
+  }
+
+  void transfer(const Tensor& tensor, const std::function<void(Queue&)>& copy) const {
+    if (tensor.bytes() == 0) return;
+    const std::unique_ptr<Queue> queue = device().make_queue();
+    copy(*queue);
+    queue->wait();
+  }
+
+  std::shared_ptr<const Compiler> compiler_;
+  std::shared_ptr<Device> device_;
+};
+
+}  // namespace
+
+std::shared_ptr<Target> make_target(std::shared_ptr<Device> device) {
+  std::shared_ptr<const Compiler> compiler = device->compiler();
+  return std::make_shared<GpuTarget>(std::move(compiler), std::move(device));
+}
+
+std::shared_ptr<Target> make_offline_target(std::shared_ptr<const Compiler> compiler) {
+  return std::make_shared<GpuTarget>(std::move(compiler), nullptr);
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "kernels/sizes.hpp"
+
+// Properties of the element types, and conversion between them as the IR defines it.
+namespace dgk {
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <class T>
+constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsFloat = kIsHalf<T> || kSame<T, f32> || kSame<T, f64>;
+template <class T>
+constexpr bool kIsSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64>;
+
+// The type that arithmetic on a T is done in.
+template <class T>
+DG_DEVICE auto widen(T x) {
+  if constexpr (kIsHalf<T>) {
+    return to_f32(x);
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+using Wide = decltype(widen(T()));
+
+// For floats, the infinities.
+template <class T>
+DG_DEVICE constexpr T highest() {
+  if constexpr (kIsFloat<T>) {
+    return __builtin_huge_valf();
+  } else {
+    return T(~0ULL >> (64 - 8 * sizeof(T) + kIsSigned<T>));
+  }
+}
+
+template <class T>
+DG_DEVICE constexpr T lowest() {
+  if constexpr (kIsFloat<T>) {
+    return -highest<T>();
+  } else {
+    return kIsSigned<T> ? T(-i64(highest<T>()) - 1) : T(0);
+  }
+}
+
+template <class To, class From>
+DG_DEVICE To convert(From from) {
+  const auto x = widen(from);
+  if constexpr (kSame<To, From>) {
+    return from;
+  } else if constexpr (kSame<To, f16>) {
+    return to_f16(f32(x));
+  } else if constexpr (kSame<To, bf16>) {
+    return to_bf16(f32(x));
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool>) {
+    if (x != x) return 0;
+    if (x >= Wide<From>(highest<To>())) return highest<To>();
+    return x <= Wide<From>(lowest<To>()) ? lowest<To>() : To(x);
+  } else {
+    return To(x);
+  }
+}
+
+}  // namespace dgk

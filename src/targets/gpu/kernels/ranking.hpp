@@ -1,0 +1,159 @@
+#pragma once
+
+#include "kernels/block.hpp"
+#include "kernels/rank.hpp"
+#include "kernels/reducers.hpp"
+
+namespace dgk {
+
+// Has one block find the best of `length` ranks, which `source(i)` gives, up to `Capacity` at a time. A radix
+// selection narrows them down until they fit in shared memory, where they are sorted.
+template <int Threads, int Capacity, class Rank, class Source>
+class Ranking {
+ public:
+  static constexpr Rank kNoCeiling = ~Rank(0);
+
+  DG_DEVICE Ranking(i64 length, Source source) : length_(length), source_(source) {}
+
+  // Sorts the best ranks up to `ceiling` into best(): at least `wanted` of them if there are so many.
+  DG_DEVICE void load(Rank ceiling, i64 wanted) {
+    // One pass is enough if they all fit.
+    Spread spread = gather(1, ceiling);
+    candidates = spread.count;
+    if (length_ > Capacity && spread.count > Capacity)
+      spread = gather(find_floor(spread, wanted, Capacity), ceiling);
+    loaded = i32(spread.count);
+    for (i32 i = loaded + thread_id(); i < Capacity; i += Threads) best()[i] = 0;
+    sync_block();
+    if (loaded > 1) block_sort_descending<Threads, Capacity>(best());
+  }
+
+  // The ceiling that leaves out exactly the best `skipped` ranks.
+  DG_DEVICE Rank ceiling_after(i64 skipped) {
+    const Spread spread = gather(1, kNoCeiling);
+    return spread.count <= skipped ? 0 : find_floor(spread, skipped, skipped) - 1;
+  }
+
+  DG_DEVICE static Rank* best() {
+    DG_SHARED Rank ranks[Capacity];
+    return ranks;
+  }
+
+  i64 candidates = 0;  // up to the ceiling of the last `load`
+  i32 loaded = 0;
+
+ private:
+  static constexpr int kBinsPerThread = 2 * Capacity / Threads;
+  static constexpr int kBins = kBinsPerThread * Threads;
+
+  struct Spread {
+    Rank low;
+    Rank high;
+    i64 count;
+
+    DG_DEVICE Spread operator+(const Spread& other) const {
+      return {least(low, other.low), greatest(high, other.high), count + other.count};
+    }
+  };
+
+  template <class Visit>
+  DG_DEVICE void for_each_between(Rank low, Rank high, Visit visit) const {
+    constexpr int kInFlight = 4;
+    for (i64 first = thread_id(); first < length_; first += Threads * kInFlight) {
+      Rank ranks[kInFlight];
+      DG_UNROLL
+      for (int i = 0; i < kInFlight; ++i)
+        ranks[i] = first + i * Threads < length_ ? source_(first + i * Threads) : 0;
+      DG_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        if (ranks[i] >= low && ranks[i] <= high) visit(ranks[i]);
+      }
+    }
+  }
+
+  // Copies the ranks in the range to best() while there is room.
+  DG_DEVICE Spread gather(Rank low, Rank high) const {
+    DG_SHARED u32 used;
+    if (thread_id() == 0) used = 0;
+    sync_block();
+    Spread own = {kNoCeiling, 0, 0};
+    bool has_room = true;
+    for_each_between(low, high, [&](Rank rank) {
+      own = own + Spread{rank, rank, 1};
+      if (!has_room) return;
+      const u32 place = atomic_add(&used, 1);
+      has_room = place < Capacity;
+      if (has_room) best()[place] = rank;
+    });
+    sync_block();
+    const u32 count = used;
+    sync_block();
+    return count <= Capacity ? Spread{low, high, count} : block_reduce<Threads>(own, Join());
+  }
+
+  // A rank with between `wanted` and `most` of the spread's ranks at or above it.
+  DG_DEVICE Rank find_floor(Spread spread, i64 wanted, i64 most) const {
+    struct Found {
+      i32 bin;
+      u32 within;
+      i64 above;
+    };
+    DG_SHARED u32 bins[kBins];  // the best first
+    DG_SHARED Found found;
+    for (i64 above = 0;;) {
+      const int shift = greatest(bit_width(Rank(spread.high - spread.low)) - bit_width(u64(kBins - 1)), 0);
+      for (int i = thread_id(); i < kBins; i += Threads) bins[i] = 0;
+      sync_block();
+      for_each_between(spread.low, spread.high,
+                       [&](Rank rank) { atomic_add(&bins[u32((spread.high - rank) >> shift)], 1); });
+      sync_block();
+
+      const int first = thread_id() * kBinsPerThread;
+      i64 own = 0;
+      for (int i = 0; i < kBinsPerThread; ++i) own += bins[first + i];
+      i64 total = 0;
+      i64 before = above + block_exclusive_scan<Threads>(own, i64(0), Join(), total);
+      for (int i = first; i < first + kBinsPerThread; before += bins[i++]) {
+        if (before < wanted && before + bins[i] >= wanted) found = {i, bins[i], before};
+      }
+      sync_block();
+
+      above = found.above;
+      spread.high -= Rank(found.bin) << shift;
+      spread.low = spread.high - least(Rank(spread.high - spread.low), Rank((Rank(1) << shift) - 1));
+      if (above + found.within <= most) return spread.low;
+    }
+  }
+
+  i64 length_;
+  Source source_;
+};
+
+// Calls `emit(place, position)` for the places of one chunk among the `wanted` best. Chunks do not depend on
+// each other. Returns the number of candidates, if it is the first chunk.
+template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
+DG_DEVICE i64 emit_chunk(i64 length, Source source, i64 chunk, i64 wanted, Emit emit) {
+  Ranking<Threads, Capacity, Rank, Source> ranking(length, source);
+  const i64 first = chunk * Capacity;
+  const i64 own = least<i64>(wanted - first, Capacity);
+  ranking.load(ManyChunks && chunk > 0 ? ranking.ceiling_after(first) : ranking.kNoCeiling,
+               greatest<i64>(own, 1));
+  for (i32 i = thread_id(); i < own && i < ranking.loaded; i += Threads)
+    emit(first + i, position_of(ranking.best()[i]));
+  sync_block();
+  return ranking.candidates;
+}
+
+// For each row, calls `emit(row, place, position)` for the k best of `source(row, position)`.
+template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
+DG_DEVICE void top_of_rows(i64 rows, i64 length, i64 k, Source source, Emit emit) {
+  const i64 chunks = (k + Capacity - 1) / Capacity;
+  for (i64 task = block_id(); task < rows * chunks; task += block_count()) {
+    const i64 row = ManyChunks ? task / chunks : task;
+    emit_chunk<Threads, Capacity, Rank, ManyChunks>(
+        length, [=](i64 position) { return source(row, position); }, ManyChunks ? task % chunks : 0, k,
+        [=](i64 place, i64 position) { emit(row, place, position); });
+  }
+}
+
+}  // namespace dgk

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "kernels/platform.hpp"
+
+// Arithmetic on sizes and indices, and the faults that a bad index leaves in the table.
+namespace dgk {
+
+template <class T>
+DG_DEVICE T least(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+DG_DEVICE T greatest(T a, T b) {
+  return a < b ? b : a;
+}
+
+// Sizes are computed before the checks on them, so a divisor of 0 must not trap.
+template <class T>
+DG_DEVICE T divide_down(T a, T b) {
+  if (b == 0) return 0;
+  if (b == T(-1) && b < 0) return T(0 - u64(a));
+  return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+template <class T>
+DG_DEVICE T modulo(T a, T b) {
+  if (b == 0 || (b == T(-1) && b < 0)) return 0;
+  const T rest = a % b;
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Scratch space is planned in words.
+template <class To, class From>
+DG_DEVICE Span<To> view_as(Span<From> words) {
+  return {reinterpret_cast<To*>(words.data), words.size * i64(sizeof(From)) / i64(sizeof(To))};
+}
+
+// A site's words start at 0, so the lowest index is kept as the greatest distance from the largest i64.
+DG_DEVICE void report_fault(i64* site, i64 index) {
+  atomic_or(site, 1);
+  atomic_max(reinterpret_cast<u64*>(site + 1), (~0ULL >> 1) - u64(index));
+}
+
+// The index counted from the start of the axis, or -1 after a fault.
+template <bool Wraps>
+DG_DEVICE i64 checked_index(i64 index, i64 size, i64* site) {
+  const i64 from_start = Wraps && index < 0 ? index + size : index;
+  if (u64(from_start) < u64(size)) return from_start;
+  report_fault(site, index);
+  return -1;
+}
+
+}  // namespace dgk

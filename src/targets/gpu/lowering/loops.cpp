@@ -1,0 +1,186 @@
+#include "targets/gpu/lowering/loops.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <unordered_set>
+
+#include "ir/edit.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/sources.hpp"
+#include "targets/gpu/plan/size_text.hpp"
+
+namespace dg::gpu {
+namespace {
+
+// A longer loop fills the GPU alone, and sharing a launch would only delay its users.
+constexpr int64_t kMostSharedElements = 1 << 18;
+constexpr size_t kMostSharedLoops = 48;
+// Well below the 512 words that a kernel's argument may have.
+constexpr size_t kMostSharedArguments = 192;
+
+}  // namespace
+
+void LoopQueue::add_store(const Value& value, BufferId target) {
+  const auto own = stored_.find(value);
+  add_parts(value, own == stored_.end() || own->second != target, target, std::nullopt);
+}
+
+void LoopQueue::add_parts(const Value& value, bool is_copy, BufferId target,
+                          const std::optional<Placement>& placement) {
+  if (value.count() == 0) return;
+  const bool is_computed = !is_copy || !stored_.contains(value);
+  const auto* concat = value.as<op::Concat>();
+  if (is_computed && concat != nullptr) {
+    Placement part = placement.value_or(Placement{value.shape(), Shape(value.rank())});
+    part.concats.push_back(value.instruction);
+    for (const Value& input : value.instruction->inputs) {
+      add_parts(input, true, target, part);
+      part.origin[concat->axis] = part.origin[concat->axis] + input.dim(concat->axis);
+    }
+    return;
+  }
+  by_target_[target].push_back(
+      add_loop({.value = value, .is_copy = is_copy, .target = target, .placement = placement}));
+}
+
+void LoopQueue::add_read_size(const Instruction& instruction) {
+  by_symbol_[instruction.symbols[0]] =
+      add_loop({.value = instruction.inputs[0], .is_copy = true, .read_size = &instruction});
+}
+
+size_t LoopQueue::add_loop(Loop loop) {
+  loop.condition = plan_.condition;
+  loop.needs = loop.is_copy ? loops_behind(nullptr, {loop.value})
+                            : loops_behind(loop.value.instruction, loop.value.instruction->inputs);
+  if (loop.placement) {
+    for (const Instruction* concat : loop.placement->concats) {
+      for (const size_t definer : loops_behind(concat, {})) loop.needs.push_back(definer);
+    }
+  }
+  loops_.push_back(std::move(loop));
+  return loops_.size() - 1;
+}
+
+// The waiting loops that write what computing these values reads.
+std::vector<size_t> LoopQueue::loops_behind(const Instruction* instruction, const Values& values) const {
+  std::set<size_t> found;
+  const auto add_definers = [&](const std::vector<Dim>& symbols) {
+    for (const Dim& symbol : symbols) {
+      if (const auto loop = by_symbol_.find(symbol); loop != by_symbol_.end()) found.insert(loop->second);
+    }
+  };
+  add_definers(plan_.condition.symbols());
+  if (instruction != nullptr) add_definers(used_symbols(*instruction));
+  std::unordered_set<Value> seen;
+  for (Values waiting = values; !waiting.empty();) {
+    const Value value = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(value).second) continue;
+    const auto buffer = stored_.find(value);
+    if (buffer == stored_.end()) {
+      add_definers(used_symbols(*value.instruction));
+      waiting.insert(waiting.end(), value.instruction->inputs.begin(), value.instruction->inputs.end());
+      continue;
+    }
+    for (const Dim& size : value.shape()) add_definers(size.symbols());
+    if (const auto writers = by_target_.find(buffer->second); writers != by_target_.end()) {
+      found.insert(writers->second.begin(), writers->second.end());
+    }
+  }
+  std::erase_if(found, [&](size_t loop) { return loops_[loop].is_done; });
+  return {found.begin(), found.end()};
+}
+
+void LoopQueue::flush_for(const Instruction& instruction) {
+  flush(loops_behind(&instruction, instruction.inputs));
+}
+
+void LoopQueue::flush_for(BufferId buffer) { flush(by_target_[buffer]); }
+
+void LoopQueue::flush_all() {
+  std::vector<size_t> all(loops_.size());
+  std::iota(all.begin(), all.end(), 0);
+  flush(all);
+}
+
+// Loops go in waves, each as late as its users allow.
+void LoopQueue::flush(const std::vector<size_t>& wanted) {
+  std::map<size_t, size_t, std::greater<>> waves_before_end;
+  for (const size_t loop : wanted) waves_before_end[loop] = 0;
+  std::map<size_t, std::vector<size_t>, std::greater<>> waves;
+  for (const auto& [loop, wave] : waves_before_end) {
+    if (std::exchange(loops_[loop].is_done, true)) continue;
+    waves[wave].insert(waves[wave].begin(), loop);
+    for (const size_t needed : loops_[loop].needs)
+      waves_before_end[needed] = std::max(waves_before_end[needed], wave + 1);
+  }
+  const Dim condition = plan_.condition;
+  for (auto& [wave, loops] : waves) {
+    while (!loops.empty()) {
+      const Loop first = loops_[loops[0]];
+      const auto is_small = [&](const Loop& loop) {
+        return plan_.bound(loop.value.count()).interval().max <= kMostSharedElements;
+      };
+      const auto others = std::stable_partition(loops.begin() + 1, loops.end(), [&](size_t number) {
+        const Loop& loop = loops_[number];
+        const bool is_same_whole = loop.placement && first.placement && loop.target == first.target;
+        return loop.condition == first.condition && (is_same_whole || (is_small(first) && is_small(loop)));
+      });
+      plan_.condition = first.condition;
+      launch_together({loops.begin(), others});
+      loops.erase(loops.begin(), others);
+    }
+  }
+  plan_.condition = condition;
+}
+
+void LoopQueue::launch_together(const std::vector<size_t>& loops) {
+  for (size_t next = 0; next < loops.size();) {
+    Value last = loops_[loops[next]].value;
+    while (last.as<op::Reshape>() != nullptr && !stored_.contains(last)) last = last.input(0);
+    const bool only_copies = loops_[loops[next]].is_copy && stored_.contains(last);
+    KernelWriter kernel(plan_, {only_copies ? "loop_copy" : cat("loop_", last.instruction->op.name())},
+                        kLoopThreads);
+    ElementWriter code(kernel, stored_);
+    Dim blocks = 1;
+    int64_t sections = 0;
+    for (; next < loops.size() && sections < int64_t{kMostSharedLoops} &&
+           kernel.argument_count() < kMostSharedArguments;
+         ++next) {
+      code.open(loops.size() == 1 ? "" : cat("if (block_id(1) == ", sections, ')'));
+      blocks = max(blocks, write_loop(code, loops_[loops[next]]));
+      code.close();
+      ++sections;
+    }
+    std::move(kernel).launch({blocks, sections, 1});
+  }
+}
+
+Dim LoopQueue::write_loop(ElementWriter& code, const Loop& loop) const {
+  const int64_t width = loop_width(plan_, loop.value.type());
+  Lanes lanes = code.open_grid_loop(loop.value.shape(), width);
+  const Names values = loop.is_copy ? code.elements(loop.value, lanes) : code.compute(loop.value, lanes);
+  if (loop.read_size != nullptr) {
+    const Dim& symbol = loop.read_size->symbols[0];
+    const std::string high = integer_literal(symbol.interval().max);
+    const std::string number =
+        loop.value.dtype() == DType::kU64 ? cat("least<u64>(", values[0], ", ~0ULL >> 1)") : values[0];
+    code.kernel().line(code.kernel().define(symbol), " = least<i64>(greatest<i64>(", number, ", ",
+                       integer_literal(symbol.interval().min), "), ", high, ");");
+    merge_origins(code.kernel().info().origins, loop.read_size->origins);
+  } else {
+    if (loop.placement) {
+      for (const Instruction* concat : loop.placement->concats) code.kernel().covers(*concat);
+      lanes = map_lanes(lanes, loop.placement->whole, [&](Shape at) {
+        std::ranges::transform(at, loop.placement->origin, at.begin(), std::plus());
+        return at;
+      });
+    }
+    code.store(loop.target, lanes, values);
+  }
+  code.close();
+  return loop_blocks(plan_, loop.value.count(), width);
+}
+
+}  // namespace dg::gpu

@@ -1,0 +1,122 @@
+#include "targets/gpu/plan/kernel_writer.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/error.hpp"
+#include "ir/edit.hpp"
+#include "targets/gpu/plan/size_text.hpp"
+
+namespace dg::gpu {
+
+std::string type_name(DType dtype) { return std::string(name_of(dtype)); }
+
+std::string literal(DType dtype, double value) { return literal(Tensor::from_floats(dtype, {}, {value}), 0); }
+
+std::string literal(const Tensor& tensor, int64_t offset) {
+  const DType dtype = tensor.dtype();
+  if (!is_float(dtype)) return cat(dtype, '(', integer_literal(tensor.int_at(offset)), ')');
+  if (is_half(dtype)) return cat(dtype, '{', tensor.data<uint16_t>()[offset], '}');
+  const double value = tensor.float_at(offset);
+  if (std::isfinite(value)) return cat(std::hexfloat, value, dtype == DType::kF32 ? "F" : "");
+  return dtype == DType::kF32 ? cat("bit_cast<f32>(", tensor.data<uint32_t>()[offset], "U)")
+                              : cat("bit_cast<f64>(", tensor.data<uint64_t>()[offset], "ULL)");
+}
+
+KernelWriter::KernelWriter(PlanBuilder& plan, StepInfo info, int threads)
+    : plan_(plan), step_{std::move(info)}, threads_(threads), includes_{"kernels/sizes.hpp"} {}
+
+void KernelWriter::covers(const Instruction& instruction) {
+  for (const Dim& symbol : used_symbols(instruction)) sizes_.reads.insert(symbol);
+}
+
+std::string KernelWriter::argument(const Argument& argument) {
+  const auto found = std::ranges::find(arguments_, argument);
+  const size_t word = 1 + (found - arguments_.begin());
+  if (found == arguments_.end()) arguments_.push_back(argument);
+  return cat("words[", word, "]");
+}
+
+std::string KernelWriter::size(const Dim& dim) {
+  if (dim.is_constant()) return integer_literal(dim.constant());
+  if (const auto found = size_names_.find(dim); found != size_names_.end()) return found->second;
+  std::string value;
+  if (plan_.host_known(dim)) {
+    value = argument(dim);
+  } else if (dim.is_symbol()) {
+    sizes_.reads.insert(dim);
+    value = cat("table[", plan_.size_slot(dim), "]");
+  } else {
+    value = operation_text(dim, [&](const Dim& operand) { return size(operand); });
+  }
+  const std::string name = cat('s', size_names_.size());
+  size_lines_ += cat("  const ", index_type(dim), ' ', name, " = ", value, ";\n");
+  return size_names_[dim] = name;
+}
+
+std::string KernelWriter::span(BufferId buffer, bool writes) {
+  const auto [entry, added] = span_names_.try_emplace({buffer, writes});
+  if (added) {
+    std::vector<BufferId>& list = writes ? step_.writes : step_.reads;
+    entry->second = cat(writes ? "out" : "in", list.size());
+    list.push_back(buffer);
+    if (!plan_.buffer(buffer).is_port()) argument(buffer);
+  }
+  return entry->second;
+}
+
+std::string KernelWriter::read(BufferId buffer) { return span(buffer, false); }
+
+std::string KernelWriter::write(BufferId buffer) { return span(buffer, true); }
+
+std::string KernelWriter::define(const Dim& symbol) {
+  sizes_.writes.insert(symbol);
+  return cat("table[", plan_.size_slot(symbol), "]");
+}
+
+void KernelWriter::add_line(const std::string& text) {
+  if (text.starts_with('}')) --depth_;
+  body_ += std::string(2 * depth_, ' ') + text + '\n';
+  if (text.ends_with('{')) ++depth_;
+}
+
+std::string KernelWriter::span_lines() {
+  const auto defined_here = [&](const Dim& symbol) { return sizes_.writes.contains(symbol); };
+  std::string lines;
+  for (const bool writes : {false, true}) {
+    for (const BufferId id : writes ? step_.writes : step_.reads) {
+      const Buffer& buffer = plan_.buffer(id);
+      // A branch's result may have sizes that the other branch has yet to define.
+      const Dim count = buffer.type.count();
+      const bool is_final = std::ranges::none_of(count.symbols(), defined_here) && plan_.has_written(count);
+      const std::string element = cat(writes ? "" : "const ", buffer.type.dtype);
+      lines += cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {reinterpret_cast<",
+                   element, "*>(", buffer.is_port() ? cat("table[", buffer.slot, "]") : argument(id), "), ",
+                   size(is_final ? count : buffer.capacity), "};\n");
+    }
+  }
+  return lines;
+}
+
+void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) && {
+  const std::string spans = span_lines();
+  for (const Dim& symbol : plan_.condition.symbols()) sizes_.reads.insert(symbol);
+  std::vector<std::string> guards;
+  for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
+
+  // The name is ours, never the model's.
+  KernelSource source{.name = step_.info.name + "_kernel"};
+  std::ranges::replace_if(source.name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  for (const std::string& header : includes_) source.text += cat("#include \"", header, "\"\n");
+  const bool is_flat = !cooperative_ && !includes_.contains("kernels/block.hpp");
+  source.text +=
+      cat("using namespace dgk;\n\n", is_flat ? "DG_FLAT_KERNEL(" : "DG_KERNEL(", source.name, ", ", threads_,
+          ", ", 1 + arguments_.size(), ") {\n  i64* const table = reinterpret_cast<i64*>(words[0]);\n",
+          size_lines_, guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans,
+          body_, "}\n");
+  step_.work = KernelWork{std::move(source), blocks, threads_, shared_bytes, std::move(arguments_)};
+  plan_.add_step(std::move(step_), sizes_);
+}
+
+}  // namespace dg::gpu

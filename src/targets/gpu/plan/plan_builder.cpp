@@ -1,0 +1,161 @@
+#include "targets/gpu/plan/plan_builder.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace dg::gpu {
+
+PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
+    : architecture_(architecture), host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()) {
+  const auto add_port = [&](Buffer::Kind kind, const Value& value) {
+    return add_buffer({kind, value.type(), bound(value.count()), {}, plan_.table_words++});
+  };
+  for (const Value& value : stage.module.parameters)
+    plan_.inputs.push_back(add_port(Buffer::Kind::kInput, value));
+  for (const Value& value : stage.module.outputs)
+    plan_.outputs.push_back(add_port(Buffer::Kind::kOutput, value));
+}
+
+bool PlanBuilder::host_known(const Dim& dim) const {
+  return std::ranges::all_of(dim.symbols(), [&](const Dim& symbol) { return host_sizes_.contains(symbol); });
+}
+
+bool PlanBuilder::has_written(const Dim& dim) const {
+  return std::ranges::all_of(dim.symbols(), [&](const Dim& symbol) {
+    return host_sizes_.contains(symbol) || size_writers_.contains(symbol);
+  });
+}
+
+Dim PlanBuilder::bound(const Dim& dim) const {
+  return upper_bound(dim, [&](const Dim& symbol) { return host_sizes_.contains(symbol); });
+}
+
+BufferId PlanBuilder::add_buffer(Buffer buffer) {
+  plan_.buffers.push_back(std::move(buffer));
+  buffer_writers_.emplace_back();
+  return plan_.buffers.size() - 1;
+}
+
+BufferId PlanBuilder::add_arena(const TensorType& type) {
+  return add_buffer({Buffer::Kind::kArena, type, bound(type.count())});
+}
+
+BufferId PlanBuilder::add_scratch(DType dtype, const Dim& count) {
+  return add_buffer(
+      {.kind = Buffer::Kind::kArena, .type = {dtype, {count}}, .capacity = count, .scratch = true});
+}
+
+BufferId PlanBuilder::add_weights(const Tensor& contents) {
+  std::vector<BufferId>& same_address = weights_[contents.data()];
+  for (const BufferId id : same_address) {
+    if (identical(buffer(id).weights, contents)) return id;
+  }
+  return same_address.emplace_back(add_buffer({Buffer::Kind::kWeights,
+                                               {contents.dtype(), shape_of(contents.extents())},
+                                               contents.count(),
+                                               contents}));
+}
+
+size_t PlanBuilder::add_counters(size_t count) {
+  return std::exchange(plan_.table_words, plan_.table_words + count);
+}
+
+size_t PlanBuilder::fault_slot(const Instruction& instruction, size_t number, FaultSite::Kind kind,
+                               const Dim& size) {
+  const auto [entry, added] = fault_slots_.try_emplace({&instruction, number});
+  if (added) {
+    entry->second = add_counters(2);
+    plan_.faults.push_back(
+        {kind, instruction.place(), size, order_.at(&instruction) + number, entry->second});
+  }
+  return entry->second;
+}
+
+size_t PlanBuilder::size_slot(const Dim& symbol) const {
+  const auto found = size_slots_.find(symbol);
+  if (found == size_slots_.end()) throw InternalError() << "the size " << symbol << " is not in the table";
+  return found->second;
+}
+
+void PlanBuilder::enter(const Instruction& instruction) {
+  // Leaves room for one site for each axis.
+  constexpr size_t kMostSites = 1024;
+  order_.emplace(&instruction, order_.size() * kMostSites);
+  for (const Dim& symbol : instruction.symbols) {
+    size_slots_[symbol] = add_counters(1);
+    plan_.sizes.push_back({symbol, bound(symbol), instruction.place(), size_slots_[symbol]});
+  }
+}
+
+void PlanBuilder::add_check(const Instruction& instruction, const Requirement& requirement) {
+  Requirement where_reached = requirement;
+  where_reached.condition = select(condition, requirement.condition, 1);
+  plan_.checks.push_back({std::move(where_reached), instruction.place(), order_.at(&instruction)});
+}
+
+std::vector<size_t> PlanBuilder::producers(const std::vector<BufferId>& reads, const DimSet& sizes) const {
+  std::vector<size_t> steps;
+  for (const BufferId id : reads)
+    steps.insert(steps.end(), buffer_writers_[id].begin(), buffer_writers_[id].end());
+  for (const Dim& symbol : sizes) {
+    if (host_sizes_.contains(symbol)) continue;
+    const auto found = size_writers_.find(symbol);
+    if (found == size_writers_.end())
+      throw InternalError() << "a kernel reads the size " << symbol << " before it is written";
+    steps.push_back(found->second);
+  }
+  std::ranges::sort(steps);
+  steps.erase(std::unique(steps.begin(), steps.end()), steps.end());
+  return steps;
+}
+
+// A check guards every kernel that comes after all its sizes, so a failure also stops whatever follows.
+std::vector<Dim> PlanBuilder::guards(const std::vector<BufferId>& reads, const DimSet& sizes) const {
+  const std::vector<size_t> before = producers(reads, sizes);
+  const auto is_settled = [&](const Dim& symbol) {
+    return host_sizes_.contains(symbol) ||
+           std::ranges::any_of(before, [&](size_t step) { return settled_[step].contains(symbol); });
+  };
+  std::vector<Dim> conditions;
+  if (condition != 1) conditions.push_back(condition);
+  for (const SizeCheck& check : plan_.checks) {
+    const Dim& holds = check.requirement.condition;
+    if (!host_known(holds) && std::ranges::all_of(holds.symbols(), is_settled)) conditions.push_back(holds);
+  }
+  return conditions;
+}
+
+void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
+  const size_t number = plan_.steps.size();
+  std::vector<BufferId> touched = step.reads;
+  touched.insert(touched.end(), step.writes.begin(), step.writes.end());
+  const std::vector<size_t> before = producers(touched, sizes.reads);
+  step.after.insert(step.after.end(), before.begin(), before.end());
+
+  DimSet settled = sizes.writes;
+  for (const size_t earlier : step.after) settled.insert(settled_[earlier].begin(), settled_[earlier].end());
+  settled_.push_back(std::move(settled));
+  for (const Dim& symbol : sizes.writes) size_writers_[symbol] = number;
+  for (const BufferId id : step.writes) buffer_writers_[id] = {number};
+  plan_.steps.push_back(std::move(step));
+}
+
+std::optional<PlanBuilder::Report> PlanBuilder::add_report() {
+  const auto words = static_cast<int64_t>(plan_.table_words - plan_.address_words());
+  if (words == 0) return std::nullopt;
+  plan_.report = add_buffer(
+      {.kind = Buffer::Kind::kReport, .type = {DType::kI64, {words}}, .capacity = words, .scratch = true});
+  std::vector<bool> is_awaited(plan_.steps.size());
+  for (const Step& step : plan_.steps) {
+    for (const size_t earlier : step.after) is_awaited[earlier] = true;
+  }
+  for (size_t step = 0; step < is_awaited.size(); ++step) {
+    if (!is_awaited[step]) buffer_writers_.back().push_back(step);
+  }
+  return Report{*plan_.report, plan_.address_words(), static_cast<size_t>(words)};
+}
+
+StagePlan PlanBuilder::finish() && { return std::move(plan_); }
+
+}  // namespace dg::gpu

@@ -1,0 +1,87 @@
+#include "targets/gpu/plan/size_text.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.hpp"
+
+namespace dg::gpu {
+namespace {
+
+using Kind = Dim::Kind;
+
+constexpr int64_t kMostNarrow = int64_t{1} << 30;
+
+bool is_narrow(const Dim& dim) { return dim.interval().within({-kMostNarrow, kMostNarrow}); }
+
+double magnitude(const Dim& dim) {
+  return std::max(std::abs(static_cast<double>(dim.interval().min)),
+                  std::abs(static_cast<double>(dim.interval().max)));
+}
+
+// Whether 32 bits also hold every operand and every partial result.
+bool computes_narrow(const Dim& dim) {
+  double partial = std::abs(static_cast<double>(dim.offset()));
+  for (size_t i = 0; i < dim.coefficients().size(); ++i) {
+    partial += std::abs(static_cast<double>(dim.coefficients()[i])) * magnitude(dim.operands()[i]);
+  }
+  return is_narrow(dim) && std::ranges::all_of(dim.operands(), is_narrow) && partial < 2.0 * kMostNarrow;
+}
+
+}  // namespace
+
+std::string index_type(const Dim& dim) { return is_narrow(dim) ? "i32" : "i64"; }
+
+std::string integer_literal(int64_t value) {
+  if (value == -kUnbounded - 1) return cat("(", -kUnbounded, "LL - 1)");
+  return cat(value, is_narrow(value) ? "" : "LL");
+}
+
+std::string operation_text(const Dim& dim, const std::function<std::string(const Dim&)>& operand_text) {
+  const bool narrow = computes_narrow(dim);
+  const std::string type = narrow ? "i32" : "i64";
+  const std::span<const Dim> operands = dim.operands();
+  std::vector<std::string> x;
+  for (const Dim& operand : operands) {
+    x.push_back(!narrow && is_narrow(operand) ? cat("i64(", operand_text(operand), ")")
+                                              : operand_text(operand));
+  }
+  const auto nested = [&](std::string_view function) {
+    std::string text = x[0];
+    for (size_t i = 1; i < x.size(); ++i) text = cat(function, '<', type, ">(", text, ", ", x[i], ')');
+    return text;
+  };
+  const auto divided = [&](char sign, std::string_view function) {
+    if (operands[0].interval().min < 0 || operands[1].interval().min < 0) return nested(function);
+    // Unsigned division is the cheaper one.
+    const std::string plain = narrow ? "u32" : "u64";
+    const std::string result = cat(plain, '(', x[0], ") ", sign, ' ', plain, '(', x[1], ')');
+    return operands[1].interval().min > 0 ? result : cat(x[1], " == 0 ? 0 : ", result);
+  };
+  switch (dim.kind()) {
+    case Kind::kSum:
+      for (size_t i = 0; i < x.size(); ++i) {
+        if (dim.coefficients()[i] != 1) x[i] += " * " + integer_literal(dim.coefficients()[i]);
+      }
+      if (dim.offset() != 0) x.push_back(integer_literal(dim.offset()));
+      return join(x, " + ");
+    case Kind::kProduct:
+      return join(x, " * ");
+    case Kind::kDiv:
+      return divided('/', "divide_down");
+    case Kind::kMod:
+      return divided('%', "modulo");
+    case Kind::kMin:
+      return nested("least");
+    case Kind::kMax:
+      return nested("greatest");
+    case Kind::kNonNegative:
+      return x[0] + " >= 0";
+    case Kind::kZero:
+      return x[0] + " == 0";
+    default:
+      return cat(x[0], " ? ", x[1], " : ", x[2]);
+  }
+}
+
+}  // namespace dg::gpu
