@@ -1,1 +1,2 @@
 dg_test(passes USES onnx passes)
+target_sources(passes_test_objects PRIVATE ../onnx/models.cpp)

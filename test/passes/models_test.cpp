@@ -1,9 +1,8 @@
 #include <filesystem>
 #include <map>
 
-#include "base/text.hpp"
 #include "onnx/import.hpp"
-#include "onnx/tensor_file.hpp"
+#include "onnx/models.hpp"
 #include "passes/pipeline.hpp"
 #include "support/tensors.hpp"
 
@@ -11,23 +10,6 @@ namespace dg::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> folders_in(const fs::path& parent) {
-  std::vector<fs::path> folders;
-  for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
-    if (entry.is_directory() && !entry.path().filename().string().starts_with("__")) folders.push_back(entry);
-  }
-  std::ranges::sort(folders);
-  return folders;
-}
-
-Tensors read_tensors(const fs::path& data_set, const std::string& role) {
-  Tensors tensors;
-  for (fs::path file; fs::exists(file = data_set / cat(role, "_", tensors.size(), ".pb"));) {
-    tensors.push_back(onnx::read_tensor_file(file).tensor);
-  }
-  return tensors;
-}
 
 Module imported(const fs::path& folder) {
   return onnx::import_model(*onnx::load_model(folder / "model.onnx"));
@@ -40,7 +22,8 @@ int64_t count_of(const Module& module, std::string_view name) {
 
 TEST(Cases, GiveTheSameResultsWithAndWithoutThePasses) {
   int64_t compared = 0;
-  for (const fs::path& folder : folders_in("test/cases")) {
+  for (const std::string& name : folders_in("test/cases")) {
+    const fs::path folder = fs::path("test/cases") / name;
     SCOPED_TRACE(folder);
     Module plain;
     try {
@@ -50,13 +33,37 @@ TEST(Cases, GiveTheSameResultsWithAndWithoutThePasses) {
     }
     Module passed = plain.clone();
     optimize(passed);
-    for (const fs::path& data_set : folders_in(folder)) {
-      const Tensors inputs = read_tensors(data_set, "input");
+    for (const std::string& data_set : folders_in(folder)) {
+      const Tensors inputs = read_numbered(folder / data_set, "input");
       EXPECT_TRUE(same_tensors(run(passed, inputs), run(plain, inputs), 1e-6)) << data_set;
       ++compared;
     }
   }
   EXPECT_GE(compared, 50);
+}
+
+// YOLO's first mask stays, since the best class is sought only among the rows that pass it.
+TEST(Spellings, NeedOneSelectionAndGiveTheStoredResults) {
+  const std::vector<std::string> names = folders_in("test/spellings");
+  ASSERT_GE(names.size(), 23);
+  for (const std::string& name : names) {
+    SCOPED_TRACE(name);
+    const fs::path folder = fs::path("test/spellings") / name;
+    Module module = imported(folder);
+    optimize(module);
+    EXPECT_EQ(count_of(module, "select_topk") + count_of(module, "nonzero"),
+              name.starts_with("yolo") ? 2 : 1);
+    for (const char* gone : {"topk", "if", "check", "read_size", "locate", "ravel"})
+      EXPECT_EQ(count_of(module, gone), 0) << gone;
+    for (const auto& instruction : module.instructions) {
+      if (instruction->op.name() != "nms") continue;
+      EXPECT_EQ(instruction->result().dim(0).interval().max, 10);
+    }
+    for (const std::string& data_set : folders_in(folder)) {
+      const Tensors results = run(module, read_numbered(folder / data_set, "input"));
+      EXPECT_TRUE(same_tensors(results, read_numbered(folder / data_set, "output"), 1e-6)) << data_set;
+    }
+  }
 }
 
 TEST(RetinaNet, KeepsOneTransposeOneSelectionAndALimitedNms) {

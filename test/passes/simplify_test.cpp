@@ -198,6 +198,25 @@ TEST(RowScatter, ExpandedIndicesScatterWholeRows) {
   expect_declined("row_scatter", "whole rows", scattered(3));
 }
 
+TEST(ConstantsInward, InvariantConstantsFoldInsideALoopAndCarriedOnesStay) {
+  expect_rewrite(R"(graph<m in 0..9>(%x: f32[m]) {
+    %c = constant[value=f32[]{2}]()
+    %y = loop[trips=m, carried=1](%c, %c) graph(%i: i64[], %sum: f32[], %step: f32[]) {
+      %on = constant[value=bool[]{1}]()
+      %down = neg(%step)
+      %next = add(%sum, %down)
+      return %on, %next
+    } return %y })",
+                 R"(graph<m in 0..9>(%x: f32[m]) {
+    %c = constant[value=f32[]{2}]()
+    %y = loop[trips=m, carried=1](%c) graph(%i: i64[], %sum: f32[]) {
+      %on = constant[value=bool[]{1}]()
+      %down = constant[value=f32[]{-2}]()
+      %next = add(%sum, %down)
+      return %on, %next
+    } return %y })");
+}
+
 // A loop that appends two rows in each iteration. `rows` makes them from %table and the %list so far.
 std::string appending(const std::string& rows) {
   return R"(graph<m in 0..9>(%first: f32[1, 3], %x: f32[2, 3], %counted: f32[m]) {

@@ -89,6 +89,36 @@ Rewrite empty_guard(Rewriter& rw, const Match& m) {
   return take_branch(rw, m.root, 1 - guard);
 }
 
+// Weights that a sub-module takes as inputs could not be folded or laid out there.
+Rewrite constants_inward(Rewriter& rw, const Match& m) {
+  const auto* loop = m.root.as<op::Loop>();
+  const int64_t first_parameter = loop != nullptr ? 1 : 0;
+  const int64_t first_invariant = loop != nullptr ? loop->carried : 0;
+  Extents moved;
+  for (int64_t i = std::ssize(m.root.inputs) - 1; i >= first_invariant; --i) {
+    const auto fits = [&](const Module& inner) {
+      return inner.parameters[first_parameter + i].type() == m.input(i).type();
+    };
+    if (m.input(i).as<op::Constant>() != nullptr && std::ranges::all_of(m.root.modules, fits))
+      moved.push_back(i);
+  }
+  if (moved.empty()) return decline();
+
+  Values inputs = m.root.inputs;
+  std::vector<Module> modules;
+  for (const Module& inner : m.root.modules) modules.push_back(inner.clone());
+  for (const int64_t i : moved) {
+    for (Module& inner : modules) {
+      inner.parameters[first_parameter + i].instruction->op = inputs[i].instruction->op;
+      inner.parameters.erase(inner.parameters.begin() + first_parameter + i);
+    }
+    inputs.erase(inputs.begin() + i);
+  }
+  for (Module& inner : modules) tidy(inner);
+  const Instruction& rebuilt = rw.add_instruction(m.root.op, inputs, std::move(modules));
+  return {rebuilt.results(), defined_symbols(rebuilt)};
+}
+
 // Whether all that the body does with a carried value is to append a fixed number of rows to it.
 bool only_appends(const Module& body, size_t carried) {
   const Value before = body.parameters[carried + 1];
@@ -161,6 +191,8 @@ Rewrite stack_appended(Rewriter& rw, const Match& m) {
 Rules control() {
   return {{"constant_if", of<op::If>(), constant_if},
           {"empty_guard", of<op::If>(), empty_guard},
+          {"constants_inward", of<op::If>(), constants_inward},
+          {"constants_inward", of<op::Loop>(), constants_inward},
           {"stack_appended", of<op::Loop>(), stack_appended}};
 }
 

@@ -246,7 +246,7 @@ Rewrite gather_before_work(Rewriter& rw, const Match& m) {
 }  // namespace
 
 Rules masks() {
-  return {{"merge_masks", of<op::Gather>(), gather_at_source<op::NonZero>},
+  return {{"mask_gather", of<op::Gather>(), gather_at_source<op::NonZero>},
           {"merge_masks", of<op::NonZero>(), merge_masks}};
 }
 
