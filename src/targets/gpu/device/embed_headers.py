@@ -4,11 +4,12 @@ import argparse
 import re
 from pathlib import Path
 
+# Of block_sort.hpp, only the default algorithm: the merge sort of later versions does not compile with g++.
 ROCPRIM_PARTS = [
     "functional.hpp",
     "block/block_reduce.hpp",
     "block/block_scan.hpp",
-    "block/block_sort.hpp",
+    "block/detail/block_sort_bitonic.hpp",
 ]
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"]+)"|<[^>]+>).*$', re.MULTILINE)
 LINE_COMMENT = re.compile(r"^[ \t]*//(?!.*Copyright).*\n", re.MULTILINE)

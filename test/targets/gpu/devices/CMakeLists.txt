@@ -1,1 +1,1 @@
-dg_test(gpu_devices USES gpu_devices)
+dg_test(gpu_devices USES ir gpu_devices)

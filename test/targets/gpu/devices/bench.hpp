@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "support/tensors.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/devices/devices.hpp"
 
@@ -72,15 +73,6 @@ class OnEachDevice : public testing::TestWithParam<std::string> {
   INSTANTIATE_TEST_SUITE_P(On, suite, testing::Values(__VA_ARGS__), \
                            [](const auto& test) { return test.param; })
 
-// The message of the error of type E that `work` throws.
-template <class E = DeviceError, class Work>
-std::string failure_of(Work work) {
-  try {
-    work();
-  } catch (const E& error) {
-    return error.what();
-  }
-  return "nothing was thrown";
-}
+using test::error_of;
 
 }  // namespace dg::gpu

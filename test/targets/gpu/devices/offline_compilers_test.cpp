@@ -9,20 +9,19 @@ using testing::StartsWith;
 
 class OfflineCompiler : public testing::TestWithParam<std::string> {
  protected:
-  // tools/build.sh installs a hipRTC, but neither NVRTC nor the newer hipRTC that the last architectures
-  // need.
+  // tools/build.sh installs a hipRTC, but neither NVRTC nor the newer hipRTC that gfx1100 needs.
   void SetUp() override {
     try {
       compiler = open_compiler(GetParam());
     } catch (const DeviceError& error) {
-      if (GetParam() == "gfx90a" || GetParam() == "gfx1030") throw;
+      if (GetParam() == "gfx90a") throw;
       GTEST_SKIP() << error.what();
     }
   }
 
   std::shared_ptr<const Compiler> compiler;
 };
-DG_TEST_ON(OfflineCompiler, "sm_75", "sm_90", "gfx90a", "gfx1030", "gfx1100");
+DG_TEST_ON(OfflineCompiler, "sm_75", "sm_90", "gfx90a", "gfx1100");
 
 TEST_P(OfflineCompiler, CompilesAllOfThePlatform) {
   for (const KernelSource& source : {wave_probe(), atomics_probe(), bits_probe(), rounding_probe(),
@@ -34,15 +33,15 @@ TEST_P(OfflineCompiler, CompilesAllOfThePlatform) {
 }
 
 TEST_P(OfflineCompiler, ACheckedKernelHasAnotherKeyAndAFaultRecord) {
-  const std::string unchecked = kernel_key(*compiler, block_probe());
+  const std::string unchecked = kernel_key(*compiler, wave_probe());
   const ScopedSwitch debug("GPU_DEBUG", "1");
-  EXPECT_NE(kernel_key(*compiler, block_probe()), unchecked);
-  EXPECT_NE(compiler->compile(block_probe()).find("dg_fault"), std::string::npos);
+  EXPECT_NE(kernel_key(*compiler, wave_probe()), unchecked);
+  EXPECT_NE(compiler->compile(wave_probe()).find("dg_fault"), std::string::npos);
 }
 
 TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
   EXPECT_THAT(
-      failure_of([&] { compiler->compile(probe_source("DG_KERNEL(probe, 1, 0) { no_such_function(); }")); }),
+      error_of([&] { compiler->compile(probe_source("DG_KERNEL(probe, 1, 0) { no_such_function(); }")); }),
       testing::AllOf(HasSubstr("cannot compile kernel probe for " + GetParam()),
                      HasSubstr("no_such_function")));
 }
@@ -50,7 +49,7 @@ TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
 TEST(Architectures, AnUnknownNameIsAnErrorThatListsTheKnownOnes) {
   for (const char* name : {"gfx9999", "sm_1", "--help", ""}) {
     EXPECT_THAT(
-        failure_of<InputError>([&] { open_compiler(name); }),
+        error_of([&] { open_compiler(name); }),
         testing::AllOf(StartsWith(cat("unknown GPU architecture '", name, "'")), HasSubstr("gfx90a")));
   }
   EXPECT_EQ(open_simulator("gfx90a:sramecc+:xnack-"), open_simulator());

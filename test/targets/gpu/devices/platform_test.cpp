@@ -85,7 +85,7 @@ TEST_P(Platform, MathIsAccurateAndNotContracted) {
 TEST_P(Platform, ACheckedKernelReportsABadAccessAndTheDeviceGoesOn) {
   const ScopedSwitch debug("GPU_DEBUG", "1");
   EXPECT_THAT(
-      failure_of([&] { bench->run(wave_probe(), {.threads = 128}, std::vector<uint64_t>(127 * 8)); }),
+      error_of([&] { bench->run(wave_probe(), {.threads = 128}, std::vector<uint64_t>(127 * 8)); }),
       testing::AllOf(
           testing::StartsWith("kernel probe"),
           testing::EndsWith("out of bounds access to 8 elements at offset 1016 of a span of size 1016")));

@@ -110,7 +110,7 @@ TEST_P(Queues, ABadRecordingLeavesTheQueueUsable) {
   const auto record_and_replay = [&](const Task& task) {
     bench->queue->replay(*bench->queue->record({task}));
   };
-  EXPECT_THAT(failure_of<InternalError>([&] { record_and_replay({[](Queue& queue) { queue.wait(); }, {}}); }),
+  EXPECT_THAT(error_of([&] { record_and_replay({[](Queue& queue) { queue.wait(); }, {}}); }),
               HasSubstr("a recorded task cannot wait"));
   EXPECT_THROW(record_and_replay({[](Queue&) {}, {0}}), InternalError);
   EXPECT_THAT(bench->download<int>(bench->upload<int>({5})), ElementsAre(5));
@@ -129,12 +129,12 @@ TEST_P(Queues, AKernelCanHaveAllOfTheSharedMemory) {
     })"));
   EXPECT_THAT(bench->run(source, {.threads = 64, .shared_bytes = bytes}, std::vector<uint8_t>(64)), Each(42));
   EXPECT_THAT(
-      failure_of([&] { bench->run<uint8_t>(source, {.threads = 64, .shared_bytes = bytes + 2048}, {}); }),
+      error_of([&] { bench->run<uint8_t>(source, {.threads = 64, .shared_bytes = bytes + 2048}, {}); }),
       HasSubstr("bytes of shared memory, but"));
 }
 
 TEST_P(Queues, RunningOutOfMemoryLeavesTheDeviceUsable) {
-  EXPECT_THAT(failure_of([&] { return bench->device->allocate(size_t{1} << 50); }),
+  EXPECT_THAT(error_of([&] { return bench->device->allocate(size_t{1} << 50); }),
               HasSubstr("1125899906842624"));
   EXPECT_THAT(bench->download<int>(bench->upload<int>({5})), ElementsAre(5));
 }

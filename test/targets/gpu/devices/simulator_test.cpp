@@ -22,7 +22,7 @@ class Simulator : public OnEachDevice {
 
   std::string failure(const std::string& body, Grid grid = {.threads = 128},
                       const std::string& macro = "DG_KERNEL") const {
-    return failure_of([&] { run(body, grid, macro); });
+    return error_of([&] { run(body, grid, macro); });
   }
 };
 DG_TEST_ON(Simulator, "gfx90a", "gfx1030");
@@ -113,9 +113,9 @@ TEST(SimulatedQueue, RefusesACopyOutsideALiveAllocation) {
   {
     const Allocation memory = bench.device->allocate(64);
     span = memory.span;
-    EXPECT_THAT(failure_of([&] { bench.queue->fill({span.address + 1, 64}, 0); }), HasSubstr("not within"));
+    EXPECT_THAT(error_of([&] { bench.queue->fill({span.address + 1, 64}, 0); }), HasSubstr("not within"));
   }
-  EXPECT_THAT(failure_of([&] { bench.queue->fill(span, 0); }), HasSubstr("not within"));
+  EXPECT_THAT(error_of([&] { bench.queue->fill(span, 0); }), HasSubstr("not within"));
 }
 
 TEST(SimulatedQueue, AMissingEdgeShowsInSomeReplay) {

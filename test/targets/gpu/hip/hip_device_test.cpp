@@ -55,7 +55,7 @@ TEST(HipDevice, ListsAndChoosesGpus) {
   EXPECT_EQ(status.devices[1].compute_units, 4);
   EXPECT_EQ(status.devices[1].memory_bytes, size_t{1} << 32);
   EXPECT_EQ(open_gpu(1), open_gpu(1));
-  EXPECT_EQ(failure_of([] { open_gpu(2); }), "there is no GPU 2 (hip: the driver finds 2)");
+  EXPECT_EQ(error_of([] { open_gpu(2); }), "there is no GPU 2 (hip: the driver finds 2)");
 }
 
 TEST(HipDevice, UsesTwoGpusFromOneThread) {
@@ -97,7 +97,7 @@ TEST(HipDevice, RunsOnRocm5WithoutGraphs) {
 TEST(HipDevice, AnErrorNamesTheCall) {
   const Bench bench(open_gpu());
   hip_stand_in::fail_next_call_of("hipStreamSynchronize");
-  EXPECT_EQ(failure_of([&] { bench.queue->wait(); }), "hipStreamSynchronize failed: hipErrorUnknown");
+  EXPECT_EQ(error_of([&] { bench.queue->wait(); }), "hipStreamSynchronize failed: hipErrorUnknown");
 }
 
 TEST(HipDevice, ReportsTheFaultOfACheckedKernelOnce) {
@@ -108,7 +108,7 @@ TEST(HipDevice, ReportsTheFaultOfACheckedKernelOnce) {
   const auto launch = [&](uint64_t size) {
     bench.queue->launch(*kernel, {}, std::vector{words.span.address, size});
   };
-  EXPECT_THAT(failure_of([&] { launch(3); }), HasSubstr("out of bounds"));
+  EXPECT_THAT(error_of([&] { launch(3); }), HasSubstr("out of bounds"));
   launch(4);
   EXPECT_EQ(expect_replay_works(Bench(open_gpu())), 0);
 }

@@ -31,7 +31,7 @@ DG_DEVICE T block_exclusive_scan(T value, T identity, Op op, T& total) {
 template <int Threads, int Count, class Key>
 DG_DEVICE void block_sort_descending(Key* shared_keys) {
   constexpr int kItems = Count / Threads;
-  using Sort = rocprim::block_sort<Key, Threads, kItems>;
+  using Sort = rocprim::detail::block_sort_bitonic<Key, Threads, 1, 1, kItems, rocprim::empty_type>;
   using Storage = typename Sort::storage_type;
   static_assert(sizeof(Storage) <= Count * sizeof(Key), "the keys' own memory is the sort's storage");
   Key keys[kItems];

@@ -1,7 +1,7 @@
 #pragma once
 
-// rocPRIM's block algorithms, as embedded when the library was built. What they would take from HIP's and the
-// standard headers is declared here, in rocPRIM's own namespace, so that the user needs none of those.
+// rocPRIM 5's block algorithms, as embedded when the library was built. What they would take from HIP's and
+// the standard headers is declared here, in rocPRIM's own namespace, so that the user needs none of those.
 
 #include "kernels/platform/rocprim_std.hpp"
 
@@ -11,6 +11,9 @@
 #endif
 #ifndef __AMDGCN_WAVEFRONT_SIZE
 #define __AMDGCN_WAVEFRONT_SIZE DG_WAVE_SIZE
+#endif
+#ifndef HIP_VERSION_MAJOR
+#define HIP_VERSION_MAJOR 5
 #endif
 
 #if DG_SIM
@@ -26,6 +29,10 @@ enum hipError_t { hipSuccess };
 struct hipDeviceProp_t {
   int warpSize;
 };
+using hipMemcpyKind = int;
+using hipStream_t = void*;
+hipError_t hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind,
+                               hipStream_t stream);
 hipError_t hipGetDevice(int* device);
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
 

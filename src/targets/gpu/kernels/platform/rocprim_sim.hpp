@@ -30,6 +30,7 @@ DG_DEVICE int read_in_group(int value, int place, int width) {
 
 inline unsigned __lane_id() { return dgk::lane_id(); }
 inline void __syncthreads() { dgk::sync_block(); }
+inline void __builtin_amdgcn_fence(int, const char*) {}
 inline void __builtin_amdgcn_wave_barrier() { dgk::sync_wave(dgk::platform::kAnyLine); }
 
 inline int __shfl(int value, int lane, int width) {
@@ -73,6 +74,7 @@ inline int __builtin_amdgcn_ds_swizzle(int value, int pattern) {
 // These appear only in functions that are never called.
 int printf(const char* format, ...);
 unsigned long long __ballot(int flag);
+int __builtin_amdgcn_ds_permute(int address, int value);
 int __any(int flag);
 int __all(int flag);
 int __popc(unsigned bits);

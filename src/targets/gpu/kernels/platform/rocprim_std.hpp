@@ -8,6 +8,7 @@ using uint8_t = dgk::u8;
 using uint16_t = dgk::u16;
 using uint32_t = dgk::u32;
 using uint64_t = dgk::u64;
+using uintptr_t = dgk::u64;
 
 namespace std {
 
@@ -29,6 +30,7 @@ template <class T> struct enable_if<true, T> : Is<T> {};
 template <bool Holds, class T = void> using enable_if_t = typename enable_if<Holds, T>::type;
 template <bool Holds, class Then, class Else> struct conditional : Is<Else> {};
 template <class Then, class Else> struct conditional<true, Then, Else> : Is<Then> {};
+template <class T> using add_const_t = const T;
 template <class T> struct remove_reference : Is<T> {};
 template <class T> struct remove_reference<T&> : Is<T> {};
 template <class T> struct remove_reference<T&&> : Is<T> {};
