@@ -56,8 +56,51 @@ const Tensor* constant_weights(const Instruction& instruction) {
   return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
 }
 
+// Where there are rows enough, each thread takes whole blocks of them and finishes each while it is in the
+// cache.
+bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
+  constexpr int64_t kBlockElements = 48 << 10;
+  constexpr int64_t kLeastBlockRows = 96;
+  const int64_t k = run.inputs[0].extents().back();
+  const int64_t n = run.result.extents().back();
+  const int64_t rows = run.result.count() / n;
+  const int64_t block = std::max<int64_t>(kBlockElements / (k + n) / kLeastBlockRows, 1) * kLeastBlockRows;
+  float* a = run.inputs[0].data<float>();
+  if (rows < 4 * block * thread_count()) {
+    weights.multiply(a, run.result.data<float>(), rows);
+    run.finish();
+    return true;
+  }
+  parallel_for(((rows - 1) / block) + 1, block * n, [&](int64_t begin, int64_t end) {
+    const ScopedThreads alone(1);
+    for (int64_t first = begin * block; first < std::min(end * block, rows); first += block) {
+      const int64_t count = std::min(block, rows - first);
+      weights.multiply(a + (first * k), run.result.data<float>() + (first * n), count);
+      run.finish_rows(first, count);
+    }
+  });
+  return true;
+}
+
+Operation packed_product(const Instruction& instruction, const Epilogue& epilogue, const Tensor& weights) {
+  return operation(instruction, epilogue, "onednn", [packed = PackedMatrix(weights)](const Operands& run) {
+    return multiply_rows(packed, run);
+  });
+}
+
+bool is_product(const op::Conv& conv, const Instruction& instruction, const Tensor& weights) {
+  const Window& window = conv.window;
+  return conv.groups == 1 && product(weights.extents(), 1, weights.rank() - 1) == 1 &&
+         window.strides == Extents(window.rank(), 1) && window.pads == Shape(window.rank(), 0) &&
+         window.output == axes_of(instruction.inputs[0].shape(), 1, window.rank() + 1);
+}
+
 Operation convolution(const Instruction& instruction, const op::Conv& conv) {
   const Tensor* weights = constant_weights(instruction);
+  if (weights != nullptr && is_product(conv, instruction, *weights)) {
+    return packed_product(instruction, conv.epilogue,
+                          weights->reshaped({weights->extent(0), weights->extents().back()}));
+  }
   if (weights != nullptr && Winograd::suits(conv, weights->extents())) {
     return operation(instruction, conv.epilogue, "winograd",
                      [&conv, winograd = Winograd(*weights)](const Operands& run) {
@@ -103,21 +146,15 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
 }
 
 Operation matrix_product(const Instruction& instruction, const op::MatMul& matmul) {
-  std::optional<PackedMatrix> packed;
   if (const Tensor* weights = constant_weights(instruction); weights != nullptr && weights->rank() == 2) {
-    packed.emplace(matmul.transposed_b ? *weights : transposed(*weights));
+    return packed_product(instruction, matmul.epilogue,
+                          matmul.transposed_b ? *weights : transposed(*weights));
   }
-  return operation(
-      instruction, matmul.epilogue, packed ? "onednn" : "sgemm", [&matmul, packed](const Operands& run) {
-        const Tensor& a = run.inputs[0];
-        if (packed) {
-          packed->multiply(a.data<float>(), run.result.data<float>(), a.count() / a.extents().back());
-        } else {
-          multiply_each(a, run.inputs[1], matmul.transposed_b, run.result);
-        }
-        run.finish();
-        return true;
-      });
+  return operation(instruction, matmul.epilogue, "sgemm", [&matmul](const Operands& run) {
+    multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.result);
+    run.finish();
+    return true;
+  });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "base/switches.hpp"
 
@@ -25,14 +26,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using Bool = uint8_t;
 
-// Calls `step` with each whole vector of floats below `count`, and then with each single one that is left.
-template <class Step>
-HWY_INLINE void for_lanes(int64_t count, const Step& step) {
-  const hn::ScalableTag<float> whole;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(whole));
+// Fills `result` with what `compute` gives for each vector, and then for each single float that is left.
+template <class Compute>
+HWY_INLINE void fill_lanes(float* result, int64_t count, const Compute& compute) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   int64_t at = 0;
-  for (; at + lanes <= count; at += lanes) step(whole, at);
-  for (; at < count; ++at) step(hn::CappedTag<float, 1>(), at);
+  for (; at + lanes <= count; at += lanes) hn::StoreU(compute(d, at), d, result + at);
+  for (const hn::CappedTag<float, 1> one; at < count; ++at) hn::StoreU(compute(one, at), one, result + at);
 }
 
 // Highway's own is undefined for NaN and beyond these limits.
@@ -42,21 +43,42 @@ HWY_INLINE V exponential(D d, V x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Clamp(x, hn::Neg(limit), limit)));
 }
 
+// 1 + exp(-x). Nothing below 2^-24 matters in that sum, nor anything near
+// overflow in its reciprocal, which makes this twice as fast as the full exponential. NaN gives a
+// number.
+template <class D, class V>
+HWY_INLINE V one_plus_decay(D d, V x) {
+  const auto constant = [d](float value) HWY_ATTR { return hn::Set(d, value); };
+  const V t = hn::Clamp(x, constant(-89), constant(30));
+  // exp(-t) = 2^(n + f). Adding this rounds to a whole number, and leaves the biased exponent in the lowest
+  // bits.
+  const V rounder = constant(0x1.8p23F + 127);
+  const V biased = hn::NegMulAdd(t, constant(std::numbers::log2e_v<float>), rounder);
+  const V f = hn::NegMulAdd(t, constant(std::numbers::log2e_v<float>), hn::Sub(rounder, biased));
+  // A minimax fit of 2^f, good to 1e-7.
+  V series = constant(0.00132647247F);
+#pragma GCC unroll 5
+  for (const float coefficient : {0.00967151458F, 0.0555073358F, 0.240222426F, 0.693146974F, 1.0F})
+    series = hn::MulAdd(series, f, constant(coefficient));
+  const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
+  return hn::MulAdd(series, power, constant(1));
+}
+
 template <class D, class V>
 HWY_INLINE V sigmoid(D d, V x) {
-  return hn::Div(hn::Set(d, 1), hn::Add(hn::Set(d, 1), exponential(d, hn::Neg(x))));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(hn::Set(d, 1), one_plus_decay(d, x)));
 }
 
 template <Fn kFn>
 void vector_kernel(void* result, const void* const* operands, int64_t count) {
   const auto* from = static_cast<const float*>(operands[0]);
-  for_lanes(count, [=](auto d, int64_t at) HWY_ATTR {
+  fill_lanes(static_cast<float*>(result), count, [=](auto d, int64_t at) HWY_ATTR {
     auto x = hn::LoadU(d, from + at);
     if constexpr (kFn == Fn::kExp) x = exponential(d, x);
     if constexpr (kFn == Fn::kSigmoid) x = sigmoid(d, x);
     if constexpr (kFn == Fn::kTanh) x = hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
     if constexpr (kFn == Fn::kSqrt) x = hn::Sqrt(x);
-    hn::StoreU(x, d, static_cast<float*>(result) + at);
+    return x;
   });
 }
 
@@ -196,41 +218,43 @@ Kernel convert(DType from, DType to) {
 }
 // clang-format on
 
+using Activation = Epilogue::Activation;
+
 // Comparisons, unlike the processor's minimum and maximum, let NaN through.
-template <class D, class V>
-HWY_INLINE V activate(D d, V x, Epilogue::Activation activation, float alpha, float beta) {
-  const auto unless = [&](auto replace, V other) HWY_ATTR { return hn::IfThenElse(replace, other, x); };
-  switch (activation) {
-    case Epilogue::Activation::kNone:
-      break;
-    case Epilogue::Activation::kRelu:
-      return unless(hn::Lt(x, hn::Zero(d)), hn::Zero(d));
-    case Epilogue::Activation::kClip:
-      x = unless(hn::Lt(x, hn::Set(d, alpha)), hn::Set(d, alpha));
-      return unless(hn::Gt(x, hn::Set(d, beta)), hn::Set(d, beta));
-    case Epilogue::Activation::kLeakyRelu:
-      return unless(hn::Lt(x, hn::Zero(d)), hn::Mul(x, hn::Set(d, alpha)));
-    case Epilogue::Activation::kSigmoid:
-      return sigmoid(d, x);
-    case Epilogue::Activation::kSilu:
-      return hn::Mul(x, sigmoid(d, x));
-  }
+template <Activation kActivation, class D, class V>
+HWY_INLINE V activate(D d, V x, V alpha, V beta) {
+  if constexpr (kActivation == Activation::kRelu) x = hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x);
+  if constexpr (kActivation == Activation::kClip) x = hn::IfThenElse(hn::Lt(x, alpha), alpha, x);
+  if constexpr (kActivation == Activation::kClip) x = hn::IfThenElse(hn::Gt(x, beta), beta, x);
+  if constexpr (kActivation == Activation::kLeakyRelu)
+    x = hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, alpha), x);
+  if constexpr (kActivation == Activation::kSigmoid) x = sigmoid(d, x);
+  if constexpr (kActivation == Activation::kSilu) x = hn::Div(x, one_plus_decay(d, x));
   return x;
+}
+
+template <Activation kActivation>
+void finish_with(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
+                 const Epilogue& epilogue) {
+  const auto alpha = static_cast<float>(epilogue.alpha);
+  const auto beta = static_cast<float>(epilogue.beta);
+  for (int64_t row = 0; row < rows * columns; row += columns) {
+    fill_lanes(sums + row, columns, [=](auto d, int64_t at) HWY_ATTR {
+      auto x = hn::LoadU(d, sums + row + at);
+      if (bias != nullptr) x = hn::Add(x, hn::LoadU(d, bias + at));
+      if (residual != nullptr) x = hn::Add(x, hn::LoadU(d, residual + row + at));
+      return activate<kActivation>(d, x, hn::Set(d, alpha), hn::Set(d, beta));
+    });
+  }
 }
 
 void finish(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
             const Epilogue& epilogue) {
-  const Epilogue::Activation activation = epilogue.activation;
-  const auto alpha = static_cast<float>(epilogue.alpha);
-  const auto beta = static_cast<float>(epilogue.beta);
-  for (int64_t row = 0; row < rows * columns; row += columns) {
-    for_lanes(columns, [=](auto d, int64_t at) HWY_ATTR {
-      auto x = hn::LoadU(d, sums + row + at);
-      if (bias != nullptr) x = hn::Add(x, hn::LoadU(d, bias + at));
-      if (residual != nullptr) x = hn::Add(x, hn::LoadU(d, residual + row + at));
-      hn::StoreU(activate(d, x, activation, alpha, beta), d, sums + row + at);
-    });
-  }
+  static constexpr std::array kVersions = {
+      finish_with<Activation::kNone>,      finish_with<Activation::kRelu>,    finish_with<Activation::kClip>,
+      finish_with<Activation::kLeakyRelu>, finish_with<Activation::kSigmoid>, finish_with<Activation::kSilu>};
+  static_assert(kVersions.size() == Epilogue::kActivationNames.size());
+  kVersions[static_cast<size_t>(epilogue.activation)](sums, bias, residual, rows, columns, epilogue);
 }
 
 // Both transforms are separable: the same sums down the columns, and then along the rows.

@@ -4,6 +4,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -171,10 +172,29 @@ Array reordered(const Array& from, const Layout& layout) {
   return to;
 }
 
+// By default an idle OpenMP thread spins for milliseconds, and on a busy machine that keeps the core from the
+// very thread that it waits for. The only way to say otherwise is a variable that OpenMP reads as it loads.
+class BriefSpinning {
+ public:
+  BriefSpinning() {
+    if (is_ours_) setenv(kVariable, "10000", 0);
+  }
+  ~BriefSpinning() {
+    if (is_ours_) unsetenv(kVariable);
+  }
+
+ private:
+  static constexpr const char* kVariable = "GOMP_SPINCOUNT";
+  bool is_ours_ = std::getenv(kVariable) == nullptr && std::getenv("OMP_WAIT_POLICY") == nullptr;
+};
+
 }  // namespace
 
 const SharedLibrary& onednn() {
-  static const SharedLibrary library({cat("libdnnl.so.", DNNL_VERSION_MAJOR)});
+  static const SharedLibrary library = [] {
+    const BriefSpinning spinning;
+    return SharedLibrary({cat("libdnnl.so.", DNNL_VERSION_MAJOR)});
+  }();
   return library;
 }
 

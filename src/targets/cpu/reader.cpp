@@ -26,6 +26,8 @@ class Stored : public Reader {
       const Word* from = elements_ + start;
       if (stride == 0) {
         std::fill_n(to, count, *from);
+      } else if (stride == 1 && count > 1) {
+        std::copy_n(from, count, to);
       } else {
         for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
       }
@@ -126,20 +128,6 @@ class Formula : public Reader {
 };
 
 }  // namespace
-
-void Positions::add(Run run) {
-  count_ += run.count;
-  if (run.count == 1) run.stride = 1;
-  if (!runs_.empty()) {
-    Run& last = runs_.back();
-    const int64_t stride = last.count == 1 ? run.start - last.start : last.stride;
-    if (run.start == last.start + (last.count * stride) && (run.count == 1 || run.stride == stride)) {
-      last = {last.start, last.count + run.count, stride};
-      return;
-    }
-  }
-  runs_.push_back(run);
-}
 
 void Positions::clear() {
   runs_.clear();

@@ -24,7 +24,7 @@ struct Run {
 class Positions {
  public:
   // Joins the run to the last one if it carries on from it.
-  void add(Run run);
+  inline void add(Run run);
   void clear();
   const Positions& assign(Run run);
 
@@ -35,6 +35,20 @@ class Positions {
   std::vector<Run> runs_;
   int64_t count_ = 0;
 };
+
+[[gnu::always_inline]] inline void Positions::add(Run run) {
+  count_ += run.count;
+  if (run.count == 1) run.stride = 1;
+  if (!runs_.empty()) {
+    Run& last = runs_.back();
+    const int64_t stride = last.count == 1 ? run.start - last.start : last.stride;
+    if (run.start == last.start + (last.count * stride) && (run.count == 1 || run.stride == stride)) {
+      last = {last.start, last.count + run.count, stride};
+      return;
+    }
+  }
+  runs_.emplace_back() = run;
+}
 
 // Serves one thread.
 class Reader {

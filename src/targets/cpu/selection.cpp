@@ -66,9 +66,9 @@ class Sieve {
   }
 
   static int64_t next_true(const uint8_t* flags, int64_t at, int64_t end) {
-    static constexpr std::array<uint8_t, 32> kFalse{};
-    while (end - at >= std::ssize(kFalse) && std::memcmp(flags + at, kFalse.data(), kFalse.size()) == 0) {
-      at += kFalse.size();
+    for (std::array<uint64_t, 4> words; end - at >= int64_t{sizeof words}; at += sizeof words) {
+      std::memcpy(words.data(), flags + at, sizeof words);
+      if ((words[0] | words[1] | words[2] | words[3]) != 0) break;
     }
     while (at < end && flags[at] == 0) ++at;
     return at;

@@ -73,8 +73,10 @@ class Strided : public Reader {
     while (true) {
       const int64_t count =
           std::min(run.count, steps_inside(coordinates_[along], step, view_.axes[along].extent));
-      add_piece(view_.axes[along], step, count);
-      run = {run.start + (count * run.stride), run.count - count, run.stride};
+      const int64_t repeats =
+          step == 1 && count == view_.axes[along].extent ? whole_pieces(along, run.count) : 1;
+      add_pieces(along, step, count, repeats);
+      run = {run.start + (repeats * count * run.stride), run.count - (repeats * count), run.stride};
       if (run.count == 0) return;
       if (step == 1) {
         carry(along);
@@ -99,18 +101,33 @@ class Strided : public Reader {
     } while (++coordinates_[axis] == view_.axes[axis].extent);
   }
 
-  void add_piece(const Axis& along, int64_t step, int64_t count) {
+  // How many pieces in a row span the whole axis, and differ only in the coordinate before it.
+  int64_t whole_pieces(size_t along, int64_t elements) const {
+    if (along == 0) return 1;
+    return std::min(elements / view_.axes[along].extent,
+                    view_.axes[along - 1].extent - coordinates_[along - 1]);
+  }
+
+  void add_pieces(size_t along, int64_t step, int64_t count, int64_t repeats) {
     int64_t start = view_.offset;
     int64_t index = 0;
     for (size_t axis = 0; axis < view_.axes.size(); ++axis) {
       start += coordinates_[axis] * view_.axes[axis].stride;
       index += coordinates_[axis] * view_.axes[axis].index_stride;
     }
-    if (along.index_stride == 0)
-      return in_source_.add({start + row_offset(index), count, step * along.stride});
-    for (int64_t i = 0; i < count; ++i) {
-      in_source_.add(
-          {start + (i * step * along.stride) + row_offset(index + (i * step * along.index_stride)), 1});
+    const int64_t stride = step * view_.axes[along].stride;
+    const int64_t index_stride = step * view_.axes[along].index_stride;
+    while (true) {
+      if (index_stride == 0) {
+        in_source_.add({start + row_offset(index), count, stride});
+      } else {
+        for (int64_t i = 0; i < count; ++i)
+          in_source_.add({start + (i * stride) + row_offset(index + (i * index_stride)), 1});
+      }
+      if (--repeats == 0) return;
+      start += view_.axes[along - 1].stride;
+      index += view_.axes[along - 1].index_stride;
+      ++coordinates_[along - 1];
     }
   }
 

@@ -105,9 +105,17 @@ void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
         kernels().spread_tile(pixels.data(), spread + (i * channels), in_spacing, channels);
       }
     });
-    for (int64_t plane = 0; plane < kPlanes; ++plane) {
-      planes_[plane].multiply(spread + (plane * in_spacing), products + (plane * out_spacing), count);
-    }
+    const int64_t pieces = ((count - 1) / kTilesForEachThread) + 1;
+    parallel_for(kPlanes * pieces, count * channels, [&](int64_t begin, int64_t end) {
+      const ScopedThreads alone(1);
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t plane = i / pieces;
+        const int64_t from = count * (i % pieces) / pieces;
+        const int64_t to = count * ((i % pieces) + 1) / pieces;
+        planes_[plane].multiply(spread + (plane * in_spacing) + (from * channels),
+                                products + (plane * out_spacing) + (from * filters), to - from);
+      }
+    });
     parallel_for(count, kPlanes * filters, [&](int64_t begin, int64_t end) {
       std::vector<float> discarded(filters);
       for (int64_t i = begin; i < end; ++i) {
