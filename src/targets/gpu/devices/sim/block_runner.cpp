@@ -44,7 +44,7 @@ class Stacks {
   }
 
  private:
-  static constexpr size_t kBytes = 256 * 1024;
+  static constexpr size_t kBytes = 65 * 4096;  // an odd number of pages spreads them over the TLB's sets
 
   void add() {
     void* stack = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE,
