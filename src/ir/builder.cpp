@@ -49,6 +49,31 @@ std::optional<Tensor> evaluate_small(const Instruction& instruction) {
   }
 }
 
+// A number too large for a size is read as the largest size. That does no harm while it only meets small
+// numbers, but the difference of two such numbers, or a quotient, would be wrong.
+bool clamping_matters(const Instruction& instruction, const std::vector<std::vector<Dim>>& inputs,
+                      const DimSet& clamped_symbols) {
+  const auto is_clamped = [&](const Dim& element) {
+    return !element.interval().within({-op::kLargestSize / 2, op::kLargestSize / 2}) &&
+           std::ranges::any_of(element.symbols(),
+                               [&](const Dim& symbol) { return clamped_symbols.contains(symbol); });
+  };
+  const auto is_large = [&](const Dim& element) {
+    constexpr int64_t kSmall = int64_t{1} << 32;
+    return element.is_constant() ? !element.interval().within({-kSmall, kSmall}) : is_clamped(element);
+  };
+  const auto operands_with = [&](const auto& test) {
+    return std::ranges::count_if(inputs, [&](const auto& input) { return std::ranges::any_of(input, test); });
+  };
+  if (operands_with(is_clamped) == 0) return false;
+  if (const auto* reduce = instruction.as<op::Reduce>()) return reduce->kind < Reduction::kMin;
+  const auto* pointwise = instruction.as<op::Pointwise>();
+  if (pointwise == nullptr) return false;
+  const Fn fn = pointwise->fn;
+  if (fn == Fn::kMin || fn == Fn::kMax || fn == Fn::kWhere) return false;
+  return fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod || operands_with(is_large) > 1;
+}
+
 }  // namespace
 
 Value Builder::add(const Op& op, Values inputs) {
@@ -160,7 +185,7 @@ std::vector<Dim> Builder::as_dims(Value x) {
     ++depth_;
     for (const Value& input : x.instruction->inputs) inputs.push_back(as_dims(input));
     --depth_;
-    elements = track(*x.instruction, inputs);
+    if (!clamping_matters(*x.instruction, inputs, clamped_)) elements = track(*x.instruction, inputs);
   }
   return elements_[x] = elements ? *elements : read_elements(x);
 }
@@ -182,6 +207,7 @@ std::vector<Dim> Builder::read_elements(Value x) {
   std::vector<Dim> elements;
   for (int64_t i = 0; i < count; ++i) {
     elements.push_back(add_instruction(read, {count == 1 ? x : slice(flatten(x), 0, i, 1)}).symbols[0]);
+    if (!range.within({read.low, read.high})) clamped_.insert(elements.back());
   }
   return elements;
 }

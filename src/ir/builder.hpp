@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/dim_values.hpp"
 #include "ir/module.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "ir/ops/reduction.hpp"
@@ -65,7 +66,8 @@ class Builder {
   Module& module_;
   OnImpossible on_impossible_;
   std::unordered_map<Value, std::vector<Dim>> elements_;
-  int depth_ = 0;  // of as_dims
+  DimSet clamped_;  // symbols read from numbers that may be beyond their range
+  int depth_ = 0;   // of as_dims
 };
 
 }  // namespace dg

@@ -14,6 +14,7 @@ class Prover {
     if (dim.interval().min >= 0) return true;
     if (dim.interval().max < 0 || steps_left_-- <= 0) return false;
     const Polynomial sum(dim);
+    if (cancels_at_once(dim, sum)) return true;
     // Later terms are built from earlier ones, so opening them first lets the most cancel.
     for (auto term = sum.terms.rbegin(); term != sum.terms.rend() && steps_left_ > 0; ++term) {
       if (by_opening_term(dim, term->first, term->second)) return true;
@@ -22,6 +23,17 @@ class Prover {
   }
 
  private:
+  // As in a - min(a, b), however long the search through `a` would be.
+  static bool cancels_at_once(const Dim& whole, const Polynomial& sum) {
+    for (const auto& [term, times] : sum.terms) {
+      if (term.kind() != (times > 0 ? Dim::Kind::kMax : Dim::Kind::kMin)) continue;
+      for (const Dim& operand : term.operands()) {
+        if (!operand.is_constant() && (whole + (operand - term) * times).interval().min >= 0) return true;
+      }
+    }
+    return false;
+  }
+
   bool by_opening_term(const Dim& whole, const Dim& term, int64_t times) {
     const std::vector<Dim> factors = factors_of(term);
     for (size_t opened = factors.size(); opened-- > 0;) {

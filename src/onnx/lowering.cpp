@@ -119,7 +119,9 @@ Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const
   add_border(before);
   parts.push_back(builder.slice(x, axis, cut_before, max(kept, 0)));
   add_border(after);
-  return builder.concat(parts, axis);
+  // Where the signs of the pads are unknown, the parts add up to this size only at run time.
+  const Dim padded = max(x.dim(axis) + before + after, 0);
+  return builder.reshape(builder.concat(parts, axis), with_size(x.shape(), axis, padded));
 }
 
 Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis) {

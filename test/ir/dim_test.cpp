@@ -39,6 +39,13 @@ TEST(Dim, ProvesFromBounds) {
             min(1000, rows * 9) + rows * 9);
 }
 
+TEST(Dim, ProvesThatAMinimumIsAtMostALongOperand) {
+  Dim total = 0;
+  for (int level = 0; level < 5; ++level) total = total + min(1000, min(size("n"), size("m")));
+  const Dim kept = select(equal(total, 0), 0, Dim::symbol("kept", {0, kUnbounded}, total));
+  EXPECT_TRUE(provably(less_equal(min(300, kept), kept)));
+}
+
 TEST(Dim, BroadcastsDoNotNest) {
   const Dim n = size("n");
   const Dim m = size("m");

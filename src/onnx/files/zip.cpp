@@ -45,15 +45,20 @@ class Cursor {
   std::string_view rest_;
 };
 
-uint64_t directory_offset(std::string_view archive) {
+struct Directory {
+  uint64_t entries;
+  uint64_t offset;
+};
+
+Directory find_directory(std::string_view archive) {
   constexpr size_t kLocatorSize = 20;
   const size_t end = archive.rfind(kEndMark);
   if (end == std::string_view::npos) throw_damaged();
-  if (end < kLocatorSize || !Cursor(archive, end - kLocatorSize).at(kLocatorMark))
-    return Cursor(archive, end + 16).number(4);
-  Cursor record(archive, Cursor(archive, end - kLocatorSize + 8).number(8));
-  record.take(48);
-  return record.number(8);
+  if (end < kLocatorSize || !Cursor(archive, end - kLocatorSize).at(kLocatorMark)) {
+    return {Cursor(archive, end + 10).number(2), Cursor(archive, end + 16).number(4)};
+  }
+  const std::string_view record = Cursor(archive, Cursor(archive, end - kLocatorSize + 8).number(8)).take(56);
+  return {Cursor(record, 32).number(8), Cursor(record, 48).number(8)};
 }
 
 std::string_view zip64_field(std::string_view extra_fields) {
@@ -124,10 +129,11 @@ std::string inflated(std::string_view packed, uint64_t size) {
 bool is_zip(std::string_view bytes) { return bytes.starts_with(kFileMark) || bytes.starts_with(kEndMark); }
 
 std::vector<ZipEntry> list_zip(std::string_view archive) {
+  const Directory directory = find_directory(archive);
+  Cursor cursor(archive, directory.offset);
   std::vector<ZipEntry> entries;
-  for (Cursor directory(archive, directory_offset(archive)); directory.at(kEntryMark);) {
-    entries.push_back(read_entry(archive, directory));
-  }
+  while (cursor.at(kEntryMark)) entries.push_back(read_entry(archive, cursor));
+  if (entries.size() != directory.entries) throw_damaged();
   return entries;
 }
 

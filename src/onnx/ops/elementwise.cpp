@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <limits>
 
 #include "ir/known_values.hpp"
+#include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
 
@@ -111,8 +113,24 @@ Results import_clip(const Node& node) {
   return x;
 }
 
-Results import_cast(const Node& node) { return node.expr(0).to(node.dtype("to")); }
-Results import_cast_like(const Node& node) { return node.expr(0).to(node.input(1).dtype()); }
+// Exporters often cast sizes to int32. One too large for that fails a check and does not wrap around, so that
+// the result stays an expression.
+Value cast(Builder& builder, Value x, DType dtype) {
+  const auto* sizes = x.as<op::Sizes>();
+  const auto is_size = [](const Dim& value) { return value.interval().within({-1, op::kLargestSize}); };
+  if (dtype != DType::kI32 || sizes == nullptr || !std::ranges::all_of(sizes->values, is_size)) {
+    return builder.convert(x, dtype);
+  }
+  for (const Dim& value : sizes->values) {
+    builder.require(less_equal(value, highest_integer(dtype)), "the size {} does not fit int32", {value});
+  }
+  return builder.add(op::Sizes{sizes->values, sizes->extents, dtype});
+}
+
+Results import_cast(const Node& node) { return cast(node.builder(), node.input(0), node.dtype("to")); }
+Results import_cast_like(const Node& node) {
+  return cast(node.builder(), node.input(0), node.input(1).dtype());
+}
 Results import_bit_cast(const Node& node) {
   return node.builder().add(op::Bitcast{node.dtype("to")}, {node.input(0)});
 }

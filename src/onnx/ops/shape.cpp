@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/ops/movement.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
 
@@ -32,6 +33,16 @@ bool vanishes_with(const Dim& other, const Dim& size) {
   return other == 0 || other == size || floor_div(other, factor) * factor == other;
 }
 
+// The number of elements from before any reshapes whose choices between sizes hide it.
+Dim plain_count(Value x) {
+  const auto is_choice = [](const Dim& size) { return size.kind() == Dim::Kind::kSelect; };
+  const auto is_view = [](Value value) {
+    return value.as<op::Reshape>() != nullptr || value.as<op::Transpose>() != nullptr;
+  };
+  while (is_view(x) && std::ranges::any_of(x.shape(), is_choice)) x = x.input(0);
+  return x.count();
+}
+
 // A 0 in Reshape's list stands for the input's size on that axis, also when it is computed. The choice is
 // left out where it makes no difference, since it would hide that sizes are equal.
 Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64_t axis) {
@@ -46,7 +57,7 @@ Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64
   if (vanishes_with(x.dim(axis), size)) return size;
   // If the input is then empty and no other size can be 0, a copy that is not 0 fails anyway.
   const auto may_be_empty = [](const Dim& other) { return !provably(less(0, other)); };
-  if (std::ranges::count_if(given, may_be_empty) == 1 && vanishes_with(x.count(), size)) {
+  if (std::ranges::count_if(given, may_be_empty) == 1 && vanishes_with(plain_count(x), size)) {
     builder.require(either(negated(is_zero), equal(x.dim(axis), 0)),
                     "a size of 0 copies the {} of axis {}, but the input is empty", {x.dim(axis), axis});
     return size;
@@ -54,32 +65,35 @@ Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64
   return select(is_zero, x.dim(axis), size);
 }
 
-// Puts what is left of `count` in place of a -1.
-Shape resolve_minus_one(Builder& builder, const std::vector<Dim>& sizes, const Dim& count) {
-  Dim inferred = 0;
+// What a -1 stands for. A size that copies only from an empty input counts as given, so that it cancels.
+Dim remaining_size(const std::vector<Dim>& given, const std::vector<Dim>& sizes, const Dim& count) {
   Dim product = 1;
-  for (const Dim& size : sizes) {
-    builder.require(less_equal(-1, size), "a size is {}, but must be at least -1", {size});
-    inferred = inferred + less(size, 0);
+  Dim is_empty = 0;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    const bool copies_when_empty =
+        sizes[axis] != given[axis] && given[axis] != 0 && vanishes_with(count, given[axis]);
+    if (copies_when_empty) is_empty = either(is_empty, equal(given[axis], 0));
+    const Dim& size = copies_when_empty ? given[axis] : sizes[axis];
     product = product * select(less(size, 0), 1, max(size, 0));
   }
-  builder.require(less_equal(inferred, 1), "at most one size can be -1, but {} are", {inferred});
-  Shape shape;
-  for (const Dim& size : sizes)
-    shape.push_back(select(less(size, 0), floor_div(count, product), max(size, 0)));
-  return shape;
+  return select(is_empty, 0, floor_div(count, product));
 }
 
 Results import_reshape(const Node& node) {
   Builder& builder = node.builder();
   const Value x = node.input(0);
   const std::vector<Dim> given = node.has("shape") ? shape_of(node.integers("shape")) : node.input_dims(1);
-  std::vector<Dim> sizes = given;
-  if (!node.flag("allowzero")) {
-    for (int64_t axis = 0; axis < std::ssize(given); ++axis)
-      sizes[axis] = resolve_zero(builder, x, given, axis);
+  Shape shape;
+  Dim minus_ones = 0;
+  for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
+    builder.require(less_equal(-1, given[axis]), "a size is {}, but must be at least -1", {given[axis]});
+    minus_ones = minus_ones + less(given[axis], 0);
+    shape.push_back(node.flag("allowzero") ? given[axis] : resolve_zero(builder, x, given, axis));
   }
-  return builder.reshape(x, resolve_minus_one(builder, sizes, x.count()));
+  builder.require(less_equal(minus_ones, 1), "at most one size can be -1, but {} are", {minus_ones});
+  const Dim remaining = minus_ones == 0 ? 0 : remaining_size(given, shape, plain_count(x));
+  for (Dim& size : shape) size = select(less(size, 0), remaining, max(size, 0));
+  return builder.reshape(x, shape);
 }
 
 Results import_flatten(const Node& node) {
