@@ -13,6 +13,7 @@
 #include "ir/ops/reduction.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
+#include "passes/rules/queries.hpp"
 
 namespace dg {
 namespace {
@@ -26,10 +27,8 @@ constexpr size_t kFewOperations = 24;
 constexpr size_t kMostBranches = 8;
 constexpr int64_t kLongestSerialReduction = 16;
 
-template <class... Ops>
-bool is_one_of(const Instruction& instruction) {
-  return (... || (instruction.as<Ops>() != nullptr));
-}
+using rules::can_fault;
+using rules::is_one_of;
 
 bool is_source(const Instruction& instruction) {
   return is_one_of<op::Constant, op::Sizes, op::Iota>(instruction);
@@ -46,10 +45,17 @@ int64_t most_elements(const Value& value) { return value.count().interval().max;
 // Whether each element of that input is read several times.
 bool reuses(const Instruction& user, size_t position) {
   if (is_one_of<op::Pool, op::RoiAlign>(user)) return true;
-  return is_elementwise(user) && !is_one_of<op::Concat>(user) &&
+  return is_fusible(user) && !is_one_of<op::Concat>(user) &&
          user.inputs[position].count() != user.result().count() &&
          (is_one_of<op::Broadcast, op::Pointwise>(user) ||
           most_elements(user.inputs[position]) < most_elements(user.result()));
+}
+
+// Whether some elements of that input may never be read.
+bool skips(const Instruction& user, size_t position) {
+  if (is_one_of<op::Slice, op::Pool, op::SelectTopK, op::Nms>(user)) return true;
+  return is_one_of<op::Gather, op::RoiAlign>(user) ? position == 0
+                                                   : is_one_of<op::Scatter>(user) && position == 2;
 }
 
 size_t operations_allowed(const Instruction& user) {
@@ -62,12 +68,13 @@ class FusionPlanner {
  public:
   explicit FusionPlanner(const Module& module) {
     for (const auto& instruction : module.instructions) {
-      if (is_elementwise(*instruction)) fused.insert(instruction.get());
+      if (is_fusible(*instruction)) fused.insert(instruction.get());
     }
     if (switch_on("DISABLE_POINTWISE_FUSION")) {
       std::erase_if(fused, [](const Instruction* instruction) { return !is_source(*instruction); });
     }
-    for (const Value& output : module.outputs) add_consumer(uses_[output.instruction], {.root = &output});
+    for (const Value& output : module.outputs)
+      add_consumer(uses_[output.instruction], {.root = &output, .whole = true});
     for (auto at = module.instructions.rbegin(); at != module.instructions.rend(); ++at)
       store_if_shared(**at);
     for (const auto& instruction : module.instructions) store_if_too_long(*instruction);
@@ -81,6 +88,7 @@ class FusionPlanner {
     const void* root = nullptr;  // the loop that they end up in
     bool repeated = false;       // in several loops, or several times in one
     bool forks = false;          // along several paths
+    bool whole = false;          // one of which reads them all
   };
 
   // Each operation counts once for each distinct index that it is computed at.
@@ -89,12 +97,13 @@ class FusionPlanner {
   static void add_consumer(Use& use, const Use& consumer) {
     use.repeated |= consumer.repeated || (use.root != nullptr && use.root != consumer.root);
     use.forks |= consumer.forks || use.root != nullptr;
+    use.whole |= consumer.whole;
     use.root = consumer.root;
   }
 
   // A short chain on one stored tensor moves no more memory than its own result would.
   static bool is_cheap_to_repeat(const Instruction& instruction, int depth = 0) {
-    if (!is_elementwise(instruction) || is_source(instruction)) return true;
+    if (!is_fusible(instruction) || is_source(instruction)) return true;
     if (depth > 6 || !(is_view(instruction) || is_one_of<op::Pointwise, op::Convert>(instruction)))
       return false;
     const auto is_full = [](const Value& input) {
@@ -109,6 +118,8 @@ class FusionPlanner {
   static bool is_worth_storing(const Instruction& instruction, const Use& use) {
     if (is_source(instruction) || is_view(instruction)) return false;
     if (is_one_of<op::Concat>(instruction) && instruction.inputs.size() > kMostBranches) return true;
+    // A bad index is an error even if no result needs the element that it picks.
+    if (!use.whole && can_fault(instruction)) return true;
     if (has_inner_loop(instruction)) return use.repeated || use.forks;
     return use.repeated && most_elements(instruction.result()) > kSmallTensor &&
            !is_cheap_to_repeat(instruction);
@@ -120,8 +131,10 @@ class FusionPlanner {
     const bool needs_buffers = is_one_of<op::Conv, op::MatMul>(instruction) || !instruction.modules.empty();
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       Value input = instruction.inputs[i];
-      Use consumer = fused.contains(&instruction) ? uses_[&instruction] : Use{&instruction};
+      Use consumer =
+          fused.contains(&instruction) ? uses_[&instruction] : Use{.root = &instruction, .whole = true};
       consumer.repeated |= reuses(instruction, i);
+      consumer.whole &= !skips(instruction, i);
       add_consumer(uses_[input.instruction], consumer);
       if (!needs_buffers) continue;
       while (input.as<op::Reshape>() != nullptr) input = input.input(0);
@@ -179,7 +192,7 @@ class FusionPlanner {
 
 }  // namespace
 
-bool is_elementwise(const Instruction& instruction) {
+bool is_fusible(const Instruction& instruction) {
   if (const auto* reduce = instruction.as<op::Reduce>()) {
     Dim length = 1;
     for (const int64_t axis : reduce->axes) length = length * instruction.inputs[0].dim(axis);

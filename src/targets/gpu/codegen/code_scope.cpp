@@ -36,7 +36,7 @@ std::string CodeScope::let(const std::string& type, const std::string& value) {
 
 Dim CodeScope::variable(const Dim& count) {
   if (count.interval().max <= 1) return 0;
-  return *variables_.insert(Dim::symbol(fresh_name("i"), {0, count.interval().max - 1}, count - 1)).first;
+  return *variables_.insert(Dim::symbol(fresh_name("at"), {0, count.interval().max - 1}, count - 1)).first;
 }
 
 Dim CodeScope::index(const std::string& value, const Dim& count) {

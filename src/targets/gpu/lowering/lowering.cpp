@@ -64,7 +64,7 @@ class StageLowering {
       plan_.add_check(instruction, {check->condition, check->message, check->values});
     } else if (instruction.as<op::ReadSize>() != nullptr) {
       loops_.add_read_size(instruction);
-    } else if (is_elementwise(instruction)) {
+    } else if (is_fusible(instruction)) {
       loops_.add_store(instruction.result(), lowering.add_result(instruction.result()));
     } else if (instruction.as<op::If>() != nullptr) {
       lower_if(instruction);
@@ -77,8 +77,7 @@ class StageLowering {
   }
 
   // A buffer that holds the value's elements in order, which may be one that holds them under another shape.
-  BufferId buffer_of(Value value, bool may_be_input) {
-    Value source = value;
+  BufferId buffer_of(Value source, bool may_be_input) {
     while (source.as<op::Reshape>() != nullptr && !stored_.contains(source)) source = source.input(0);
     if (const auto* constant = source.as<op::Constant>()) return plan_.add_weights(constant->value);
     const auto found = stored_.find(source);
@@ -86,11 +85,10 @@ class StageLowering {
         (may_be_input || plan_.buffer(found->second).kind != Buffer::Kind::kInput)) {
       return found->second;
     }
-    const BufferId copy = plan_.add_arena(value.type());
-    loops_.add_store(value, copy);
-    // Only code under the same condition may rely on the copy.
-    if (plan_.condition == 1) stored_[source] = copy;
-    return copy;
+    // Only code under the same condition may rely on a copy.
+    const auto [copy, is_new] = copies_[plan_.condition].try_emplace(source);
+    if (is_new) loops_.add_store(source, copy->second = plan_.add_arena(source.type()));
+    return copy->second;
   }
 
   void lower_contraction(Lowering& lowering, const Instruction& instruction) {
@@ -134,6 +132,7 @@ class StageLowering {
 
   PlanBuilder plan_;
   StoredValues stored_;
+  std::unordered_map<Dim, StoredValues> copies_;  // aligned, of inputs
   LoopQueue loops_;
   const SolverChoices& solvers_;
 };
