@@ -34,10 +34,15 @@ class Engine {
 
   bool run(Module& module) {
     for (int64_t sweeps = 0; sweeps < kMostSweeps; ++sweeps) {
+      const size_t declined_before = declines_.size();
       if (!sweep(module)) return sweeps > 0;
+      declines_.resize(declined_before);
     }
     throw endless(*last_fired_);
   }
+
+  // Only those of the last sweep: a rule often declines until another has done its part.
+  const std::vector<std::string>& declines() const { return declines_; }
 
  private:
   // Visits the instructions in order, and a rewrite's new ones right after it, so one sweep can carry a
@@ -90,7 +95,9 @@ class Engine {
       Rewrite rewrite = rule.action(rewriter, match);
       if (rewrite.declined) {
         instructions.resize(first_new);
-        if (!rewrite.reason.empty()) report(2, rule, match.root, cat("declined, because ", rewrite.reason));
+        if (trace_level_ >= 2 && !rewrite.reason.empty()) {
+          declines_.push_back(cat(describe(rule, match.root), ": declined, because ", rewrite.reason));
+        }
         return false;
       }
       rewriter.replace(match.root, std::move(rewrite));
@@ -99,7 +106,7 @@ class Engine {
       throw InternalError() << "the rule '" << rule.name << "' failed at " << match.root.place() << ": "
                             << error.what();
     }
-    report(1, rule, match.root, "rewritten");
+    if (trace_level_ >= 1) trace(describe(rule, match.root) + ": rewritten");
     count(rule);
     return true;
   }
@@ -154,9 +161,8 @@ class Engine {
     }
   }
 
-  void report(int64_t level, const Rule& rule, const Instruction& root, const std::string& outcome) const {
-    if (trace_level_ < level) return;
-    trace(cat("rule ", rule.name, " at ", root.op.name(), " of ", root.place(), ": ", outcome));
+  static std::string describe(const Rule& rule, const Instruction& root) {
+    return cat("rule ", rule.name, " at ", root.op.name(), " of ", root.place());
   }
 
   void count(const Rule& rule) {
@@ -175,6 +181,7 @@ class Engine {
   const int64_t trace_level_ = switch_number("TRACE_MATCHES");
   std::unordered_map<const OpKind*, std::vector<const Rule*>> by_root_;
   Substitution sizes_;
+  std::vector<std::string> declines_;
   int64_t rewrites_ = 0;
   std::map<const Rule*, int64_t> fired_;
   const Rule* last_fired_ = nullptr;
@@ -190,8 +197,10 @@ Value Rewriter::rebuild(const Instruction& original, const Op& op, Values inputs
   return result;
 }
 
-bool apply_rules(Module& module, const Rules& rules) {
-  return Engine(rules, instruction_count(module)).run(module);
+void apply_rules(Module& module, const Rules& rules) {
+  Engine engine(rules, instruction_count(module));
+  engine.run(module);
+  std::ranges::for_each(engine.declines(), trace);
 }
 
 }  // namespace dg

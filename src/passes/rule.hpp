@@ -61,8 +61,8 @@ struct Rule {
 
 using Rules = std::vector<Rule>;
 
-// Applies the rules, the earlier first, to the module and its sub-modules until none fires. Returns whether
-// any did. Throws InternalError, naming the rule, if they never come to rest.
-bool apply_rules(Module& module, const Rules& rules);
+// Applies the rules, the earlier first, to the module and its sub-modules until none fires. Throws
+// InternalError, naming the rule, if they never come to rest.
+void apply_rules(Module& module, const Rules& rules);
 
 }  // namespace dg
