@@ -1,16 +1,52 @@
 #include "engine/targets.hpp"
 
+#include <absl/strings/numbers.h>
+
 #include "base/error.hpp"
 #include "targets/cpu/cpu_target.hpp"
+#include "targets/gpu/devices/devices.hpp"
+#include "targets/gpu/gpu_target.hpp"
 #include "targets/ref/ref_target.hpp"
 
 namespace dg {
+namespace {
+
+ChosenTarget on_device(const std::string& name, const std::shared_ptr<gpu::Device>& device) {
+  return {.name = name,
+          .backend = device->info().backend,
+          .ordinal = device->info().ordinal,
+          .target = gpu::make_target(device),
+          .holds = [device](const void* pointer) { return device->holds(pointer); }};
+}
+
+ChosenTarget for_architecture(const std::string& name, const std::string& architecture) {
+  if (gpu::gpu_present()) {
+    const std::shared_ptr<gpu::Device> device = gpu::open_gpu();
+    if (device->compiler()->architecture().name == architecture) return on_device(name, device);
+  }
+  const std::shared_ptr<const gpu::Compiler> compiler = gpu::open_compiler(architecture);
+  return {.name = name,
+          .backend = compiler->architecture().vendor == gpu::Vendor::kAmd ? "hip" : "cuda",
+          .target = gpu::make_offline_target(compiler)};
+}
+
+}  // namespace
 
 ChosenTarget open_target(const std::string& name) {
-  if (name == "cpu" || (name == "auto" && cpu::available()))
-    return {.name = "cpu", .backend = "cpu", .target = cpu::make_target()};
-  if (name == "ref" || name == "auto") return {.name = "ref", .backend = "ref", .target = make_ref_target()};
-  throw InputError() << "there is no target '" << name << "'; the targets are auto, cpu and ref";
+  if (name == "auto") return open_target(gpu::gpu_present() ? "gpu" : cpu::available() ? "cpu" : "ref");
+  if (name == "cpu") return {.name = name, .backend = name, .target = cpu::make_target()};
+  if (name == "ref") return {.name = name, .backend = name, .target = make_ref_target()};
+
+  const size_t colon = name.find(':');
+  const std::string kind = name.substr(0, colon);
+  const std::string detail = colon == std::string::npos ? "" : name.substr(colon + 1);
+  if (kind == "sim") return on_device(name, gpu::open_simulator(detail));
+  if (kind != "gpu") {
+    throw InputError() << "there is no target '" << name << "'; the targets are auto, gpu, cpu, ref and sim";
+  }
+  int ordinal = 0;
+  if (detail.empty() || absl::SimpleAtoi(detail, &ordinal)) return on_device(name, gpu::open_gpu(ordinal));
+  return for_architecture(name, detail);
 }
 
 }  // namespace dg
