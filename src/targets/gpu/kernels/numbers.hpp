@@ -32,16 +32,16 @@ using Wide = decltype(widen(T()));
 
 // For floats, the infinities.
 template <class T>
-DG_DEVICE constexpr T highest() {
+DG_DEVICE T highest() {
   if constexpr (kIsFloat<T>) {
-    return __builtin_huge_valf();
+    return bit_cast<f32>(0x7f800000U);
   } else {
     return T(~0ULL >> (64 - 8 * sizeof(T) + kIsSigned<T>));
   }
 }
 
 template <class T>
-DG_DEVICE constexpr T lowest() {
+DG_DEVICE T lowest() {
   if constexpr (kIsFloat<T>) {
     return -highest<T>();
   } else {
