@@ -49,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=1000, help="runs that must give the same bits")
     add("--scenes", type=int, default=200, help="drawn for the mAP")
     add("--time-limit", type=float, default=3600, help="seconds; later rows are given up")
+    add("--step-limit", type=float, default=240, help="seconds to wait for any one process")
     options = parser.parse_args()
     on_gpu = options.target == "gpu"
     options.iterations = options.iterations or (200 if on_gpu else 10)

@@ -13,13 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from processes import Process, StepFailed
+from processes import Limits, Process, StepFailed
 
 HERE = Path(__file__).resolve().parent
 SHAPES = "retinanet_shapes"
 SCENES = "scenes"
+ANY_SIZE = "faster_rcnn_any_size"
 # Near-equal scores are common in these, so their rows are compared as a set.
-DETECTORS = ("retinanet", "ssd_resnet34", "faster_rcnn", "faster_rcnn_any_size", "mask_rcnn")
+DETECTORS = ("retinanet", "ssd_resnet34", "faster_rcnn", ANY_SIZE, "mask_rcnn")
 UNORDERED = (*DETECTORS, SHAPES, "select_topk_sweep")
 
 Report = dict[str, Any]
@@ -41,7 +42,8 @@ class Setup:
 class Bench:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.deadline = time.monotonic() + options.time_limit
+        self.began = time.monotonic()
+        self.limits = Limits(self.began + options.time_limit, options.step_limit)
         self.cores = len(os.sched_getaffinity(0))
         self.scratch = Path(tempfile.mkdtemp(prefix="dynagraph-bench-"))
         self.cache = options.work / "cache"
@@ -58,13 +60,9 @@ class Bench:
         shutil.rmtree(self.scratch)
 
     def start(self, key: str, command: Sequence[object], env: Mapping[str, str]) -> Process:
-        print(
-            f"[{self.options.time_limit - self.deadline + time.monotonic():4.0f} s] {key}",
-            flush=True,
-        )
-        self.processes.append(
-            Process(command, self.options.out / "logs" / f"{key}.txt", self.deadline, env)
-        )
+        print(f"[{time.monotonic() - self.began:4.0f} s] {key}", flush=True)
+        log = self.options.out / "logs" / f"{key}.txt"
+        self.processes.append(Process(command, log, self.limits, env))
         return self.processes[-1]
 
     def once(self, key: str, measure: Callable[[], Report]) -> Report:
@@ -191,9 +189,9 @@ class Bench:
         return self.drive("verify", setup, [*words, "--data", self.folder(setup.workload)])
 
     def time(self, setup: Setup, every_data_set: bool) -> Report:
-        """Takes the data sets in turn, as the peer does."""
         data = self.folder(setup.workload) if every_data_set else self.first_data_set(setup)
-        words = ["time", "--mixed", "--data", data, "-n", self.options.iterations]
+        mixed = ["--mixed"] * (setup.workload == ANY_SIZE)
+        words = ["time", *mixed, "--data", data, "-n", self.options.iterations]
         return self.drive("time", setup, words)
 
     def start_up(self, setup: Setup) -> tuple[Report, Report]:

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 
@@ -13,13 +14,19 @@ class StepFailed(Exception):
     """One measurement cannot be had. The others go on."""
 
 
+@dataclass(frozen=True)
+class Limits:
+    deadline: float  # of time.monotonic()
+    seconds_per_wait: float  # so that one process that hangs cannot use up all the time
+
+
 class Process:
     def __init__(
-        self, command: Sequence[object], log: Path, deadline: float, env: Mapping[str, str]
+        self, command: Sequence[object], log: Path, limits: Limits, env: Mapping[str, str]
     ) -> None:
-        if time.monotonic() >= deadline:
+        if time.monotonic() >= limits.deadline:
             raise StepFailed("out of time")
-        self.log, self.deadline = log, deadline
+        self.log, self.limits = log, limits
         self.seconds = 0.0
         self.peak_bytes = 0
         self.start = time.monotonic()
@@ -47,10 +54,11 @@ class Process:
 
     def wait(self, accepted: Sequence[int] = (0,), until: Path | None = None) -> None:
         """For its end, or for it to make the file `until`."""
+        deadline = min(self.limits.deadline, time.monotonic() + self.limits.seconds_per_wait)
         while self.running():
             if until and until.exists():
                 return
-            if time.monotonic() >= self.deadline:
+            if time.monotonic() >= deadline:
                 self.stop()
                 raise StepFailed("out of time")
             time.sleep(0.01)

@@ -8,14 +8,13 @@ import numpy
 from candidate_counts import ALL_SCORES, CANDIDATE_COUNTS, SWEEP_COUNTS
 from chart import line_chart
 from detection_metrics import Detections, matched_share, mean_average_precision
-from measurements import DETECTORS, SCENES, SHAPES, Bench, Report, Setup
+from measurements import ANY_SIZE, DETECTORS, SCENES, SHAPES, Bench, Report, Setup
 from processes import StepFailed
 
 MIB = 1 << 20
 SELECT, SWEEP, POST = Setup("select_topk"), Setup("select_topk_sweep"), Setup("retinanet_post")
 RETINANET = Setup("retinanet", fp16=True)
 CLASSIFIERS = ("resnet50", "efficientnet_b0")
-ANY_SIZE = "faster_rcnn_any_size"
 EAGER, COMPILED, READ, TUNED = "eager", "compiled", "one read", "tuned"
 PEER_NAMES = {
     EAGER: "PyTorch eager",

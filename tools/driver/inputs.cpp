@@ -112,7 +112,7 @@ void for_each_data_set(const CommandLine& line, const Program& program,
   const std::filesystem::path root = *line.text("--data");
   for (const std::filesystem::path& folder : find_data_sets(root)) {
     DataSet set = {.name = folder == root ? "" : folder.filename().string(), .folder = folder};
-    if (!set.name.empty()) std::cout << set.name << ":\n";
+    if (!set.name.empty() && !line.has("--mixed")) std::cout << set.name << ":\n";
     try {
       set.inputs = program.conformed(read_numbered_tensors(folder, "input"));
     } catch (InputError& fault) {

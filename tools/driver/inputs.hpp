@@ -17,7 +17,7 @@ struct DataSet {
   std::vector<Tensor> inputs;
 };
 
-// Reads or generates one set at a time, as the flags say. It prints the name of each that has one.
+// Reads or generates one set at a time, as the flags say. Unless they are to be mixed, it prints their names.
 void for_each_data_set(const CommandLine& line, const Program& program,
                        const std::function<void(const DataSet&)>& visit);
 

@@ -25,8 +25,10 @@ std::vector<RunReport> time_mixed(const CommandLine& line, const Program& progra
     for (size_t i = 0; i < sets.size(); ++i) samples[i].push_back(sets[i].measure_one());
   }
   std::vector<RunReport> reports;
-  for (size_t i = 0; i < sets.size(); ++i)
+  for (size_t i = 0; i < sets.size(); ++i) {
+    if (!names[i].empty()) std::cout << names[i] << ":\n";
     reports.push_back(print_times(names[i], sets[i], Times(samples[i])));
+  }
   return reports;
 }
 
