@@ -1,1 +1,1 @@
-dg_layer(verify USES cases engine NUMERIC compare.cpp)
+dg_layer(verify USES cases engine gpu NUMERIC compare.cpp)

@@ -26,6 +26,9 @@ class CommandLineTest(DriverCase):
         self.assertRegex(self.drive("--version"), r"^dynagraph \d+\.\d+\.\d+\n$")
         self.assertIn("\nNonMaxSuppression\n", self.drive("onnx", "--list"))
         self.assertIn("Default target: ", self.drive("devices"))
+        self.assertRegex(
+            self.drive("selftest", "--only", "loop"), r"Target: (?s:.*)\| loop .* 0 \|\n"
+        )
 
     def test_mistakes_name_their_cause(self) -> None:
         for cause, *words in (

@@ -9,6 +9,7 @@
 #include "engine/version.hpp"
 #include "load.hpp"
 #include "targets/gpu/devices/devices.hpp"
+#include "targets/gpu/solvers/registry.hpp"
 
 namespace dg::driver {
 namespace {
@@ -36,6 +37,11 @@ ExitStatus selftest_command(const CommandLine& line) {
   const ChosenTarget chosen = open_target(name.empty() ? "auto" : name);
   SelftestPlan plan{.only = line.words("--only")};
   plan.options.threads = static_cast<int>(line.integer("--threads", 1).value_or(0));
+  plan.tunes = chosen.backend == "cuda" || chosen.backend == "hip";
+  if (plan.tunes || chosen.backend == "sim") {
+    for (const gpu::Solver& solver : gpu::all_solvers())
+      plan.solvers.push_back({solver.name, solver.library_version});
+  }
   print_versions(chosen);
   return selftest(*chosen.target, plan, std::cout) ? kDone : kResultsDiffer;
 }

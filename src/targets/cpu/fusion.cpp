@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
+#include "base/switches.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
 #include "targets/cpu/views.hpp"
@@ -45,6 +46,7 @@ double likely_count(Value value) {
 
 bool is_worth_fusing(const Instruction& instruction, const Demand& demand) {
   if (instruction.as<op::Reshape>()) return true;
+  if (switch_on("DISABLE_POINTWISE_FUSION")) return false;
   if (demand.in_memory || demand.reads.size() > kMostPaths || demand.depth > kMostDepth) return false;
   double reads = 0;
   for (const auto& [path, count] : demand.reads) reads += count;
