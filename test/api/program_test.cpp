@@ -44,7 +44,7 @@ class OnTarget : public testing::TestWithParam<std::string> {
   program model = parse_onnx(kModel);
 };
 
-INSTANTIATE_TEST_SUITE_P(Api, OnTarget, testing::Values("ref", "cpu"),
+INSTANTIATE_TEST_SUITE_P(Api, OnTarget, testing::Values("ref", "cpu", "sim", "gpu"),
                          [](const auto& test) { return test.param; });
 
 TEST_P(OnTarget, OutputsHaveNamesAndTrueShapesAndOutliveLaterRuns) {

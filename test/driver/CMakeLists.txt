@@ -12,11 +12,12 @@ endforeach()
 # Every case on every target, with all its data sets in order on one program.
 file(GLOB models CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/test/cases/*/model.onnx
                                    ${PROJECT_SOURCE_DIR}/examples/*/model.onnx)
-foreach(target ref cpu)
+foreach(target ref cpu sim gpu)
   foreach(model ${models})
     cmake_path(GET model PARENT_PATH folder)
     cmake_path(GET folder FILENAME name)
     add_test(NAME driver.${target}.${name} COMMAND dynagraph-driver verify ${model} --data ${folder} --${target})
-    set_tests_properties(driver.${target}.${name} PROPERTIES ENVIRONMENT "${environment}")
+    set_tests_properties(driver.${target}.${name} PROPERTIES ENVIRONMENT "${environment}"
+                         SKIP_REGULAR_EXPRESSION "there is no GPU 0")
   endforeach()
 endforeach()

@@ -59,7 +59,9 @@ std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture) 
             "-fhip-fp32-correctly-rounded-divide-sqrt",
             "-fno-gpu-flush-denormals-to-zero"};
   };
-  return make_runtime_compiler({hiprtc, "hiprtc", "Code", version, architecture, options});
+  // That of ROCm 5.2 crashes when a thread has to wait for its lock.
+  const bool thread_safe = !hiprtc.name().ends_with(".so.5");
+  return make_runtime_compiler({hiprtc, "hiprtc", "Code", version, architecture, options, thread_safe});
 }
 
 }  // namespace dg::gpu::hip

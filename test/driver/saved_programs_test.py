@@ -1,0 +1,55 @@
+"""Programs saved by `compile -o`."""
+
+import unittest
+from pathlib import Path
+
+from driver_case import PICK, DriverCase
+
+# One file of each format, as users have kept them: never write them again. Each came from
+#   compile test/api/pick.onnx --gpu --arch gfx90a --fp16 --dim-param @n "{min:1,max:64}" -o FILE
+FORMATS = sorted((Path(__file__).resolve().parent / "formats").glob("*.dgp"))
+
+
+class SavedProgramsTest(DriverCase):
+    def test_every_format_still_opens_and_says_that_it_was_rebuilt(self) -> None:
+        self.assertTrue(FORMATS)
+        values, at = self.array("values", [-1, 2, 3]), self.array("at", [2], "int64")
+        for path in FORMATS:
+            self.assertIn("values: f32[n in 1..64]", self.drive("params", path))
+            inputs = ("--input", f"values={values}", "--input", f"at={at}")
+            self.assertEqual([list(y) for y in self.outputs(path, *inputs)], [[2, 3], [3]])
+            self.assertIn("has been rebuilt", self.errors)
+
+    def test_the_same_target_compiles_no_kernel(self) -> None:
+        cold = {"DYNAGRAPH_CACHE_DIR": str(self.folder / "cache")}
+        self.drive("compile", PICK, "--sim", "-o", "saved")
+        self.drive("verify", "saved", "--batch", 9, env=cold)
+        self.assertNotIn("rebuilt", self.errors)
+        self.assertEqual(list(self.folder.glob("cache/**/*")), [])
+        self.drive("verify", "saved", "--sim", "--arch", "gfx1030", env=cold)
+        self.assertIn("has been rebuilt", self.errors)
+        self.assertNotEqual(list(self.folder.glob("cache/**/*")), [])
+
+    def test_an_absent_gpu_gets_its_code_objects(self) -> None:
+        cold = {"DYNAGRAPH_CACHE_DIR": "cache", "DYNAGRAPH_GPU_COMPILE_PARALLEL": "4"}
+        self.drive("compile", PICK, "--gpu", "--arch", "gfx803", "-o", "saved", env=cold)
+        contents = (self.folder / "saved").read_bytes()
+        self.assertIn(b"\x7fELF", contents)
+        self.assertIn(b"amdgcn-amd-amdhsa--gfx803", contents)
+
+    def test_external_weights_travel_with_it(self) -> None:
+        case = PICK.parents[1] / "cases" / "external_weights"
+        self.drive("read", case / "model.onnx", "-o", "saved")
+        self.drive("verify", "saved", "--ref", "--data", case)
+
+    def test_a_failed_compile_leaves_the_old_file(self) -> None:
+        self.drive("compile", PICK, "--ref", "-o", "saved")
+        before = (self.folder / "saved").read_bytes()
+        self.drive("compile", PICK, "--ref", "--int8", "-o", "saved", status=2)
+        self.assertEqual((self.folder / "saved").read_bytes(), before)
+        (self.folder / "cut").write_bytes(before[:-1])
+        self.assert_refused("damaged", "run", "cut")
+
+
+if __name__ == "__main__":
+    unittest.main()
