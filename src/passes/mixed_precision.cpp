@@ -3,11 +3,13 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "base/log.hpp"
+#include "base/parallel.hpp"
 #include "base/text.hpp"
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
@@ -81,19 +83,28 @@ bool is_exact_input(const Instruction& instruction, size_t position) {
 
 // False if the largest finite weight overflows, or if all are so small that they lose most of their digits.
 bool can_hold(DType half, const Tensor& weights) {
-  float largest = 0;
-  for (const float weight : std::span(weights.data<float>(), weights.count())) {
-    if (std::abs(weight) > largest && std::isfinite(weight)) largest = std::abs(weight);
+  // Magnitudes are ordered as their bits are.
+  constexpr uint32_t kInfinity = 0x7f800000;
+  uint32_t most = 0;
+  for (const uint32_t bits : std::span(weights.data<uint32_t>(), weights.count())) {
+    const uint32_t magnitude = bits & 0x7fffffff;
+    most = std::max(most, magnitude < kInfinity ? magnitude : 0);
   }
+  const auto largest = std::bit_cast<float>(most);
   if (half == DType::kBF16) return std::isfinite(bf16_to_float(float_to_bf16(largest)));
   return std::isfinite(f16_to_float(float_to_f16(largest))) && (largest == 0 || largest >= 0x1p-14F);
 }
 
 // Tensor::converted goes through double, which for all of a network's weights takes too long.
 Tensor rounded(const Tensor& weights, DType half) {
+  constexpr int64_t kPart = 1 << 17;
   Tensor result(half, weights.extents());
-  std::ranges::transform(std::span(weights.data<float>(), weights.count()), result.data<uint16_t>(),
-                         half == DType::kF16 ? float_to_f16 : float_to_bf16);
+  run_in_parallel((weights.count() + kPart - 1) / kPart, available_cores(), [&](size_t part) {
+    const auto first = static_cast<int64_t>(part) * kPart;
+    std::ranges::transform(std::span(weights.data<float>() + first, std::min(kPart, weights.count() - first)),
+                           result.data<uint16_t>() + first,
+                           half == DType::kF16 ? float_to_f16 : float_to_bf16);
+  });
   return result;
 }
 

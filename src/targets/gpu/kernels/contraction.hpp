@@ -1,27 +1,10 @@
 #pragma once
 
-#include "kernels/platform.hpp"
+#include "kernels/numbers.hpp"
 
 // What all convolution and matrix-product kernels share. Each computes result[row, filter] from a sum over
 // `depth` = taps x channels, where a row is one output position. A matrix product is the case of no axes.
 namespace dgk {
-
-// The type in which products of T are summed.
-DG_DEVICE f32 widened(f16 x) { return to_f32(x); }
-DG_DEVICE f32 widened(bf16 x) { return to_f32(x); }
-template <class T>
-DG_DEVICE T widened(T x) {
-  return x;
-}
-template <class T>
-using SumOf = decltype(widened(T{}));
-
-DG_DEVICE void round_into(f16& to, f32 sum) { to = to_f16(sum); }
-DG_DEVICE void round_into(bf16& to, f32 sum) { to = to_bf16(sum); }
-template <class T>
-DG_DEVICE void round_into(T& to, T sum) {
-  to = sum;
-}
 
 DG_DEVICE f32 multiply_add(f32 a, f32 b, f32 sum) { return math::fma(a, b, sum); }
 DG_DEVICE f64 multiply_add(f64 a, f64 b, f64 sum) { return math::fma(a, b, sum); }
@@ -46,11 +29,6 @@ DG_DEVICE Index take_digit(Index& number, Index base) {
   const Index whole = number;
   number = without_sign(whole) / without_sign(base);
   return whole - number * base;
-}
-
-template <class Index>
-DG_DEVICE Index at_most(Index value, Index limit) {
-  return value < limit ? value : limit;
 }
 
 // The sizes of a problem. Those that are constants fold away once a kernel is inlined into its entry point.
@@ -146,7 +124,7 @@ enum class Activation { kNone, kRelu, kClip, kLeakyRelu, kSigmoid, kSilu };
 template <class ResultType, class Bias, bool HasBias, bool HasResidual, Activation Kind>
 struct Epilogue {
   using Result = ResultType;
-  using Sum = SumOf<Result>;
+  using Sum = Wide<Result>;
 
   Span<const Bias> bias;
   Span<const Result> residual;
@@ -164,7 +142,7 @@ struct Epilogue {
   DG_DEVICE void store(const Sum* sums, Index row_start, Index filter) const {
     Vec<Result, N> values;
     DG_UNROLL
-    for (int i = 0; i < N; ++i) round_into(values.v[i], activated(sums[i]));
+    for (int i = 0; i < N; ++i) values.v[i] = convert<Result>(activated(sums[i]));
     result.template store<N>(row_start + filter, values);
   }
 
@@ -178,7 +156,7 @@ struct Epilogue {
   template <class T, int N>
   DG_DEVICE static void add_values(Sum* sums, const Vec<T, N>& values) {
     DG_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = plus(sums[i], static_cast<Sum>(widened(values.v[i])));
+    for (int i = 0; i < N; ++i) sums[i] = plus(sums[i], convert<Sum>(values.v[i]));
   }
 
   // The comparisons let NaN through.
@@ -198,7 +176,7 @@ struct Epilogue {
 template <class OperandType, class GeometryType, class EpilogueType>
 struct Contraction {
   using Operand = OperandType;
-  using Sum = SumOf<Operand>;
+  using Sum = Wide<Operand>;
   using Result = typename EpilogueType::Result;
   using Index = typename GeometryType::Index;
   using Point = typename GeometryType::Point;

@@ -20,8 +20,8 @@ DG_DEVICE void direct_contraction(const Problem& problem) {
       Index pixel;
       if (!shape.reach(anchor, shape.tap(tap), pixel)) continue;
       for (Index channel = 0; channel < shape.channels; ++channel) {
-        sum = multiply_add(widened(problem.x[pixel * shape.pixel_size() + first_channel + channel]),
-                           widened(problem.weights[first_weight + tap * shape.channels + channel]), sum);
+        sum = multiply_add(widen(problem.x[pixel * shape.pixel_size() + first_channel + channel]),
+                           widen(problem.weights[first_weight + tap * shape.channels + channel]), sum);
       }
     }
     problem.epilogue.template finish<1>(&sum, row * shape.row_size(), filter);
@@ -38,7 +38,7 @@ DG_DEVICE void gemv(const Problem& problem) {
   // Whole waves take part in the shuffles.
   for_each_item<Threads>((results * Lanes + kWaveSize - 1) / kWaveSize * kWaveSize, [&](Index result) {
     const Index lane = take_digit<Index>(result, Lanes);
-    Index row = at_most(result, results - 1);
+    Index row = least(result, results - 1);
     const Index filter = take_digit(row, shape.filters);
     const Index first_weight = (row / shape.batch * shape.filters + filter) * shape.channels;
     Sum sum = 0;
@@ -55,7 +55,7 @@ DG_DEVICE void gemv(const Problem& problem) {
       DG_UNROLL
       for (int u = 0; u < Unroll; ++u) {
         DG_UNROLL
-        for (int i = 0; i < Width; ++i) sum = multiply_add(widened(x[u].v[i]), widened(weights[u].v[i]), sum);
+        for (int i = 0; i < Width; ++i) sum = multiply_add(widen(x[u].v[i]), widen(weights[u].v[i]), sum);
       }
     }
     DG_UNROLL
@@ -78,7 +78,7 @@ DG_DEVICE void channelwise_contraction(const Problem& problem) {
     const Index first_channel = filter / shape.filters * shape.channels;
     typename Problem::Point anchors[Rows];
     DG_UNROLL
-    for (int r = 0; r < Rows; ++r) anchors[r] = shape.anchor(at_most(item * Rows + r, shape.rows() - 1));
+    for (int r = 0; r < Rows; ++r) anchors[r] = shape.anchor(least(item * Rows + r, shape.rows() - 1));
 
     typename Problem::Sum sums[Rows][Width] = {};
     const auto add_products = [&](Index tap, Index channel) {
@@ -96,8 +96,8 @@ DG_DEVICE void channelwise_contraction(const Problem& problem) {
         DG_UNROLL
         for (int i = 0; i < Rows * Width; ++i) {
           auto& sum = sums[i / Width][i % Width];
-          sum = multiply_add(widened(x[i / Width].v[Depthwise ? i % Width : c]),
-                             widened(weights.v[i % Width]), sum);
+          sum = multiply_add(widen(x[i / Width].v[Depthwise ? i % Width : c]), widen(weights.v[i % Width]),
+                             sum);
         }
       }
     };

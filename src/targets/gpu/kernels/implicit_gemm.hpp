@@ -221,11 +221,11 @@ class ImplicitGemm {
     const auto& shape = problem_.shape;
     DG_UNROLL
     for (int i = 0; i < kInputPieces; ++i)
-      anchors_[i] = shape.anchor(at_most(first_row_ + piece_row(i), last_row_));
+      anchors_[i] = shape.anchor(least(first_row_ + piece_row(i), last_row_));
     DG_UNROLL
     for (int i = 0; i < kWeightPieces; ++i) {
       Index filter = first_filter_ + filter_of_column(piece_row(i));
-      if (shape.filters % Tiling::kColumns != 0) filter = at_most(filter, shape.filters - 1);
+      if (shape.filters % Tiling::kColumns != 0) filter = least(filter, shape.filters - 1);
       first_weights_[i] = ((instance_ * shape.groups + group_) * shape.filters + filter) * shape.depth();
       keep_in_register(first_weights_[i]);
     }
@@ -281,8 +281,8 @@ class ImplicitGemm {
   DG_DEVICE void add_bias_and_residual() {
     const auto& shape = problem_.shape;
     for_each_run([&](Sum* sums, Index row, Index filter) {
-      if (shape.filters % Tiling::kColumns != 0) filter = at_most<Index>(filter, shape.filters - kStore);
-      problem_.epilogue.template add<kStore>(sums, at_most(row, last_row_) * shape.row_size(),
+      if (shape.filters % Tiling::kColumns != 0) filter = least<Index>(filter, shape.filters - kStore);
+      problem_.epilogue.template add<kStore>(sums, least(row, last_row_) * shape.row_size(),
                                              group_ * shape.filters + filter);
     });
   }

@@ -5,14 +5,18 @@
 // The functions of matrix_instructions.hpp for the simulator, with the layouts of the vendors' manuals.
 namespace dgk {
 
+// Room for each thread of the largest block. Not being all zero keeps it from counting as shared memory.
+alignas(16) static char lane_values[256][128] = {{1}};
+
 // Every lane's value, valid until the wave's next call.
 template <class T>
 const T* of_all_lanes(const T& mine) {
-  DG_SHARED T values[512];
+  static_assert(sizeof(T) <= sizeof lane_values[0]);
+  T* const values = reinterpret_cast<T*>(lane_values[thread_id() - lane_id()]);
   sync_wave();
-  values[thread_id()] = mine;
+  values[lane_id()] = mine;
   sync_wave();
-  return values + (thread_id() - lane_id());
+  return values;
 }
 
 // A lane's parts of both operands of an instruction.
@@ -27,7 +31,7 @@ void widen_all(f32* to, const void* from, int count) {
   for (int i = 0; i < count; ++i) {
     T value;
     __builtin_memcpy(&value, static_cast<const char*>(from) + i * sizeof(T), sizeof(T));
-    to[i] = widened(value);
+    to[i] = widen(value);
   }
 }
 

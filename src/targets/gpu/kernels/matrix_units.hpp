@@ -57,11 +57,11 @@ struct Fma : SynchronousUnit {
     for (int k = 0; k < Depth; k += kStep) {
       Sum rows[Rows][kStep];
       DG_UNROLL
-      for (int r = 0; r < Rows; ++r) widen(rows[r], x.template load<kStep>(r * kDown + down(), k));
+      for (int r = 0; r < Rows; ++r) widen_into(rows[r], x.template load<kStep>(r * kDown + down(), k));
       DG_UNROLL
       for (int c = 0; c < Columns; ++c) {
         Sum column[kStep];
-        widen(column, weights.template load<kStep>(c * kAcross + across(), k));
+        widen_into(column, weights.template load<kStep>(c * kAcross + across(), k));
         DG_UNROLL
         for (int i = 0; i < kStep; ++i) {
           DG_UNROLL
@@ -73,9 +73,9 @@ struct Fma : SynchronousUnit {
 
  private:
   template <class Sum, class T, int N>
-  DG_DEVICE static void widen(Sum (&to)[N], const Vec<T, N>& from) {
+  DG_DEVICE static void widen_into(Sum (&to)[N], const Vec<T, N>& from) {
     DG_UNROLL
-    for (int i = 0; i < N; ++i) to[i] = widened(from.v[i]);
+    for (int i = 0; i < N; ++i) to[i] = widen(from.v[i]);
   }
 };
 

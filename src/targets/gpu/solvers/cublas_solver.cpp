@@ -1,7 +1,8 @@
 #include <array>
 
 #include "base/error.hpp"
-#include "base/shared_library.hpp"
+#include "targets/gpu/device/vendor/call.hpp"
+#include "targets/gpu/device/vendor/libraries.hpp"
 #include "targets/gpu/solvers/built_in.hpp"
 #include "targets/gpu/solvers/vendor.hpp"
 
@@ -26,42 +27,33 @@ struct Heuristic {
 };
 
 using Object = std::shared_ptr<void>;
-using Destroy = int(void*);
-using SetAttribute = int(void* object, int attribute, const void* value, size_t bytes);
+using SetAttribute = Call<void*, int, const void*, size_t>;
+
+std::string explain(const SharedLibrary& library, int status) {
+  const char* (*text)(int) = nullptr;
+  library.bind(text, "cublasLtGetStatusString");
+  return text(status);
+}
 
 struct Cublas {
-  size_t (*version)();
-  const char* (*status_text)(int);
-  int (*create_handle)(void**);
-  int (*create_product)(void**, int compute_type, int scale_type);
-  int (*create_layout)(void**, int type, uint64_t rows, uint64_t columns, int64_t stride);
-  int (*create_preference)(void**);
-  Destroy *destroy_product, *destroy_layout, *destroy_preference;
-  SetAttribute *set_product, *set_layout, *set_preference;
-  int (*heuristics)(void* handle, void* product, void* a, void* b, void* c, void* d, void* preference,
-                    int wanted, Heuristic* results, int* count);
-  int (*multiply)(void* handle, void* product, const float* alpha, void* a, void* a_layout, void* b,
-                  void* b_layout, const float* beta, void* c, void* c_layout, void* d, void* d_layout,
-                  const void* algorithm, void* workspace, size_t workspace_bytes, void* stream);
+  VendorLibrary from = {open_vendor_library(Vendor::kNvidia, {"libcublasLt.so.13", "libcublasLt.so.12"}),
+                        explain};
+  Call<void**> create_handle{from, "cublasLtCreate"};
+  Call<void**, int, int> create_product{from, "cublasLtMatmulDescCreate"};
+  Call<void**, int, uint64_t, uint64_t, int64_t> create_layout{from, "cublasLtMatrixLayoutCreate"};
+  Call<void**> create_preference{from, "cublasLtMatmulPreferenceCreate"};
+  Call<void*> destroy_product{from, "cublasLtMatmulDescDestroy"};
+  Call<void*> destroy_layout{from, "cublasLtMatrixLayoutDestroy"};
+  Call<void*> destroy_preference{from, "cublasLtMatmulPreferenceDestroy"};
+  SetAttribute set_product{from, "cublasLtMatmulDescSetAttribute"};
+  SetAttribute set_layout{from, "cublasLtMatrixLayoutSetAttribute"};
+  SetAttribute set_preference{from, "cublasLtMatmulPreferenceSetAttribute"};
+  Call<void*, void*, void*, void*, void*, void*, void*, int, Heuristic*, int*> heuristics{
+      from, "cublasLtMatmulAlgoGetHeuristic"};
+  Call<void*, void*, const float*, void*, void*, void*, void*, const float*, void*, void*, void*, void*,
+       const void*, void*, size_t, void*>
+      multiply{from, "cublasLtMatmul"};
   std::map<int, void*> handles;  // by device; like the library, they are never released
-
-  Cublas() {
-    const SharedLibrary library({"libcublasLt.so.13", "libcublasLt.so.12"});
-    library.bind(version, "cublasLtGetVersion");
-    library.bind(status_text, "cublasLtGetStatusString");
-    library.bind(create_handle, "cublasLtCreate");
-    library.bind(create_product, "cublasLtMatmulDescCreate");
-    library.bind(create_layout, "cublasLtMatrixLayoutCreate");
-    library.bind(create_preference, "cublasLtMatmulPreferenceCreate");
-    library.bind(destroy_product, "cublasLtMatmulDescDestroy");
-    library.bind(destroy_layout, "cublasLtMatrixLayoutDestroy");
-    library.bind(destroy_preference, "cublasLtMatmulPreferenceDestroy");
-    library.bind(set_product, "cublasLtMatmulDescSetAttribute");
-    library.bind(set_layout, "cublasLtMatrixLayoutSetAttribute");
-    library.bind(set_preference, "cublasLtMatmulPreferenceSetAttribute");
-    library.bind(heuristics, "cublasLtMatmulAlgoGetHeuristic");
-    library.bind(multiply, "cublasLtMatmul");
-  }
 };
 
 Cublas& cublas() {
@@ -69,21 +61,22 @@ Cublas& cublas() {
   return instance;
 }
 
-void check(int status, std::string_view action) {
-  if (status != 0)
-    throw DeviceError() << "cuBLASLt failed to " << action << ": " << cublas().status_text(status);
+std::string version() {
+  size_t (*get)() = nullptr;
+  cublas().from.library.bind(get, "cublasLtGetVersion");
+  return cat(get());
 }
 
 template <class Create, class... Arguments>
-Object create(Create* create, Destroy* destroy, Arguments... arguments) {
+Object create(const Create& create, const Call<void*>& destroy, Arguments... arguments) {
   void* object = nullptr;
-  check(create(&object, arguments...), "create a descriptor");
-  return {object, destroy};
+  create(&object, arguments...);
+  return {object, [destroy](void* dead) { destroy.status(dead); }};
 }
 
 template <class T>
-void set(SetAttribute* set, const Object& object, int attribute, T value) {
-  check(set(object.get(), attribute, &value, sizeof value), "set an attribute");
+void set(const SetAttribute& set, const Object& object, int attribute, T value) {
+  set(object.get(), attribute, &value, sizeof value);
 }
 
 // The library is column-major: it sees our [count, length] as `length` rows of `count` columns.
@@ -109,7 +102,7 @@ Object make_product(const Problem& problem, bool tf32) {
 VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
                    int rank) {
   void*& handle = cublas().handles[device.info().ordinal];
-  if (handle == nullptr) check(cublas().create_handle(&handle), "start");
+  if (handle == nullptr) cublas().create_handle(&handle);
   const Extents extents =
       sizes.evaluate({problem.instances, problem.batch, problem.filters, problem.channels});
   const Object weights = make_layout(problem.dtype, extents[0], extents[2], extents[3]);
@@ -122,17 +115,15 @@ VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device
 
   std::vector<Heuristic> found(rank + 1);
   int count = 0;
-  check(cublas().heuristics(handle, product.get(), weights.get(), x.get(), result.get(), result.get(),
-                            preference.get(), rank + 1, found.data(), &count),
-        "find a kernel");
+  cublas().heuristics(handle, product.get(), weights.get(), x.get(), result.get(), result.get(),
+                      preference.get(), rank + 1, found.data(), &count);
   if (count == 0) throw DeviceError() << "cuBLASLt has no kernel for these sizes";
   return [=, heuristic = found[count - 1]](void* stream, const VendorAddresses& at) {
     const float alpha = 1, beta = at.residual != nullptr ? 1 : 0;
     if (at.bias != nullptr) set(cublas().set_product, product, kBiasPointer, at.bias);
-    check(cublas().multiply(handle, product.get(), &alpha, at.weights, weights.get(), at.x, x.get(), &beta,
-                            at.residual != nullptr ? at.residual : at.result, result.get(), at.result,
-                            result.get(), &heuristic.algorithm, at.workspace, kVendorWorkspaceBytes, stream),
-          "multiply");
+    cublas().multiply(handle, product.get(), &alpha, at.weights, weights.get(), at.x, x.get(), &beta,
+                      at.residual != nullptr ? at.residual : at.result, result.get(), at.result, result.get(),
+                      &heuristic.algorithm, at.workspace, kVendorWorkspaceBytes, stream);
   };
 }
 
@@ -144,8 +135,6 @@ std::vector<Candidate> propose(const Problem& problem, const Machine& machine) {
 
 }  // namespace
 
-Solver cublas_solver() {
-  return {"cublaslt", propose, [] { return cat(cublas().version()); }};
-}
+Solver cublas_solver() { return {"cublaslt", propose, version}; }
 
 }  // namespace dg::gpu

@@ -2,38 +2,29 @@
 
 #include <map>
 
-#include "base/error.hpp"
-#include "base/shared_library.hpp"
+#include "targets/gpu/device/vendor/call.hpp"
+#include "targets/gpu/device/vendor/libraries.hpp"
 
 namespace dg::gpu::cudnn {
 namespace {
 
-struct Library {
-  size_t (*version)();
-  const char* (*status_text)(int);
-  int (*create_handle)(void**);
-  int (*set_stream)(void* handle, void* stream);
-  int (*create)(Kind, void**);
-  int (*destroy)(void*);
-  int (*finalize)(void*);
-  int (*set)(void*, Attribute, Type, int64_t count, const void* values);
-  int (*get)(void*, Attribute, Type, int64_t most, int64_t* count, void* values);
-  int (*execute)(void* handle, void* plan, void* variant_pack);
-  std::map<int, void*> handles;
+std::string explain(const SharedLibrary& library, int status) {
+  const char* (*text)(int) = nullptr;
+  library.bind(text, "cudnnGetErrorString");
+  return text(status);
+}
 
-  Library() {
-    const SharedLibrary library({"libcudnn.so.9"});
-    library.bind(version, "cudnnGetVersion");
-    library.bind(status_text, "cudnnGetErrorString");
-    library.bind(create_handle, "cudnnCreate");
-    library.bind(set_stream, "cudnnSetStream");
-    library.bind(create, "cudnnBackendCreateDescriptor");
-    library.bind(destroy, "cudnnBackendDestroyDescriptor");
-    library.bind(finalize, "cudnnBackendFinalize");
-    library.bind(set, "cudnnBackendSetAttribute");
-    library.bind(get, "cudnnBackendGetAttribute");
-    library.bind(execute, "cudnnBackendExecute");
-  }
+struct Library {
+  VendorLibrary from = {open_vendor_library(Vendor::kNvidia, {"libcudnn.so.9"}), explain};
+  Call<void**> create_handle{from, "cudnnCreate"};
+  Call<void*, void*> set_stream{from, "cudnnSetStream"};
+  Call<Kind, void**> create{from, "cudnnBackendCreateDescriptor"};
+  Call<void*> destroy{from, "cudnnBackendDestroyDescriptor"};
+  Call<void*> finalize{from, "cudnnBackendFinalize"};
+  Call<void*, Attribute, Type, int64_t, const void*> set{from, "cudnnBackendSetAttribute"};
+  Call<void*, Attribute, Type, int64_t, int64_t*, void*> get{from, "cudnnBackendGetAttribute"};
+  Call<void*, void*, void*> execute{from, "cudnnBackendExecute"};
+  std::map<int, void*> handles;
 };
 
 Library& library() {
@@ -41,16 +32,10 @@ Library& library() {
   return instance;
 }
 
-void check(int status, const std::string& action) {
-  if (status != 0)
-    throw DeviceError() << "cuDNN failed to " << action << ": " << library().status_text(status);
-}
-
 // Returns how many values there are.
 int64_t read(const Descriptor& descriptor, Attribute attribute, Type type, int64_t most, void* values) {
   int64_t count = 0;
-  check(library().get(descriptor.get(), attribute, type, most, &count, values),
-        cat("read attribute ", static_cast<int>(attribute)));
+  library().get(descriptor.get(), attribute, type, most, &count, values);
   return std::min(count, most);
 }
 
@@ -64,13 +49,12 @@ std::vector<void*> objects_of(const std::vector<Descriptor>& descriptors) {
 
 Descriptor::Descriptor(Kind kind) {
   void* object = nullptr;
-  check(library().create(kind, &object), "create a descriptor");
-  object_ = {object, library().destroy};
+  library().create(kind, &object);
+  object_ = {object, [destroy = library().destroy](void* dead) { destroy.status(dead); }};
 }
 
 Descriptor& Descriptor::set_values(Attribute attribute, Type type, size_t count, const void* values) {
-  check(library().set(get(), attribute, type, static_cast<int64_t>(count), values),
-        cat("set attribute ", static_cast<int>(attribute)));
+  library().set(get(), attribute, type, static_cast<int64_t>(count), values);
   return *this;
 }
 
@@ -80,7 +64,7 @@ Descriptor& Descriptor::set(Attribute attribute, const std::vector<Descriptor>& 
 }
 
 Descriptor& Descriptor::finalize() {
-  check(library().finalize(get()), "finalize a descriptor");
+  library().finalize(get());
   return *this;
 }
 
@@ -104,17 +88,21 @@ std::vector<Descriptor> Descriptor::parts(Attribute attribute, Kind kind, int64_
   return parts;
 }
 
-size_t version() { return library().version(); }
+size_t version() {
+  size_t (*get)() = nullptr;
+  library().from.library.bind(get, "cudnnGetVersion");
+  return get();
+}
 
 void* handle(int ordinal) {
   void*& handle = library().handles[ordinal];
-  if (handle == nullptr) check(library().create_handle(&handle), "start");
+  if (handle == nullptr) library().create_handle(&handle);
   return handle;
 }
 
 void execute(void* handle, void* stream, const Descriptor& plan, const Descriptor& variant_pack) {
-  check(library().set_stream(handle, stream), "take a stream");
-  check(library().execute(handle, plan.get(), variant_pack.get()), "convolve");
+  library().set_stream(handle, stream);
+  library().execute(handle, plan.get(), variant_pack.get());
 }
 
 }  // namespace dg::gpu::cudnn

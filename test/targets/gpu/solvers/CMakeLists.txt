@@ -1,0 +1,1 @@
+dg_test(gpu_solvers USES gpu gpu_devices)
