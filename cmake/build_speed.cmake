@@ -28,3 +28,16 @@ set(DG_STANDARD_HEADERS
     <mutex> <numeric> <optional> <set> <span> <sstream> <string> <string_view> <unordered_map> <unordered_set>
     <utility> <variant> <vector>)
 dg_precompiled_headers(dg_standard_headers ${DG_STANDARD_HEADERS})
+
+# dg_unity_by_folder(TARGET): under CMAKE_UNITY_BUILD, each folder is compiled as one file, which takes a
+# third of the time. So the names in unnamed namespaces must differ within a folder.
+function(dg_unity_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()

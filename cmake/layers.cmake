@@ -27,6 +27,7 @@ function(dg_layer name)
   list(TRANSFORM layer_USES PREPEND dg_)
   target_link_libraries(dg_${name} PUBLIC ${layer_USES} Threads::Threads ${CMAKE_DL_LIBS})
   target_precompile_headers(dg_${name} REUSE_FROM dg_standard_headers)
+  dg_unity_by_folder(dg_${name})
   if(layer_NUMERIC)
     # g++ 12 crashes on a header that was precompiled at another level.
     set_source_files_properties(${layer_NUMERIC} PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize"

@@ -14,6 +14,7 @@ function(dg_test name)
   target_link_libraries(${name}_test_objects PUBLIC ${test_USES})
   target_include_directories(${name}_test_objects PRIVATE ${PROJECT_SOURCE_DIR}/test)
   target_precompile_headers(${name}_test_objects REUSE_FROM dg_test_headers)
+  dg_unity_by_folder(${name}_test_objects)
   add_executable(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${name}_test_objects dg_test_support GTest::gmock_main
                                              dg_static_dependencies)

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Runs clang-format, clang-tidy, ruff and mypy. It reads the commands of the build in build/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tools/install.sh
+install_python_packages tools/lint-requirements.txt
+PATH=$PWD/.venv/bin:$PATH
+
+git ls-files -z '*.cpp' '*.hpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+ruff check .
+ruff format --check .
+# Each folder of scripts is its own namespace.
+git ls-files '*.py' ':!test' | xargs -n 1 dirname | sort -u | xargs -n 1 mypy --strict --ignore-missing-imports
+python tools/clang_tidy.py build
+echo "The linters found nothing."
