@@ -11,8 +11,8 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "ir/ops/reduction.hpp"
-#include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
+#include "ir/positions.hpp"
 
 namespace dg {
 namespace {
@@ -173,15 +173,6 @@ std::optional<Interval> pointwise_range(Value value, Fn fn, int depth) {
   }
 }
 
-// The size of the axis that these are positions in, if an operator chose them.
-std::optional<Dim> axis_of_positions(Value value) {
-  if (value.as<op::NonZero>() != nullptr) return value.input(0).dim(0);
-  if (value.index % 2 == 0) return std::nullopt;
-  if (const auto* topk = value.as<op::TopK>()) return value.input(0).dim(topk->axis);
-  if (value.as<op::SelectTopK>() != nullptr) return value.input(value.index).dim(0);
-  return std::nullopt;
-}
-
 Interval range_of_expression(Value value, int depth) {
   constexpr int kDeepest = 8;
   const Interval any = range_of(value.dtype());
@@ -192,7 +183,7 @@ Interval range_of_expression(Value value, int depth) {
     range = {low, high};
   } else if (const auto* iota = value.as<op::Iota>()) {
     range = {0, std::max<int64_t>(iota->count.interval().max - 1, 0)};
-  } else if (const std::optional<Dim> size = axis_of_positions(value)) {
+  } else if (const std::optional<Dim> size = position_bound(value)) {
     range = {0, std::max<int64_t>(size->interval().max - 1, 0)};
   } else if (is_view(*value.instruction) || value.as<op::Gather>() != nullptr ||
              (value.as<op::Convert>() != nullptr && !is_float(value.input(0).dtype()) &&

@@ -1,3 +1,4 @@
+#include "onnx/generated.hpp"
 #include "onnx/models.hpp"
 
 namespace dg::test {

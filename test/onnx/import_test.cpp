@@ -5,6 +5,7 @@
 #include "ir/ops/control.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
+#include "onnx/generated.hpp"
 #include "onnx/models.hpp"
 
 namespace dg::test {

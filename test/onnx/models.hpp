@@ -9,11 +9,6 @@
 
 namespace dg::test {
 
-// What make_models.py and make_files.py write.
-inline std::filesystem::path generated(const std::string& name) {
-  return std::filesystem::path(DG_GENERATED_DATA) / name;
-}
-
 // Imports and evaluates a model. What the import needs to know is computed and added to `options`.
 Tensors run_model(const onnx::Model& model, const Tensors& inputs, onnx::ImportOptions& options);
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/file.hpp"
+#include "onnx/generated.hpp"
 #include "onnx/models.hpp"
 
 namespace dg::test {

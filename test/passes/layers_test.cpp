@@ -73,6 +73,16 @@ TEST(Layout, AHeadIsAReshapeOfItsConvolution) {
                    "reshape");
 }
 
+TEST(Layout, AHeadOfAnyHeightIsAReshapeToo) {
+  expect_operators(R"(graph<h in 0..9>(%x: f32[1, h, 5, 6]) {
+    %a = transpose[permutation={0, 3, 1, 2}](%x)
+    %split = reshape[shape={1, select(zero(h), 0, 2), 3, select(zero(h), 5, h), 5}](%a)
+    %moved = transpose[permutation={0, 3, 4, 1, 2}](%split)
+    %y = reshape[shape={1, 10 * h, 3}](%moved)
+    return %y })",
+                   "reshape");
+}
+
 TEST(Layout, AReshapeThatMixesTheMovedAxesKeepsItsTranspose) {
   expect_declined("sink_transposes", "joins axes", R"(graph(%x: f32[1, 4, 5, 6]) {
     %a = transpose[permutation={0, 3, 1, 2}](%x)

@@ -264,10 +264,12 @@ TEST(GatherEarly, ReducesOnlyTheRowsThatAreTaken) {
     return %y })");
 }
 
-TEST(GatherEarly, ComposesGathers) {
-  expect_rewrite(
-      "graph(%x: f32[20], %i: i64[9], %j: i64[2]) { %a = gather(%x, %i) %b = gather(%a, %j) return %b }",
-      "graph(%x: f32[20], %i: i64[9], %j: i64[2]) { %a = gather(%i, %j) %b = gather(%x, %a) return %b }");
+TEST(GatherEarly, ComposesGathersOnlyIfNoBadIndexCanGoUnseen) {
+  const std::string head =
+      "graph(%x: f32[20], %y: f32[20], %i: i64[9], %j: i64[2]) { %best, %at = topk[k=9](%y) ";
+  expect_rewrite(head + "%a = gather(%x, %at) %b = gather(%a, %j) return %b }",
+                 head + "%a = gather(%at, %j) %b = gather(%x, %a) return %b }");
+  expect_declined("gather_early", "", head + "%a = gather(%x, %i) %b = gather(%a, %j) return %b }");
 }
 
 TEST(GatherEarly, DeclinesSharedWorkAndKeepsTheIndexCheck) {
@@ -326,6 +328,28 @@ TEST(Limit, DeclinesWhereLaterRowsOrTheFullCountMatter) {
                   suppressed("", "%last = slice[start=max(n - 3, 0), count=min(n, 3)](%rows) return %last"));
   expect_declined("limit", "full count",
                   suppressed("", first + "%count = sizes[values={n}]() return %first, %count"));
+}
+
+TEST(Limit, KeepsRowsWhoseIndexMayBeBad) {
+  expect_declined("limit", "may be read", suppressed("", R"(
+    %short = slice[count=10](%data)
+    %box = slice[axis=1, start=2, count=1](%rows)
+    %found = gather(%short, %box)
+    %first = slice[count=min(n, 3)](%found)
+    return %first)"));
+}
+
+TEST(SelectTopK, FollowsCoordinatesIntoTensorsOfAnySize) {
+  expect_operators(R"(graph<m in 0..20>(%boxes: f32[m, 4], %x: f32[m * 3], %keep: bool[m * 3]) {
+    %at = nonzero(%keep) defines n
+    %three = constant[value=i64[]{3}]()
+    %anchor = div(%at, %three)
+    %rows = gather(%boxes, %anchor)
+    %kept = gather(%x, %at)
+    %best, %order = topk[k=min(5, n)](%kept)
+    %y = gather(%rows, %order)
+    return %y })",
+                   "select_topk div gather");
 }
 
 TEST(Limit, ASortThatIsSlicedBecomesATopK) {

@@ -24,6 +24,24 @@ Rewrite reshape_once(Rewriter& rw, const Match& m) {
   return rw.reshape(source, m.result().shape());
 }
 
+// In ONNX's Reshape a size of 0 means "copy", so computed sizes arrive as select(zero(z), ...). Between two
+// reshapes that choice cannot matter if the tensor is empty whenever z is 0.
+Rule plain_sizes_between_reshapes() {
+  const Capture x, viewed;
+  return {"reshapes", of<op::Reshape>({of<op::Transpose>({viewed.is(of<op::Reshape>({x}))})}),
+          [=](Rewriter& rw, const Match& m) -> Rewrite {
+            Shape plain = m[viewed].shape();
+            for (Dim& size : plain) {
+              if (size.kind() != Dim::Kind::kSelect) continue;
+              const Dim& test = size.operands()[0];
+              if (test.kind() == Dim::Kind::kZero && floor_mod(m[x].count(), test.operands()[0]) == 0)
+                size = Dim(size.operands()[2]);
+            }
+            if (plain == m[viewed].shape() || element_count(plain) != m[x].count()) return decline();
+            return rw.add(m.root.op, {rw.add(m.input(0).instruction->op, {rw.reshape(m[x], plain)})});
+          }};
+}
+
 Rewrite transpose_once(Rewriter& rw, const Match& m) {
   const Extents& permutation = m.root.as<op::Transpose>()->permutation;
   if (std::ranges::is_sorted(permutation)) return m.input(0);
@@ -115,6 +133,7 @@ Rules movement() {
   return {{"reshapes", of<op::Reshape>(), same_shape},
           {"reshapes", of<op::Reshape>(), reshape_once},
           {"reshapes", of<op::Reshape>({of<op::Broadcast>()}), view_of_one_value},
+          plain_sizes_between_reshapes(),
           {"reshapes", of<op::Transpose>(), transpose_once},
           {"reshapes", of<op::Transpose>({of<op::Broadcast>()}), view_of_one_value},
           {"reshapes", of<op::Broadcast>(), same_shape},

@@ -8,6 +8,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pooling.hpp"
 #include "ir/ops/sources.hpp"
+#include "ir/positions.hpp"
 
 namespace dg::rules {
 namespace {
@@ -22,6 +23,8 @@ bool may_divide_by_zero(const Instruction& instruction, Fn fn) {
 }
 
 bool may_leave_axis(Value indices, const Dim& size) {
+  const std::optional<Dim> bound = position_bound(indices);
+  if (bound && provably(less_equal(*bound, size))) return false;
   const int64_t least = size.interval().min;
   return !is_empty(indices) && !element_range(indices).within({-least, least - 1});
 }

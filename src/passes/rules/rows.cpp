@@ -59,7 +59,7 @@ std::optional<Axes> input_axes(const Instruction& instruction, int64_t axis) {
     return all_alike_unless(std::ranges::count(reduce->axes, axis) > 0);
   if (const auto* gather = instruction.as<op::Gather>()) return gather_axes(*gather, inputs[1].rank(), axis);
   if (is_one_of<op::Unravel>(instruction)) return all_alike_unless(axis == inputs[0].rank());
-  return all_alike_unless(!is_one_of<op::Ravel>(instruction));
+  return std::nullopt;
 }
 
 Op with_rows(const Op& op, int64_t axis, const Dim& count) {
@@ -82,7 +82,8 @@ void RowTrace::enter(Rows rows, const std::function<bool(Rows)>& may_enter) {
   if (seen_.size() <= kMostTracedValues && (!may_enter || may_enter(rows))) {
     axes = input_axes(*rows.value.instruction, rows.axis);
   }
-  if (!axes) {
+  // The last input holds the indices or the divisors, and with other rows of it a fault could come or go.
+  if (!axes || (axes->back() != kShared && can_fault(*rows.value.instruction))) {
     leaves_.push_back(rows);
     return;
   }

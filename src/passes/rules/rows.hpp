@@ -18,7 +18,7 @@ struct Rows {
 
 // The part of a graph that makes each row of a result from the same row of its leaves, and otherwise only
 // from values that are alike for all rows. Picking rows of the leaves is thus the same as picking them of the
-// result.
+// result. No step can fault in one row but not in another.
 class RowTrace {
  public:
   // Goes back as far as it can, through the values that `may_enter` allows.

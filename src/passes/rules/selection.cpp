@@ -81,16 +81,8 @@ Rewrite gather_at_source(Rewriter& rw, const Match& m) {
 // The criterion for all elements of the first mask; null if it cannot safely be computed for them.
 Value criterion_of_all(Rewriter& rw, const SecondChoice& second) {
   const Dim length = second.first_mask().dim(0);
-  const auto may_fault_elsewhere = [&](const Instruction& step) {
-    const auto* gather = step.as<op::Gather>();
-    if (gather != nullptr && before_reshapes(step.inputs[1]) == second.positions) {
-      return !provably_equal(step.inputs[0].dim(gather->axis), length);
-    }
-    return can_fault(step);
-  };
   const RowTrace trace(second.criterion);
-  if (trace.leaves() != std::vector<Rows>{{second.positions, 0}} || trace.has_step(may_fault_elsewhere))
-    return {};
+  if (trace.leaves() != std::vector<Rows>{{second.positions, 0}} || trace.has_step(can_fault)) return {};
   return rw.flatten(trace.replay(rw, length, [&](Rows) { return rw.add(op::Iota{length}); }));
 }
 
