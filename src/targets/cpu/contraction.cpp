@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/onednn.hpp"
@@ -51,6 +52,13 @@ Operation operation(const Instruction& instruction, const Epilogue& epilogue, st
   return {.run = run, .solver = std::move(solver)};
 }
 
+template <class Make, class Form = std::invoke_result_t<Make>>
+Form shared(PreparedWeights& prepared, const Instruction& user, const std::string& form, const Make& make) {
+  std::any& entry = prepared[{user.inputs[1].instruction, form}];
+  if (!entry.has_value()) entry = make();
+  return std::any_cast<Form>(entry);
+}
+
 const Tensor* constant_weights(const Instruction& instruction) {
   const auto* constant = instruction.inputs[1].as<op::Constant>();
   return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
@@ -82,10 +90,10 @@ bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
   return true;
 }
 
-Operation packed_product(const Instruction& instruction, const Epilogue& epilogue, const Tensor& weights) {
-  return operation(instruction, epilogue, "onednn", [packed = PackedMatrix(weights)](const Operands& run) {
-    return multiply_rows(packed, run);
-  });
+Operation packed_product(const Instruction& instruction, const Epilogue& epilogue,
+                         const PackedMatrix& weights) {
+  return operation(instruction, epilogue, "onednn",
+                   [weights](const Operands& run) { return multiply_rows(weights, run); });
 }
 
 bool is_product(const op::Conv& conv, const Instruction& instruction, const Tensor& weights) {
@@ -95,25 +103,35 @@ bool is_product(const op::Conv& conv, const Instruction& instruction, const Tens
          window.output == axes_of(instruction.inputs[0].shape(), 1, window.rank() + 1);
 }
 
-Operation convolution(const Instruction& instruction, const op::Conv& conv) {
-  const Tensor* weights = constant_weights(instruction);
-  if (weights != nullptr && is_product(conv, instruction, *weights)) {
-    return packed_product(instruction, conv.epilogue,
-                          weights->reshaped({weights->extent(0), weights->extents().back()}));
-  }
-  if (weights != nullptr && Winograd::suits(conv, weights->extents())) {
-    return operation(instruction, conv.epilogue, "winograd",
-                     [&conv, winograd = Winograd(*weights)](const Operands& run) {
-                       winograd.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result,
-                                    [&](int64_t first, int64_t pixels) { run.finish_rows(first, pixels); });
-                       return true;
-                     });
-  }
+Operation winograd_convolution(const Instruction& instruction, const op::Conv& conv,
+                               const Winograd& winograd) {
+  return operation(instruction, conv.epilogue, "winograd", [&conv, winograd](const Operands& run) {
+    winograd.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result,
+                 [&](int64_t first, int64_t pixels) { run.finish_rows(first, pixels); });
+    return true;
+  });
+}
+
+Operation convolution(const Instruction& instruction, const op::Conv& conv, PreparedWeights& prepared) {
   const auto prepare = [&conv](const Tensor& filters) {
     return Convolution({filters, conv.window.strides, conv.window.dilations, conv.groups, conv.transposed});
   };
-  const std::optional<Convolution> fixed =
-      weights != nullptr ? std::optional(prepare(*weights)) : std::nullopt;
+  std::optional<Convolution> fixed;
+  if (const Tensor* weights = constant_weights(instruction)) {
+    if (is_product(conv, instruction, *weights)) {
+      const auto pack = [&] {
+        return PackedMatrix(weights->reshaped({weights->extent(0), weights->extents().back()}));
+      };
+      return packed_product(instruction, conv.epilogue, shared(prepared, instruction, "rows", pack));
+    }
+    if (Winograd::suits(conv, weights->extents())) {
+      return winograd_convolution(
+          instruction, conv, shared(prepared, instruction, "winograd", [&] { return Winograd(*weights); }));
+    }
+    const std::string form =
+        cat(conv.window.strides, conv.window.dilations, conv.groups, ' ', conv.transposed);
+    fixed = shared(prepared, instruction, form, [&] { return prepare(*weights); });
+  }
   return operation(instruction, conv.epilogue, "onednn", [&conv, prepare, fixed](const Operands& run) {
     const Convolution convolution = fixed ? *fixed : prepare(run.inputs[1]);
     if (!convolution.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result)) return false;
@@ -145,10 +163,12 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
   });
 }
 
-Operation matrix_product(const Instruction& instruction, const op::MatMul& matmul) {
+Operation matrix_product(const Instruction& instruction, const op::MatMul& matmul,
+                         PreparedWeights& prepared) {
   if (const Tensor* weights = constant_weights(instruction); weights != nullptr && weights->rank() == 2) {
+    const auto pack = [&] { return PackedMatrix(matmul.transposed_b ? *weights : transposed(*weights)); };
     return packed_product(instruction, matmul.epilogue,
-                          matmul.transposed_b ? *weights : transposed(*weights));
+                          shared(prepared, instruction, matmul.transposed_b ? "rows" : "columns", pack));
   }
   return operation(instruction, matmul.epilogue, "sgemm", [&matmul](const Operands& run) {
     multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.result);
@@ -159,14 +179,15 @@ Operation matrix_product(const Instruction& instruction, const op::MatMul& matmu
 
 }  // namespace
 
-std::optional<Operation> contraction_operation(const Instruction& instruction) {
+std::optional<Operation> contraction_operation(const Instruction& instruction, PreparedWeights& prepared) {
   if (std::ranges::any_of(instruction.inputs, [](Value input) { return input.dtype() != DType::kF32; })) {
     return std::nullopt;
   }
-  if (const auto* matmul = instruction.as<op::MatMul>()) return matrix_product(instruction, *matmul);
+  if (const auto* matmul = instruction.as<op::MatMul>())
+    return matrix_product(instruction, *matmul, prepared);
   const auto* conv = instruction.as<op::Conv>();
   if (conv == nullptr || conv->window.rank() < 1 || conv->window.rank() > 3) return std::nullopt;
-  return convolution(instruction, *conv);
+  return convolution(instruction, *conv, prepared);
 }
 
 }  // namespace dg::cpu

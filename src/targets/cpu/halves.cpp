@@ -28,9 +28,14 @@ Value converted(Module& module, Value value, DType dtype) {
   return module.append(std::move(conversion)).result();
 }
 
-void widen(Module& module, Instruction& instruction) {
+using Replacements = std::unordered_map<Value, Value>;
+
+void widen(Module& module, Instruction& instruction, Replacements& widened) {
   for (Value& input : instruction.inputs) {
-    if (is_half(input.dtype())) input = converted(module, input, DType::kF32);
+    if (!is_half(input.dtype())) continue;
+    Value& wide = widened[input];
+    if (!wide) wide = converted(module, input, DType::kF32);
+    input = wide;
   }
   instruction.op = instruction.op.edited([](const Fields& fields) {
     const auto found = std::ranges::find(fields, "widen", &Field::name);
@@ -42,7 +47,8 @@ void widen(Module& module, Instruction& instruction) {
 }  // namespace
 
 void widen_halves(Module& module) {
-  std::unordered_map<Value, Value> rounded;
+  Replacements widened;
+  Replacements rounded;
   const auto redirect = [&](Values& values) {
     for (Value& value : values) {
       if (const auto found = rounded.find(value); found != rounded.end()) value = found->second;
@@ -53,7 +59,7 @@ void widen_halves(Module& module) {
     redirect(instruction.inputs);
     for (Module& inner : instruction.modules) widen_halves(inner);
     const Types before = instruction.types;
-    if (computes_on_halves(instruction)) widen(module, instruction);
+    if (computes_on_halves(instruction)) widen(module, instruction, widened);
     module.instructions.push_back(std::move(owned));
     if (instruction.types != before) {
       rounded[instruction.result()] = converted(module, instruction.result(), before[0].dtype);

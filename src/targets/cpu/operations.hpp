@@ -1,6 +1,8 @@
 #pragma once
 
+#include <any>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -15,9 +17,13 @@ struct Operation {
   std::string solver;
 };
 
+// Weights as they were prepared for a library, by their constant and the name of the form. Layers that share
+// weights, as the levels of a detector's head do, share these too.
+using PreparedWeights = std::map<std::pair<const Instruction*, std::string>, std::any>;
+
 // Each is empty unless the instruction is of its kind and has types that it serves. The instruction must
 // outlive the operation.
-std::optional<Operation> contraction_operation(const Instruction& instruction);
+std::optional<Operation> contraction_operation(const Instruction& instruction, PreparedWeights& prepared);
 std::optional<Operation> pooling_operation(const Instruction& instruction);
 std::optional<Operation> reduction_operation(const Instruction& instruction);
 std::optional<Operation> selection_operation(const Instruction& instruction);

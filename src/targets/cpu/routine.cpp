@@ -15,22 +15,22 @@
 namespace dg::cpu {
 namespace {
 
-std::optional<Operation> operation_for(const Instruction& instruction) {
+std::optional<Operation> operation_for(const Instruction& instruction, PreparedWeights& weights) {
   if (is_fusable(instruction))
     return Operation{[&](Frame& frame) { store(instruction.result(), frame); }, true};
-  for (const auto make :
-       {contraction_operation, pooling_operation, reduction_operation, selection_operation}) {
+  for (const auto make : {pooling_operation, reduction_operation, selection_operation}) {
     if (std::optional<Operation> operation = make(instruction)) return operation;
   }
-  return std::nullopt;
+  return contraction_operation(instruction, weights);
 }
 
 }  // namespace
 
 Routine::Routine(const Module& module) : module_(&module) {
+  PreparedWeights weights;
   std::unordered_map<const Instruction*, std::optional<Operation>> operations;
   for (const auto& instruction : module.instructions)
-    operations[instruction.get()] = operation_for(*instruction);
+    operations[instruction.get()] = operation_for(*instruction, weights);
   fused_ = choose_fused(
       module, [&](const Instruction& user) { return operations[&user] && operations[&user]->streams; });
 

@@ -125,6 +125,22 @@ TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
   }
 }
 
+TEST_F(Cpu, LayersThatShareWeightsKeepTheirOwnAttributes) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[1, 900, 2], %rows: f32[200000, 2]) {
+      %w = constant[value=f32[2, 2, 2]{1, 2, 3, 4, 5, 6, 7, 8}]()
+      %dense = conv[strides={1}, dilations={1}, pads={0}, output={400}](%x, %w)
+      %padded = conv[strides={1}, dilations={1}, pads={1}, output={900}, activation=relu](%x, %w)
+      %strided = conv[strides={2}, dilations={1}, pads={0}, output={450}](%x, %w)
+      %m = constant[value=f32[2, 2]{1, 2, 3, 4}]()
+      %plain = matmul[residual=true](%rows, %m, %rows)
+      %flipped = matmul[transposed_b=true](%rows, %m)
+      return %dense, %padded, %strided, %plain, %flipped
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {1, 900, 2}, 1), seeded(DType::kF32, {200000, 2}, 2)};
+  EXPECT_TRUE(same_tensors(compile(module, 2)->make_context()->run(inputs), run(module, inputs), 1e-5));
+}
+
 TEST_F(Cpu, ContextsOfOneProgramRunSideBySide) {
   const Module module = layer(32, 3, 1);
   const auto program = compile(module);
