@@ -21,6 +21,8 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "Where kernels and tuning choices are kept; the default is ~/.cache/dynagraph."},
     {"CACHE_LIMIT_MB", "N", false, "The most that the cache holds, in MiB; the default is 1024."},
     {"MAX_LOOP_ITERATIONS", "N", false, "A Loop that runs longer fails; the default is 1000000."},
+    {"MAX_NEEDED_VALUES", "N", false,
+     "How many values a model may need to compute before it compiles; the default is 256."},
 
     {"MAX_NESTING", "N", false,
      "How deep a model's subgraphs and function calls may nest; the default is 64."},

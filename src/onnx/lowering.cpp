@@ -107,20 +107,21 @@ Dim split_evenly(Builder& builder, const Dim& total, const Dim& parts, std::stri
 }
 
 Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const Dim& after, Value fill) {
-  const Dim cut_before = max(-before, 0);
-  const Dim kept = x.dim(axis) - cut_before - max(-after, 0);
-  builder.require(less_equal(0, kept), "pads of {} and {} remove more than the {} elements of axis {}",
+  const Dim total = x.dim(axis) + before + after;
+  builder.require(less_equal(0, total), "pads of {} and {} remove more than the {} elements of axis {}",
                   {before, after, x.dim(axis), axis});
+  const Dim padded = max(total, 0);
   Values parts;
-  const auto add_border = [&](const Dim& width) {
-    if (max(width, 0) != 0)
-      parts.push_back(builder.broadcast(fill, with_size(x.shape(), axis, max(width, 0))));
+  // One end may remove some of what the other adds.
+  const auto add_border = [&](const Dim& pad) {
+    const Dim width = clamp(pad, 0, padded);
+    if (width != 0) parts.push_back(builder.broadcast(fill, with_size(x.shape(), axis, width)));
   };
   add_border(before);
-  parts.push_back(builder.slice(x, axis, cut_before, max(kept, 0)));
+  parts.push_back(
+      builder.slice(x, axis, max(-before, 0), max(x.dim(axis) + min(before, 0) + min(after, 0), 0)));
   add_border(after);
   // Where the signs of the pads are unknown, the parts add up to this size only at run time.
-  const Dim padded = max(x.dim(axis) + before + after, 0);
   return builder.reshape(builder.concat(parts, axis), with_size(x.shape(), axis, padded));
 }
 

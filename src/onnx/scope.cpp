@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/switches.hpp"
 #include "ir/edit.hpp"
 #include "ir/known_values.hpp"
 #include "ir/ops/sources.hpp"
@@ -168,6 +169,8 @@ Tensor Scope::contents(Value value, const std::string& key) const {
 
   const std::string name = path_ + key;
   if (state_.options.outputs == std::vector{name}) throw Reached{value};
+  expect(std::ssize(state_.options.known_values) < switch_number("MAX_NEEDED_VALUES", 256),
+         "too many ranks, axes or iterations depend on data; DYNAGRAPH_MAX_NEEDED_VALUES raises the limit");
   NeedsValue needs;
   needs.value = name;
   throw needs << "it needs the contents of '" << name << "', which depend on the inputs";

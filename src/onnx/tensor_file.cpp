@@ -28,14 +28,21 @@ std::vector<NamedTensor> parse_npz(std::string_view bytes) {
 
 }  // namespace
 
+std::vector<NamedTensor> parse_tensors(std::string_view bytes, const std::filesystem::path& data_folder) try {
+  if (is_zip(bytes)) return parse_npz(bytes);
+  if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
+  return {parse_tensor_proto(bytes, data_folder)};
+} catch (const ModelError& error) {
+  throw InputError() << error.what();
+}
+
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& path) {
   const std::string bytes = read_file(path);
   try {
-    if (is_zip(bytes)) return parse_npz(bytes);
-    if (is_npy(bytes)) return {{"", parse_npy(bytes)}};
-    return {parse_tensor_proto(bytes, path.has_parent_path() ? path.parent_path() : ".")};
-  } catch (const Error& error) {
-    throw InputError() << "cannot read '" << path.string() << "': " << error.what();
+    return parse_tensors(bytes, path.has_parent_path() ? path.parent_path() : ".");
+  } catch (Error& error) {
+    error.prepend(cat("cannot read '", path.string(), "'"));
+    throw;
   }
 }
 

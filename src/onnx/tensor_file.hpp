@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/tensor.hpp"
@@ -17,6 +18,8 @@ struct NamedTensor {
 NamedTensor read_tensor_file(const std::filesystem::path& path);
 // The same, and also every array of an .npz, in the order of the file.
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& path);
+// The contents of such a file. `data_folder` is where a TensorProto's external data would be.
+std::vector<NamedTensor> parse_tensors(std::string_view bytes, const std::filesystem::path& data_folder = {});
 
 // NumPy has no bf16, so that type is written as f32.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);

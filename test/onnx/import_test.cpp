@@ -152,6 +152,14 @@ TEST(Import, HasLimitsThatCanBeRaised) {
   expect_import_errors({{"exploding_functions", "too many nodes"}});
 }
 
+TEST(Import, EndsAnUnrolledLoopThatDoesNotEnd) {
+  const ScopedSwitch fewer("MAX_NEEDED_VALUES", "8");
+  const auto model = onnx::load_model(generated("models/staged_loop_changes_a_rank/model.onnx"));
+  onnx::ImportOptions options;
+  EXPECT_THAT(error_of([&] { run_model(*model, {f32({}, {0}), bools({1}).reshaped({})}, options); }),
+              HasSubstr("too many ranks, axes or iterations depend on data"));
+}
+
 TEST(Import, ChecksAtRunTimeWhatItCannotProve) {
   EXPECT_EQ(error_of([] { run(import_file("files/top_k.onnx"), {f32({1, 2}), i64({3})}); }),
             "TopK 'y': k is 3, but axis 0 has 2 elements");

@@ -18,7 +18,8 @@ MODELS = {
     "dangling_input": "(float x) => (float y) { y = Add(x, ghost) }",
     "dangling_output": "(float x) => (float ghost) { y = Neg(x) }",
     "dangling_capture": """(bool c) => (float y) { y = If(c) <
-        then_branch = t() => (float p) { p = Neg(ghost) }, else_branch = e() => (float q) { q = Neg(ghost) }> }""",
+        then_branch = t() => (float p) { p = Neg(ghost) },
+            else_branch = e() => (float q) { q = Neg(ghost) }> }""",
     "defined_twice": "(float x) => (float y) { y = Neg(x)  y = Abs(x) }",
     "string_input": "(string x) => (string y) { y = Identity(x) }",
     "sequence_output": "(float x) => (seq(float) y) { y = SequenceConstruct(x) }",
@@ -31,19 +32,23 @@ MODELS = {
     "extra_output": "(float x) => (float y) { a, y = Neg(x) }",
     "mixed_types": "(float x, int64 n) => (float y) { y = Add(x, n) }",
     "float_indices": "(float[2] x) => (float[] y) { y = Gather(x, x) }",
-    "impossible_reshape": "(float[6] x) => (float[] y) <int64[2] s = {4, -1}> { y = Reshape(x, s) }",
-    "overflowing_shape": "() => (float[] y) <int64[2] s = {4294967296, 4294967296}> { y = ConstantOfShape(s) }",
+    "impossible_reshape": """(float[6] x) => (float[] y)
+        <int64[2] s = {4, -1}> { y = Reshape(x, s) }""",
+    "overflowing_shape": """() => (float[] y)
+        <int64[2] s = {4294967296, 4294967296}> { y = ConstantOfShape(s) }""",
     "unsupported": """(float x, bool c) => (float y) {
         a = EfficientNMS_TRT(x)
         unused = Forgotten(x)
         b = com.microsoft.nchwc.Conv(a)
-        y = If(c) <then_branch = t() => (float p) { p = local.Wrapper(b) }, else_branch = e() => (float q) { q = Neg(b) }> }
+        y = If(c) <then_branch = t() => (float p) { p = local.Wrapper(b) },
+            else_branch = e() => (float q) { q = Neg(b) }> }
         <domain: "local", opset_import: ["": 21]> Wrapper(x) => (y) { y = Hidden(x) }""",
     "recursive_function": """(float x) => (float y) { y = local.Again(x) }
         <domain: "local", opset_import: ["local": 1]> Again(x) => (y) { y = local.Again(x) }""",
     "exploding_functions": "(float x) => (float y) { y = local.F0(x) }"
     + "".join(
-        f'<domain: "local", opset_import: ["local": 1]> F{i}(x) => (y) {{ a = local.F{i + 1}(x)  y = local.F{i + 1}(a) }}'
+        f"""<domain: "local", opset_import: ["local": 1]> F{i}(x)
+            => (y) {{ a = local.F{i + 1}(x)  y = local.F{i + 1}(a) }}"""
         for i in range(40)
     )
     + '<domain: "local", opset_import: ["": 21]> F40(x) => (y) { y = Identity(x) }',

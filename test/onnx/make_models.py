@@ -1,5 +1,6 @@
-"""Writes small models, with onnxruntime's outputs, in the layout of ONNX's tests: make_models.py OUT_DIR.
+"""Writes small models, with onnxruntime's outputs, in the layout of ONNX's tests.
 
+Usage: make_models.py OUT_DIR
 A model whose name starts with "staged_" has a rank, an axis or a length that depends on data.
 """
 
@@ -43,7 +44,8 @@ def shape_cases() -> Iterator[Case]:
     )
     yield Case(
         "reshape_copies_for_a_computed_zero",
-        """(float[n, 2, 3] x) => (float[] y, float[] z, float[] w) <int64[1] one = {1}, int64[1] rest = {-1}> {
+        """(float[n, 2, 3] x) => (float[] y, float[] z, float[] w)
+            <int64[1] one = {1}, int64[1] rest = {-1}> {
           n = Shape<end = 1>(x)
           s = Concat<axis = 0>(one, n, rest)
           y = Reshape(x, s)
@@ -56,7 +58,8 @@ def shape_cases() -> Iterator[Case]:
     for step in (1, 3, -1, -2):
         yield Case(
             f"slice_by_data_{'up' if step > 0 else 'down'}_{abs(step)}",
-            f"""(float[n] x, int64[1] a, int64[1] b) => (float[] y) <int64[1] axes = {{0}}, int64[1] s = {{{step}}}> {{
+            f"""(float[n] x, int64[1] a, int64[1] b) => (float[] y)
+                <int64[1] axes = {{0}}, int64[1] s = {{{step}}}> {{
               y = Slice(x, a, b, axes, s) }}""",
             [
                 (noise(n), [a], [b])
@@ -75,13 +78,20 @@ def shape_cases() -> Iterator[Case]:
             ],
         )
     yield Case(
+        "pad_removes_what_it_adds",
+        "(float[n] x, int64[2] pads) => (float[] y) { y = Pad(x, pads) }",
+        [(noise(2), pads) for pads in ([3, -4], [-3, 2], [-2, 0])],
+    )
+    yield Case(
         "split_unevenly",
-        "(float[n, 2] x) => (float[] a, float[] b, float[] c) { a, b, c = Split<num_outputs = 3>(x) }",
+        """(float[n, 2] x)
+            => (float[] a, float[] b, float[] c) { a, b, c = Split<num_outputs = 3>(x) }""",
         [[noise(n, 2)] for n in (3, 7, 8)],
     )
     yield Case(
         "expand_and_tile_by_data",
-        "(float[a, b] x, int64[2] s) => (float[] y, float[] z) { y = Expand(x, s)  z = Tile(x, s) }",
+        """(float[a, b] x, int64[2] s)
+            => (float[] y, float[] z) { y = Expand(x, s)  z = Tile(x, s) }""",
         [(noise(1, 3), [2, 1]), (noise(2, 1), [1, 0]), (noise(2, 3), [2, 3])],
     )
     for name, steps in (
@@ -118,7 +128,8 @@ def shape_cases() -> Iterator[Case]:
     )
     yield Case(
         "staged_computed_axis",
-        """(float[2, 3] x, int64[1] a) => (float[] y) { axes = Abs(a)  y = ReduceSum<keepdims = 0>(x, axes) }""",
+        """(float[2, 3] x, int64[1] a)
+            => (float[] y) { axes = Abs(a)  y = ReduceSum<keepdims = 0>(x, axes) }""",
         [(noise(2, 3), [a]) for a in (0, -1)],
     )
 
@@ -129,7 +140,8 @@ def value_cases() -> Iterator[Case]:
         kinds = [kind for kind in reductions if name == "float" or kind != "LogSumExp"]
         yield Case(
             f"reductions_{name}",
-            f"({name}[a, b] x) => ({', '.join(f'{name}[] {kind}' for kind in kinds)}) <int64[1] axes = {{-1}}> {{"
+            f"""({name}[a, b] x) => ({", ".join(f"{name}[] {kind}" for kind in kinds)})
+                <int64[1] axes = {{-1}}> {{"""
             + " ".join(f"{kind} = Reduce{kind}(x, axes)" for kind in kinds)
             + "}",
             [[x]],
@@ -167,7 +179,8 @@ def value_cases() -> Iterator[Case]:
         for label, axis in (("elements", ""), ("columns", ", axis = 1")):
             yield Case(
                 f"unique_{label}_{'sorted' if is_sorted else 'as_met'}",
-                f"""(float[2, n] x) => (float[] y, int64[] first, int64[] inverse, int64[] counts) {{
+                f"""(float[2, n] x)
+                    => (float[] y, int64[] first, int64[] inverse, int64[] counts) {{
                   y, first, inverse, counts = Unique<sorted = {is_sorted}{axis}>(x) }}""",
                 [[RANDOM.integers(0, 3, (2, n))] for n in (1, 12)],
             )
@@ -192,7 +205,8 @@ def value_cases() -> Iterator[Case]:
     )
     yield Case(
         "scatters_with_repeated_indices",
-        """(float[3, 2] x, int64[n, 1] at, float[n, 2] rows, float[n, 1] cells) => (float[] a, float[] b) {
+        """(float[3, 2] x, int64[n, 1] at, float[n, 2] rows, float[n, 1] cells)
+            => (float[] a, float[] b) {
           a = ScatterND<reduction = "add">(x, at, rows)
           b = ScatterElements<reduction = "max">(x, at, cells) }""",
         [(noise(3, 2), RANDOM.integers(-3, 3, (n, 1)), noise(n, 2), noise(n, 1)) for n in (0, 7)],
@@ -225,9 +239,11 @@ def branch_cases() -> Iterator[Case]:
     )
     yield Case(
         "if_on_numbers_beyond_any_size",
-        """(int64 a, int64 b) => (int64[] y, int64[] z) <int64 unit = {1125899906842624}, int64 zero = {0}, int64 one = {1}> {
+        """(int64 a, int64 b) => (int64[] y, int64[] z)
+            <int64 unit = {1125899906842624}, int64 zero = {0}, int64 one = {1}> {
           same = Equal(a, b)
-          y = If(same) <then_branch = t() => (int64[] p) { p = Neg(a) }, else_branch = e() => (int64[] q) { q = Abs(b) }>
+          y = If(same) <then_branch = t() => (int64[] p) { p = Neg(a) },
+              else_branch = e() => (int64[] q) { q = Abs(b) }>
           units = Div(a, unit)
           z = Range(zero, units, one) }""",
         [(2**52, 2**52), (2**52, 2**52 + 1)],
@@ -243,7 +259,8 @@ def branch_cases() -> Iterator[Case]:
     yield Case(
         "if_with_an_impossible_branch",
         """(float[6] x, bool wrong) => (float[] y) {
-          y = If(wrong) <then_branch = t() => (float[] p) { s = Constant<value_ints = [7]>()  p = Reshape(x, s) },
+          y = If(wrong) <then_branch = t()
+              => (float[] p) { s = Constant<value_ints = [7]>()  p = Reshape(x, s) },
                          else_branch = e() => (float[] q) { q = Neg(x) }> }""",
         [(noise(6), 0)],
     )
@@ -256,7 +273,8 @@ def branch_cases() -> Iterator[Case]:
     )
     yield Case(
         "functions_with_attributes",
-        """(float[n] x, bool c) => (float[] y, float[] z) { y = local.Outer<slope = 0.5>(x, c)  z = local.Inner(x) }
+        """(float[n] x, bool c)
+            => (float[] y, float[] z) { y = local.Outer<slope = 0.5>(x, c)  z = local.Inner(x) }
         <domain: "local", opset_import: ["": 21, "local": 1]> Outer<slope>(x, c) => (y) {
           y = If(c) <then_branch = t() => (float[] p) { p = local.Inner<a: float = @slope>(x) },
                      else_branch = e() => (float[] q) { q = Neg(x) }> }
@@ -268,7 +286,8 @@ def branch_cases() -> Iterator[Case]:
         "staged_axis_inside_a_function",
         """(float[2, 3] x, int64[1] a, int64[1] b) => (float[] y, float[] z) {
           y = local.Total(x, a)  z = local.Total(x, b) }
-        <domain: "local", opset_import: ["": 21]> Total(x, a) => (y) { axes = Abs(a)  y = ReduceSum(x, axes) }""",
+        <domain: "local", opset_import: ["": 21]> Total(x, a)
+            => (y) { axes = Abs(a)  y = ReduceSum(x, axes) }""",
         [(noise(2, 3), [0], [-1])],
     )
 
@@ -278,21 +297,24 @@ def loop_cases() -> Iterator[Case]:
     yield Case(
         "loop_until_a_condition",
         """(float x, bool start) => (float[] y, int64[] steps) <float limit = {100}> {
-          y, steps = Loop("", start, x) <body = b(int64 i, bool go, float v) => (bool on, float w, int64 step) {
+          y, steps = Loop("", start, x)
+              <body = b(int64 i, bool go, float v) => (bool on, float w, int64 step) {
             w = Add(v, v)  on = Less(w, limit)  step = Identity(i) }> }""",
         [(1, 1), (200, 1), (1, 0)],
     )
     yield Case(
         "loop_with_changing_sizes",
         """(float[m, 2] x, int64 n) => (float[] y, float[] z) {
-          y, z = Loop(n, "", x, x) <body = b(int64 i, bool go, float[] u, float[] v) => (bool on, float[] p, float[] q) {
+          y, z = Loop(n, "", x, x)
+              <body = b(int64 i, bool go, float[] u, float[] v) => (bool on, float[] p, float[] q) {
             on = Identity(go)  p = Concat<axis = 0>(u, u)  q = Neg(u) }> }""",
         [*trips, (noise(4, 2), 0)],
     )
     yield Case(
         "loop_appends_to_a_tensor",
         """(float[m, 2] x, int64 n) => (float[] y, float[] z) <int64[1] first = {0}> {
-          y, z = Loop(n, "", x, x) <body = b(int64 i, bool go, float[] u, float[] v) => (bool on, float[] p, float[] q) {
+          y, z = Loop(n, "", x, x)
+              <body = b(int64 i, bool go, float[] u, float[] v) => (bool on, float[] p, float[] q) {
             on = Identity(go)
             at = Unsqueeze(i, first)
             row = Gather(x, at)
@@ -305,11 +327,13 @@ def loop_cases() -> Iterator[Case]:
     )
     yield Case(
         "loop_appends_to_a_sequence",
-        """(float[m, 2] x, int64 n) => (float[] joined, float[] stacked, int64[] length, float[] last)
+        """(float[m, 2] x, int64 n)
+            => (float[] joined, float[] stacked, int64[] length, float[] last)
         <int64 end = {-1}, float[2] head = {8, 9}> {
           start = SequenceConstruct(head)
           rows = SplitToSequence<keepdims = 0>(x)
-          all = Loop(n, "", start) <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) u) {
+          all = Loop(n, "", start)
+              <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) u) {
             on = Identity(go)
             row = SequenceAt(rows, i)
             other = Neg(row)
@@ -325,7 +349,8 @@ def loop_cases() -> Iterator[Case]:
         "staged_loop_appends_unlike_elements",
         """(float[m, 2] x, int64 n) => (float[] y) <int64[1] first = {0}> {
           none = SequenceEmpty()
-          all = Loop(n, "", none) <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) t) {
+          all = Loop(n, "", none)
+              <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) t) {
             on = Identity(go)  start = Unsqueeze(i, first)  end = Shape<end = 1>(x)
             tail = Slice(x, start, end)
             t = SequenceInsert(s, tail) }>
@@ -334,8 +359,10 @@ def loop_cases() -> Iterator[Case]:
     )
     yield Case(
         "staged_loop_changes_a_rank",
-        """(float x, bool start) => (float[] y, float[] seen) <int64[1] first = {0}, float limit = {5}> {
-          y, seen = Loop("", start, x) <body = b(int64 i, bool go, float[] v) => (bool on, float[] w, float total) {
+        """(float x, bool start) => (float[] y, float[] seen)
+            <int64[1] first = {0}, float limit = {5}> {
+          y, seen = Loop("", start, x)
+              <body = b(int64 i, bool go, float[] v) => (bool on, float[] w, float total) {
             twice = Add(v, v)  w = Unsqueeze(twice, first)
             total = ReduceSum<keepdims = 0>(w)  on = Less(total, limit) }> }""",
         [(1, 1), (9, 1), (1, 0)],
@@ -345,15 +372,16 @@ def loop_cases() -> Iterator[Case]:
         """(float[m, 2] x, int64 n) => (float[] y) {
           y = Loop(n, "", x) <body = outer(int64 i, bool go, float[] u) => (bool on, float[] p) {
             on = Identity(go)
-            p = Loop(i, "", u) <body = inner(int64 j, bool still, float[] v) => (bool more, float[] q) {
+            p = Loop(i, "", u)
+                <body = inner(int64 j, bool still, float[] v) => (bool more, float[] q) {
               more = Identity(still)  row = Gather(x, j)  q = Add(v, row) }> }> }""",
         trips,
     )
     yield Case(
         "scan_backwards_along_other_axes",
         """(float[2] start, float[2, n] x, float[n, 2] w) => (float[] last, float[] all) {
-          last, all = Scan(start, x, w) <num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
-            scan_output_axes = [-1], scan_output_directions = [1],
+          last, all = Scan(start, x, w) <num_scan_inputs = 2, scan_input_axes = [1, 0],
+            scan_input_directions = [1, 0], scan_output_axes = [-1], scan_output_directions = [1],
             body = b(float[2] s, float[2] a, float[2] c) => (float[2] t, float[2] item) {
               scaled = Mul(s, c)  t = Add(scaled, a)  item = Identity(t) }> }""",
         [(noise(2), noise(2, n), noise(n, 2)) for n in (1, 5)],
@@ -362,7 +390,8 @@ def loop_cases() -> Iterator[Case]:
         "scan_of_opset_8",
         """(int64[2] lengths, float[2, 3] start, float[2, 4, 3] x) => (float[] last, float[] all) {
           last, all = Scan(lengths, start, x) <num_scan_inputs = 1, directions = [1],
-            body = b(float[3] s, float[3] a) => (float[3] t, float[3] item) { t = Add(s, a)  item = Neg(t) }> }""",
+            body = b(float[3] s, float[3] a)
+                => (float[3] t, float[3] item) { t = Add(s, a)  item = Neg(t) }> }""",
         [([4, 2], noise(2, 3), noise(2, 4, 3))],
         opset=8,
     )
@@ -371,10 +400,12 @@ def loop_cases() -> Iterator[Case]:
 def sequence_cases() -> Iterator[Case]:
     yield Case(
         "sequence_edits",
-        """(float[n] a, float[3] b, int64 at) => (float[] y, float[] z, bool[] has) <int64 first = {0}> {
+        """(float[n] a, float[3] b, int64 at) => (float[] y, float[] z, bool[] has)
+            <int64 first = {0}> {
           s = SequenceConstruct(a, b)
           t = SequenceInsert(s, b, first)
-          u = SequenceMap(t, b) <body = m(float[] e, float[] c) => (float[] r) { r = Concat<axis = 0>(e, c) }>
+          u = SequenceMap(t, b)
+              <body = m(float[] e, float[] c) => (float[] r) { r = Concat<axis = 0>(e, c) }>
           v = SequenceErase(u)
           maybe = Optional(v)
           has = OptionalHasElement(maybe)

@@ -63,14 +63,12 @@ TEST(TensorFile, NamesTheCauseOfAFailure) {
 
 TEST(TensorFile, NeverMisreadsADamagedArchive) {
   const std::string bytes = read_file(generated("files/deflated.npz"));
-  const std::filesystem::path path = generated("damaged.npz");
   size_t refused = 0;
   for (size_t at = 0; at < bytes.size(); ++at) {
     std::string damaged = bytes;
     damaged[at] ^= 0x55;
-    write_file(path, damaged);
     try {
-      const std::vector<onnx::NamedTensor> arrays = onnx::read_tensors(path);
+      const std::vector<onnx::NamedTensor> arrays = onnx::parse_tensors(damaged);
       ASSERT_EQ(arrays.size(), 2) << at;
       EXPECT_TRUE(identical(arrays[0].tensor, counting())) << at;
     } catch (const InputError&) {

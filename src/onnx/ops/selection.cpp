@@ -1,6 +1,7 @@
 #include "ir/ops/selection.hpp"
 
 #include "ir/ops/indexing.hpp"
+#include "onnx/graph.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
 
@@ -62,6 +63,8 @@ Value sorting_order(Builder& builder, Value keys) {
 Value row_order(const Node& node, Value rows) {
   Builder& builder = node.builder();
   const int64_t columns = node.static_size(rows.dim(1), "size of a slice");
+  expect(columns <= most_nodes() / 8, "slices of ", columns,
+         " elements are too long; DYNAGRAPH_MAX_NODES raises the limit");
   if (columns == 0) return iota(builder, rows.dim(0));
   Value order;
   for (int64_t column = columns - 1; column >= 0; --column) {

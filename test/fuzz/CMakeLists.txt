@@ -1,0 +1,13 @@
+# Each source is a libFuzzer program; tools/fuzz.sh builds and runs them. Other builds only compile them.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+    add_executable(fuzz_${name} ${source})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE dg_onnx dg_static_dependencies)
+  target_precompile_headers(fuzz_${name} REUSE_FROM dg_test_headers)
+endforeach()
