@@ -3,7 +3,7 @@
 #include <numeric>
 #include <random>
 
-#include "base/error.hpp"
+#include "base/switches.hpp"
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/contraction.hpp"
@@ -147,17 +147,28 @@ class RandomGraph {
   Values values_;
 };
 
+void expect_same_results(uint64_t seed) {
+  const RandomGraph graph(seed);
+  Module passed = graph.module().clone();
+  ASSERT_EQ(error_of([&] { optimize(passed); }), "no error") << to_text(graph.module());
+  for (const double low : {-3.0, -1.0, 0.5}) {
+    const Tensors inputs = {seeded(DType::kF32, kInput, seed, low, low + 2.5),
+                            seeded(DType::kF32, kInput, ~seed, low, low + 2.5)};
+    ASSERT_TRUE(same_tensors(run(passed, inputs), run(graph.module(), inputs), 1e-4))
+        << to_text(graph.module()) << to_text(passed);
+  }
+}
+
 TEST(RandomGraphs, GiveTheSameResultsWithAndWithoutThePasses) {
-  for (uint64_t seed = 0; seed < 1000; ++seed) {
-    const RandomGraph graph(seed);
-    Module passed = graph.module().clone();
-    ASSERT_EQ(error_of([&] { optimize(passed); }), "no error") << to_text(graph.module());
-    for (const double low : {-3.0, -1.0, 0.5}) {
-      const Tensors inputs = {seeded(DType::kF32, kInput, seed, low, low + 2.5),
-                              seeded(DType::kF32, kInput, ~seed, low, low + 2.5)};
-      ASSERT_TRUE(same_tensors(run(passed, inputs), run(graph.module(), inputs), 1e-4))
-          << to_text(graph.module()) << to_text(passed);
-    }
+  for (uint64_t seed = 0; seed < 1000 && !HasFailure(); ++seed) expect_same_results(seed);
+}
+
+TEST(RandomGraphs, NoRuleNeedsAnother) {
+  uint64_t seed = 1000;
+  for (const std::string& name : pass_names()) {
+    SCOPED_TRACE(name);
+    const ScopedSwitch disabled("DISABLE_PASSES", name);
+    for (int i = 0; i < 10 && !HasFailure(); ++i) expect_same_results(++seed);
   }
 }
 

@@ -1,4 +1,5 @@
 #!/usr/bin/env python3
+# mypy: allow-subclassing-any, allow-untyped-decorators
 """Export post-processing as users write it in PyTorch, through both of its exporters.
 
     make_spellings.py OUT_DIR [NAME ...]

@@ -3,7 +3,6 @@
 #include "ir/ops/selection.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "ir/edit.hpp"
@@ -162,79 +161,6 @@ Rewrite merge_masks(Rewriter& rw, const Match& m) {
   return {{Value()}, merged.symbols};
 }
 
-// How many select_topk instructions must run one after another to reach each of these.
-std::unordered_map<const Instruction*, int64_t> rounds(const Graph& graph,
-                                                       const std::vector<Instruction*>& selections) {
-  std::unordered_map<const Instruction*, int64_t> round;
-  for (const Instruction* instruction : graph.ancestry(selections)) {
-    int64_t latest = 0;
-    for (const Instruction* source : graph.sources(*instruction)) latest = std::max(latest, round[source]);
-    round[instruction] = latest + (is_one_of<op::SelectTopK>(*instruction) ? 1 : 0);
-  }
-  return round;
-}
-
-// Selections of one round cannot depend on each other, however the other rounds are merged.
-Rewrite merge_siblings(Rewriter& rw, const Match& m) {
-  op::SelectTopK merged{.largest = m.root.as<op::SelectTopK>()->largest};
-  std::vector<Instruction*> group = rw.graph.instructions();
-  std::erase_if(group, [&](const Instruction* other) {
-    const auto* selection = other->as<op::SelectTopK>();
-    return selection == nullptr || selection->largest != merged.largest ||
-           other->inputs[1].dtype() != m.input(1).dtype();
-  });
-  if (group.size() == 1) return decline();
-  const auto round = rounds(rw.graph, group);
-  std::erase_if(group, [&](const Instruction* other) { return round.at(other) != round.at(&m.root); });
-  if (group.size() == 1) return decline("the other selections come before or after it");
-
-  Values inputs;
-  for (const Instruction* member : group) {
-    const std::vector<Dim>& limits = member->as<op::SelectTopK>()->limits;
-    merged.limits.insert(merged.limits.end(), limits.begin(), limits.end());
-    inputs.insert(inputs.end(), member->inputs.begin(), member->inputs.end());
-    rw.absorb(*member);
-  }
-  const Instruction& fused = rw.add_instruction(merged, inputs);
-  Rewrite own;
-  size_t segment = 0;
-  for (Instruction* member : group) {
-    Rewrite share;
-    for (const size_t end = segment + member->symbols.size(); segment < end; ++segment) {
-      share.results.insert(share.results.end(), {fused.result(2 * segment), fused.result(2 * segment + 1)});
-      share.symbols.push_back(fused.symbols[segment]);
-    }
-    if (member == &m.root) {
-      own = std::move(share);
-    } else {
-      rw.replace(*member, std::move(share));
-    }
-  }
-  return own;
-}
-
-// Work that only a gather reads is done for the gathered rows alone.
-Rewrite gather_before_work(Rewriter& rw, const Match& m) {
-  const auto& gather = *m.root.as<op::Gather>();
-  const Value data = m.input(0);
-  if (gather.batch != 0 || m.input(1).count().interval().max >= data.dim(gather.axis).interval().max)
-    return decline();
-  const RowTrace trace({data, gather.axis}, [&](Rows rows) {
-    // Two gathers along different axes would change places forever.
-    const auto* inner = rows.value.as<op::Gather>();
-    const bool across = inner != nullptr &&
-                        (rows.axis < inner->axis || rows.axis >= inner->axis + rows.value.input(1).rank());
-    return !across && rw.graph.use_count(rows.value) == 1;
-  });
-  const auto computes = [](const Instruction& step) {
-    return is_elementwise(step) || is_one_of<op::Reduce, op::Gather>(step);
-  };
-  if (!trace.has_step(computes)) return decline();
-  if (trace.leaves().empty()) return decline("no tensor would be left to check the indices against");
-  return trace.replay_gather(
-      rw, m.root, [&](Rows leaf) { return rw.gather(leaf.value, rw.flatten(m.input(1)), leaf.axis); });
-}
-
 }  // namespace
 
 Rules masks() {
@@ -246,9 +172,5 @@ Rules selection() {
   return {{"topk_gather", of<op::Gather>(), gather_at_source<op::TopK>},
           {"select_topk", of<op::TopK>(), select_topk}};
 }
-
-Rules siblings() { return {{"siblings", of<op::SelectTopK>(), merge_siblings}}; }
-
-Rules gather_early() { return {{"gather_early", of<op::Gather>(), gather_before_work}}; }
 
 }  // namespace dg::rules
