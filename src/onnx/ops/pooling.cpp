@@ -9,14 +9,12 @@
 namespace dg::onnx {
 namespace {
 
-using Kind = op::Pool::Kind;
-
 struct Pooling {
   Pooling(const Node& node, Value x)
       : taps(kernel_shape(node, x.rank() - 2)),
         window(sliding_window(node, spatial_sizes(x), shape_of(taps))) {}
 
-  Expr apply(Kind kind, const Expr& x) const {
+  Expr apply(op::Pool::Kind kind, const Expr& x) const {
     return {x.builder(), x.builder().add(op::Pool{kind, taps, window}, {x})};
   }
 
@@ -44,10 +42,10 @@ Results max_pool(const Node& node) {
   Builder& builder = node.builder();
   const Expr x = input_channels_last(node);
   const Pooling pooling(node, x);
-  const Value largest = channels_first(builder, pooling.apply(Kind::kMax, x));
+  const Value largest = channels_first(builder, pooling.apply(op::Pool::Kind::kMax, x));
   if (!node.wants_output(1)) return largest;
 
-  Expr offsets = node.expr(channels_first(builder, pooling.apply(Kind::kArgMax, x)));
+  Expr offsets = node.expr(channels_first(builder, pooling.apply(op::Pool::Kind::kArgMax, x)));
   if (node.flag("storage_order")) offsets = column_major(offsets, spatial_sizes(x));
   const Shape planes = axes_of(largest.shape(), 0, 2);
   const Expr plane = with_trailing_axes(iota(builder, element_count(planes)).reshape(planes), x.rank() - 2);
@@ -68,7 +66,7 @@ Expr counted_taps(const Node& node, Pooling pooling, const Expr& x) {
   }
   if (all_inside) return size_as(node.builder(), element_count(pooling.taps), x.dtype());
   const Value ones = node.builder().filled({x.dtype(), joined(joined({1}, region), {1})}, 1);
-  return maximum(pooling.apply(Kind::kSum, node.expr(ones)), 1);
+  return maximum(pooling.apply(op::Pool::Kind::kSum, node.expr(ones)), 1);
 }
 
 Results plain_average_pool(const Node& node) {
@@ -85,7 +83,8 @@ Expr p_norm(const Node& node, const Expr& x, const std::function<Expr(const Expr
 Results lp_pool(const Node& node) {
   const Expr x = input_channels_last(node).widened();
   const Pooling pooling(node, x);
-  return in_onnx_layout(node, p_norm(node, x, [&](const Expr& y) { return pooling.apply(Kind::kSum, y); }));
+  return in_onnx_layout(
+      node, p_norm(node, x, [&](const Expr& y) { return pooling.apply(op::Pool::Kind::kSum, y); }));
 }
 
 Extents spatial_axes(const Expr& x) { return axis_range(1, x.rank() - 1); }
@@ -106,7 +105,7 @@ Results global_lp_pool(const Node& node) {
 }
 
 Results nhwc_max_pool(const Node& node) {
-  return Pooling(node, node.input(0)).apply(Kind::kMax, node.expr(0));
+  return Pooling(node, node.input(0)).apply(op::Pool::Kind::kMax, node.expr(0));
 }
 
 Shape unpooled_shape(const Node& node) {
@@ -130,7 +129,7 @@ Results max_unpool(const Node& node) {
 
 Expr average_pool(const Node& node, const Expr& x) {
   const Pooling pooling(node, x);
-  return pooling.apply(Kind::kSum, x) / counted_taps(node, pooling, x);
+  return pooling.apply(op::Pool::Kind::kSum, x) / counted_taps(node, pooling, x);
 }
 
 OperatorTable pooling_operators() {

@@ -12,15 +12,15 @@ namespace {
 
 enum Input : uint8_t { kX, kWeights, kRecurrence, kBias, kLengths, kInitialState, kPeepholes = 7 };
 
-struct Activation {
+struct GateFunction {
   std::string name;
   std::vector<double> parameters;
 };
 
 // What a cell sees of one time step.
-struct Step {
+struct TimeStep {
   const Node& node;
-  std::span<const Activation> activations;
+  std::span<const GateFunction> activations;
   Expr projected;           // [batch, gates * hidden], with the input's bias
   std::vector<Expr> state;  // each [batch, hidden]
   Expr recurrence;          // [gates * hidden, hidden]
@@ -47,14 +47,14 @@ struct Cell {
   int64_t gates;
   size_t states;
   std::vector<std::string> activations;
-  Values (*advance)(const Step& step);
+  Values (*advance)(const TimeStep& step);
 };
 
-Values advance_rnn(const Step& step) {
+Values advance_rnn(const TimeStep& step) {
   return {step.activate(0, step.clipped(step.projected + step.recurred(step.state[0], 0, 1)))};
 }
 
-Values advance_gru(const Step& step) {
+Values advance_gru(const TimeStep& step) {
   const Expr& hidden = step.state[0];
   const bool linear_before_reset = step.node.flag("linear_before_reset");
   const Expr recurred = step.recurred(hidden, 0, linear_before_reset ? 3 : 2);
@@ -70,7 +70,7 @@ Values advance_gru(const Step& step) {
   return {(1 - update) * candidate + update * hidden};
 }
 
-Values advance_lstm(const Step& step) {
+Values advance_lstm(const TimeStep& step) {
   enum Gate : uint8_t { kInput, kOutput, kForget, kCandidate };
   const Expr sums = step.projected + step.recurred(step.state[0], 0, 4);
   const auto gate = [&](Gate which, const Expr& seen) {
@@ -104,7 +104,7 @@ std::pair<std::string, size_t> find_activation(const std::string& name) {
 }
 
 // Those of each direction in turn. An activation takes the next alpha and beta only if it has a use for them.
-std::vector<Activation> read_activations(const Node& node, const Cell& cell, int64_t directions) {
+std::vector<GateFunction> read_activations(const Node& node, const Cell& cell, int64_t directions) {
   std::vector<std::string> names;
   for (int64_t i = 0; i < directions; ++i)
     names.insert(names.end(), cell.activations.begin(), cell.activations.end());
@@ -113,7 +113,7 @@ std::vector<Activation> read_activations(const Node& node, const Cell& cell, int
   expect(names.size() >= needed, "activations has ", names.size(), " names, but ", needed, " are needed");
 
   std::array lists = {node.reals("activation_alpha", {}), node.reals("activation_beta", {})};
-  std::vector<Activation> activations;
+  std::vector<GateFunction> activations;
   for (const std::string& given : names) {
     const auto [name, parameters] = find_activation(given);
     activations.push_back({name});
@@ -216,12 +216,12 @@ class Layer {
   Values advance(const Expr& time, const Values& values, int64_t direction) const {
     Builder& builder = time.builder();
     const auto invariant = [&](size_t position) { return Expr(builder, values[cell_.states + position]); };
-    Step step = {.node = node_,
-                 .activations = std::span(activations_).subspan(direction * cell_.activations.size()),
-                 .projected = {builder, builder.gather(invariant(0), time)},
-                 .recurrence = invariant(1),
-                 .bias = invariant(2),
-                 .peepholes = invariant(3)};
+    TimeStep step = {.node = node_,
+                     .activations = std::span(activations_).subspan(direction * cell_.activations.size()),
+                     .projected = {builder, builder.gather(invariant(0), time)},
+                     .recurrence = invariant(1),
+                     .bias = invariant(2),
+                     .peepholes = invariant(3)};
     for (size_t i = 0; i < cell_.states; ++i) step.state.emplace_back(builder, values[i]);
 
     Values next = cell_.advance(step);
@@ -239,7 +239,7 @@ class Layer {
   const Cell& cell_;
   Direction direction_;
   int64_t directions_;
-  std::vector<Activation> activations_;
+  std::vector<GateFunction> activations_;
   Expr x_;
   Dim hidden_;
 };
