@@ -1,10 +1,10 @@
-"""Writes the C++ file that holds the kernels' headers, and rocPRIM's block algorithms as one more."""
+"""Writes the C++ file that holds the kernels' headers and rocPRIM's block algorithms."""
 
 import argparse
 import re
 from pathlib import Path
 
-# Of block_sort.hpp, only the default algorithm: the merge sort of later versions does not compile with g++.
+# Of block_sort.hpp, only the default algorithm: g++ rejects the merge sort of later versions.
 ROCPRIM_PARTS = [
     "functional.hpp",
     "block/block_reduce.hpp",
@@ -16,7 +16,7 @@ LINE_COMMENT = re.compile(r"^[ \t]*//(?!.*Copyright).*\n", re.MULTILINE)
 
 
 def flatten(header: Path, seen: set[Path]) -> str:
-    """Inlines rocPRIM's own includes and drops the others, which kernels/platform/rocprim.hpp stands in for."""
+    """Inlines rocPRIM's own includes; kernels/platform/rocprim.hpp stands in for the others."""
     header = header.resolve()
     if header in seen:
         return ""

@@ -17,7 +17,7 @@ struct Segment {
 
 // Calls `emit(place, position)` for the best candidates. The grid's first dimension shares out the chunks.
 template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
-DG_DEVICE void rank_segment(const Segment<Rank>& segment, Source source, Emit emit) {
+DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
   const bool uses_list =
       segment.tally != nullptr && segment.tally->holds_best(segment.wanted, segment.list.size);
   const Span<const Rank> list = segment.list;

@@ -17,5 +17,5 @@ target_link_libraries(dg_hip_stand_in PRIVATE dg_gpu_devices absl::strings absl:
 # The product prefers a library that the process already has, so linking this name is all that it takes.
 set_target_properties(dg_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 5)
 
-dg_test(hip USES ir gpu_devices hip_stand_in)
+dg_test(hip USES gpu gpu_devices onnx passes hip_stand_in)
 target_sources(hip_test_objects PRIVATE ../devices/queue_test.cpp)

@@ -52,7 +52,7 @@ TEST(HipDevice, ListsAndChoosesGpus) {
   const BackendStatus status = survey_backends().back();
   ASSERT_EQ(status.devices.size(), 2);
   EXPECT_THAT(status.devices[1].versions, HasSubstr("gfx1030:xnack-, HIP 6.2, hipRTC"));
-  EXPECT_EQ(status.devices[1].compute_units, 4);
+  EXPECT_EQ(status.devices[1].compute_units, 108);
   EXPECT_EQ(status.devices[1].memory_bytes, size_t{1} << 32);
   EXPECT_EQ(open_gpu(1), open_gpu(1));
   EXPECT_EQ(error_of([] { open_gpu(2); }), "there is no GPU 2 (hip: the driver finds 2)");

@@ -52,12 +52,10 @@ std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture) 
   }
 
   const auto options = [name = architecture.name](int level) -> std::vector<std::string> {
-    return {"--offload-arch=" + name,
-            cat("-O", level),
-            "-ffp-contract=off",
-            "-fno-strict-aliasing",
-            "-fhip-fp32-correctly-rounded-divide-sqrt",
-            "-fno-gpu-flush-denormals-to-zero"};
+    return {"--offload-arch=" + name, cat("-O", level), "-ffp-contract=off", "-fno-strict-aliasing",
+            "-fhip-fp32-correctly-rounded-divide-sqrt", "-fno-gpu-flush-denormals-to-zero",
+            // Merging like branches of a lambda indexes its captures, which puts them in scratch memory.
+            "-mllvm", "-simplifycfg-sink-common=false"};
   };
   // That of ROCm 5.2 crashes when a thread has to wait for its lock.
   const bool thread_safe = !hiprtc.name().ends_with(".so.5");

@@ -23,7 +23,7 @@ int major_version = 6;
 thread_local int current_device = 0;
 
 void require(bool holds, const std::string& breach, hipError_t status) {
-  if (!holds) throw Refusal{status, breach};
+  if (!holds) throw Refusal(status, breach);
 }
 
 hipError_t serve(const char* function, const std::function<void()>& body) {
@@ -103,6 +103,6 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
     std::strcpy(properties->name, "stand-in");
     std::strcpy(properties->gcnArchName, (kArchitectures[device] + std::string(":xnack-")).c_str());
     properties->totalGlobalMem = size_t{1} << 32;
-    properties->multiProcessorCount = 4;
+    properties->multiProcessorCount = 108;  // as solvers assume of the simulator, so the two share kernels
   });
 }

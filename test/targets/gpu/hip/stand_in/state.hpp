@@ -20,7 +20,9 @@ extern int major_version;
 extern thread_local int current_device;
 
 // Ends a call with that status. With a text, the caller has broken a contract.
-struct Refusal {
+struct Refusal : std::exception {
+  Refusal(hipError_t code, std::string text) : status(code), breach(std::move(text)) {}
+
   hipError_t status;
   std::string breach;
 };
