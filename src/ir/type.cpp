@@ -41,6 +41,9 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << 
 Dim broadcast_size(const Dim& a, const Dim& b) {
   if (a == b || b == 1) return a;
   if (a == 1) return b;
+  // One element of an axis that may be empty.
+  if (min(a, 1) == b) return a;
+  if (min(b, 1) == a) return b;
   // A size that is never 1 must be the result.
   if (b.is_constant() || equal(b, 1) == 0) return a.is_constant() ? a : b;
   if (a.is_constant() || equal(a, 1) == 0 || provably_equal(a, b)) return a;

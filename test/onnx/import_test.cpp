@@ -212,6 +212,8 @@ TEST(Import, KeepsSizesAsExpressions) {
   // Flattening gives the plain count, although the reshape before it may copy a size.
   const Module copies = import_file("models/reshape_copies_for_a_computed_zero/model.onnx");
   EXPECT_EQ(copies.outputs[1].shape(), Shape{copies.input_sizes[0] * 6});
+  const Module attention = import_file("models/sizes_through_attention/model.onnx");
+  EXPECT_EQ(attention.outputs[0].shape(), (Shape{attention.input_sizes[0], 2, attention.input_sizes[1], 2}));
   // Only the condition is read.
   EXPECT_EQ(all_of_kind<op::ReadSize>(import_file("models/if_gives_sizes/model.onnx")).size(), 1);
 }

@@ -54,6 +54,21 @@ def shape_cases() -> Iterator[Case]:
           w = Reshape(x, t) }""",
         [[noise(n, 2, 3)] for n in (0, 1, 5)],
     )
+    yield Case(
+        "sizes_through_attention",
+        """(float[b, n, 4] x) => (float[] y)
+          <int64[1] two = {2}, int64[1] last = {-1}, int64[1] one = {1}> {
+          b = Shape<end = 1>(x)
+          n = Shape<start = 1, end = 2>(x)
+          final = Slice(x, last, n, one)
+          scaled = Mul(x, final)
+          heads = Mul(b, two)
+          s = Concat<axis = 0>(heads, n, two)
+          merged = Reshape(scaled, s)
+          t = Concat<axis = 0>(b, two, n, two)
+          y = Reshape(merged, t) }""",
+        [[noise(b, n, 4)] for b, n in ((2, 3), (1, 1), (0, 3))],
+    )
     ends = (-BIG - 1, -9, -2, 0, 3, 9)
     for step in (1, 3, -1, -2):
         yield Case(

@@ -65,7 +65,10 @@ Value slice_axis(Builder& builder, Value x, int64_t axis, const Dim& start, cons
   const Dim high = step > 0 ? size : size - 1;
   const Dim first = slice_end(start, size, 0, high);
   const Dim last = slice_end(end, size, step > 0 ? 0 : -1, high);
-  const Dim count = max(ceil_div(step > 0 ? last - first : first - last, std::abs(step)), 0);
+  // The last few elements, in the form that shows how many there are.
+  const bool is_tail = step > 0 && last == size && start.interval().within({-op::kLargestSize, -1});
+  const Dim span = is_tail ? min(-start, size) : (step > 0 ? last - first : first - last);
+  const Dim count = max(ceil_div(span, std::abs(step)), 0);
   return builder.slice(x, axis, first, count, count.interval().max <= 1 ? 1 : step);
 }
 

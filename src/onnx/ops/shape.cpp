@@ -43,6 +43,25 @@ Dim plain_count(Value x) {
   return x.count();
 }
 
+// Whether the other sizes are positive when that of `axis` is 0. A copy into it must then be 0 as well, if
+// the input is empty. Two sizes of the model's inputs are taken not to be 0 at once, on pain of a failed
+// check: otherwise the choices of one attention layer would nest in those of the next.
+bool others_hold_elements(const Module& module, const std::vector<Dim>& given, int64_t axis) {
+  const auto is_from_inputs = [&](const Dim& size) {
+    return std::ranges::all_of(size.symbols(), [&](const Dim& symbol) {
+      return std::ranges::count(module.input_sizes, symbol) > 0;
+    });
+  };
+  for (int64_t other = 0; other < std::ssize(given); ++other) {
+    const Dim& size = given[other];
+    if (other == axis || provably(less(0, size))) continue;
+    if (size.interval().min < 0 || vanishes_with(size, given[axis]) || !is_from_inputs(size) ||
+        !is_from_inputs(given[axis]))
+      return false;
+  }
+  return true;
+}
+
 // A 0 in Reshape's list stands for the input's size on that axis, also when it is computed. The choice is
 // left out where it makes no difference, since it would hide that sizes are equal.
 Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64_t axis) {
@@ -55,9 +74,7 @@ Dim resolve_zero(Builder& builder, Value x, const std::vector<Dim>& given, int64
     return size;
   }
   if (vanishes_with(x.dim(axis), size)) return size;
-  // If the input is then empty and no other size can be 0, a copy that is not 0 fails anyway.
-  const auto may_be_empty = [](const Dim& other) { return !provably(less(0, other)); };
-  if (std::ranges::count_if(given, may_be_empty) == 1 && vanishes_with(plain_count(x), size)) {
+  if (vanishes_with(plain_count(x), size) && others_hold_elements(builder.module(), given, axis)) {
     builder.require(either(negated(is_zero), equal(x.dim(axis), 0)),
                     "a size of 0 copies the {} of axis {}, but the input is empty", {x.dim(axis), axis});
     return size;
