@@ -5,6 +5,7 @@
 
 #include "base/hash.hpp"
 #include "base/switches.hpp"
+#include "ir/dim_values.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
@@ -40,7 +41,7 @@ bool has_inner_loop(const Instruction& instruction) {
   return is_one_of<op::Pool, op::RoiAlign, op::Reduce>(instruction);
 }
 
-int64_t most_elements(const Value& value) { return value.count().interval().max; }
+int64_t most_elements(const Value& value) { return typical_bound(value.count()); }
 
 // Whether each element of that input is read several times.
 bool reuses(const Instruction& user, size_t position) {
@@ -89,6 +90,7 @@ class FusionPlanner {
     bool repeated = false;       // in several loops, or several times in one
     bool forks = false;          // along several paths
     bool whole = false;          // one of which reads them all
+    int64_t work = 0;            // the most elements of anything that they go into, on the way to a root
   };
 
   // Each operation counts once for each distinct index that it is computed at.
@@ -98,6 +100,7 @@ class FusionPlanner {
     use.repeated |= consumer.repeated || (use.root != nullptr && use.root != consumer.root);
     use.forks |= consumer.forks || use.root != nullptr;
     use.whole |= consumer.whole;
+    use.work = std::max(use.work, consumer.work);
     use.root = consumer.root;
   }
 
@@ -121,7 +124,7 @@ class FusionPlanner {
     // A bad index is an error even if no result needs the element that it picks.
     if (!use.whole && can_fault(instruction)) return true;
     if (has_inner_loop(instruction)) return use.repeated || use.forks;
-    return use.repeated && most_elements(instruction.result()) > kSmallTensor &&
+    return use.repeated && std::max(use.work, most_elements(instruction.result())) > kSmallTensor &&
            !is_cheap_to_repeat(instruction);
   }
 
@@ -134,6 +137,8 @@ class FusionPlanner {
       Use consumer =
           fused.contains(&instruction) ? uses_[&instruction] : Use{.root = &instruction, .whole = true};
       consumer.repeated |= reuses(instruction, i);
+      if (is_fusible(instruction) && !is_one_of<op::Concat>(instruction))
+        consumer.work = std::max(consumer.work, most_elements(instruction.result()));
       consumer.whole &= !skips(instruction, i);
       add_consumer(uses_[input.instruction], consumer);
       if (!needs_buffers) continue;

@@ -121,10 +121,10 @@ void CodeScope::remember(const Value& value, const Dim& offset, const std::strin
   blocks_.back().elements[value][offset] = name;
 }
 
-int64_t loop_width(const PlanBuilder& plan, const TensorType& type) {
+int64_t loop_width(const TensorType& type) {
   // With fewer elements, more threads hide latency better than wider loads do.
   constexpr int64_t kFewestForVectors = 1 << 15;
-  if (plan.bound(type.count()).interval().max < kFewestForVectors) return 1;
+  if (typical_bound(type.count()) < kFewestForVectors) return 1;
   int64_t width = std::min<int64_t>(16 / static_cast<int64_t>(size_of(type.dtype)), 8);
   while (floor_mod(type.count(), width) != 0) width /= 2;
   return width;

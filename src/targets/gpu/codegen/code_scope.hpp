@@ -70,7 +70,7 @@ class CodeScope {
 };
 
 // How many neighbouring elements a thread of a loop should take, and the blocks that the loop needs.
-int64_t loop_width(const PlanBuilder& plan, const TensorType& type);
+int64_t loop_width(const TensorType& type);
 Dim loop_blocks(const PlanBuilder& plan, const Dim& count, int64_t width = 1);
 inline constexpr int kLoopThreads = 256;
 

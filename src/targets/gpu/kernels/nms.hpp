@@ -23,9 +23,13 @@ struct alignas(16) Box {
   DG_DEVICE bool suppresses(const Box& later, f32 threshold) const {
     const f32 height = least(high_y, later.high_y) - greatest(low_y, later.low_y);
     const f32 width = least(high_x, later.high_x) - greatest(low_x, later.low_x);
-    if (!(height > 0 && width > 0)) return false;
     const f32 intersection = height * width;
-    return intersection / (area() + later.area() - intersection) > threshold;
+    const f32 either = area() + later.area() - intersection;
+    // The division decides, but is slow, and most pairs are far enough below the threshold to do without.
+    const bool is_far_below =
+        either > 0x1p-100F && intersection < threshold * 0.999F * either && threshold > 0x1p-20F;
+    if (!(height > 0) | !(width > 0) | is_far_below) return false;
+    return intersection / either > threshold;
   }
 };
 
@@ -104,7 +108,8 @@ DG_DEVICE i64 suppress(i64 length, Source source, BoxAt box_at, f32 threshold, S
                        Keep keep) {
   constexpr int kTile = Threads < 256 ? Threads : 256;
   DG_SHARED SuppressionTile<Threads, kTile> tile;
-  Ranking<Threads, Capacity, Rank, Source> ranking(length, source);
+  auto scan = scan_of<Threads>(length, source);
+  Ranking<Threads, Capacity, Rank, decltype(scan)> ranking(length, scan);
   const int own = thread_id();
   i64 kept = 0;
   for (Rank ceiling = ranking.kNoCeiling; kept < kept_boxes.size;) {

@@ -6,23 +6,44 @@
 
 namespace dgk {
 
-// Has one block find the best of `length` ranks, which `source(i)` gives, up to `Capacity` at a time. A radix
-// selection narrows them down until they fit in shared memory, where they are sorted.
-template <int Threads, int Capacity, class Rank, class Source>
+// The block's threads call `visit` for each of the `length` ranks that `source(i)` gives.
+template <int Threads, int InFlight, class Source, class Visit>
+DG_DEVICE void for_each_rank(i64 length, Source source, Visit visit) {
+  DG_NO_UNROLL
+  for (i64 first = thread_id(); first < length; first += Threads * InFlight) {
+    decltype(source(0)) ranks[InFlight];
+    DG_UNROLL
+    for (int i = 0; i < InFlight; ++i)
+      ranks[i] = first + i * Threads < length ? source(first + i * Threads) : 0;
+    DG_UNROLL
+    for (int i = 0; i < InFlight; ++i) visit(ranks[i]);
+  }
+}
+
+template <int Threads, class Source>
+DG_DEVICE auto scan_of(i64 length, Source source) {
+  return [=](auto visit) { for_each_rank<Threads, 4>(length, source, visit); };
+}
+
+// Has one block find the best of at most `length` ranks, which `scan(visit)` goes through, up to `Capacity`
+// at a time. A radix selection narrows them down until they fit in shared memory, where they are sorted.
+template <int Threads, int Capacity, class Rank, class Scan>
 class Ranking {
  public:
   static constexpr Rank kNoCeiling = ~Rank(0);
 
-  DG_DEVICE Ranking(i64 length, Source source) : length_(length), source_(source) {}
+  DG_DEVICE Ranking(i64 length, Scan scan) : length_(length), scan_(scan) {}
 
   // Sorts the best ranks up to `ceiling` into best(): at least `wanted` of them if there are so many.
   DG_DEVICE void load(Rank ceiling, i64 wanted) {
-    // One pass is enough if they all fit.
-    Spread spread = gather(1, ceiling);
-    candidates = spread.count;
-    if (length_ > Capacity && spread.count > Capacity)
-      spread = gather(find_floor(spread, wanted, Capacity), ceiling);
-    loaded = i32(spread.count);
+    // One pass is enough if they all fit. This is a loop so that the code of a pass exists once.
+    for (Rank floor = 1;;) {
+      const Spread spread = gather(floor, ceiling);
+      if (floor == 1) candidates = spread.count;
+      loaded = i32(spread.count);
+      if (length_ <= Capacity || spread.count <= Capacity) break;
+      floor = find_floor(spread, wanted, Capacity);
+    }
     for (i32 i = loaded + thread_id(); i < Capacity; i += Threads) best()[i] = 0;
     sync_block();
     if (loaded > 1) block_sort_descending<Threads, Capacity>(best());
@@ -58,17 +79,9 @@ class Ranking {
 
   template <class Visit>
   DG_DEVICE void for_each_between(Rank low, Rank high, Visit visit) const {
-    constexpr int kInFlight = 4;
-    for (i64 first = thread_id(); first < length_; first += Threads * kInFlight) {
-      Rank ranks[kInFlight];
-      DG_UNROLL
-      for (int i = 0; i < kInFlight; ++i)
-        ranks[i] = first + i * Threads < length_ ? source_(first + i * Threads) : 0;
-      DG_UNROLL
-      for (int i = 0; i < kInFlight; ++i) {
-        if (ranks[i] >= low && ranks[i] <= high) visit(ranks[i]);
-      }
-    }
+    scan_([&](Rank rank) {
+      if (rank >= low && rank <= high) visit(rank);
+    });
   }
 
   // Copies the ranks in the range to best() while there is room.
@@ -126,14 +139,14 @@ class Ranking {
   }
 
   i64 length_;
-  Source source_;
+  Scan scan_;
 };
 
 // Calls `emit(place, position)` for the places of one chunk among the `wanted` best. Chunks do not depend on
 // each other. Returns the number of candidates, if it is the first chunk.
-template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
-DG_DEVICE i64 emit_chunk(i64 length, Source source, i64 chunk, i64 wanted, Emit emit) {
-  Ranking<Threads, Capacity, Rank, Source> ranking(length, source);
+template <int Threads, int Capacity, class Rank, bool ManyChunks, class Scan, class Emit>
+DG_DEVICE i64 emit_chunk(i64 length, Scan scan, i64 chunk, i64 wanted, Emit emit) {
+  Ranking<Threads, Capacity, Rank, Scan> ranking(length, scan);
   const i64 first = chunk * Capacity;
   const i64 own = least<i64>(wanted - first, Capacity);
   ranking.load(ManyChunks && chunk > 0 ? ranking.ceiling_after(first) : ranking.kNoCeiling,
@@ -151,8 +164,8 @@ DG_DEVICE void top_of_rows(i64 rows, i64 length, i64 k, Source source, Emit emit
   for (i64 task = block_id(); task < rows * chunks; task += block_count()) {
     const i64 row = ManyChunks ? task / chunks : task;
     emit_chunk<Threads, Capacity, Rank, ManyChunks>(
-        length, [=](i64 position) { return source(row, position); }, ManyChunks ? task % chunks : 0, k,
-        [=](i64 place, i64 position) { emit(row, place, position); });
+        length, scan_of<Threads>(length, [=](i64 position) { return source(row, position); }),
+        ManyChunks ? task % chunks : 0, k, [=](i64 place, i64 position) { emit(row, place, position); });
   }
 }
 

@@ -21,12 +21,15 @@ DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
   const bool uses_list =
       segment.tally != nullptr && segment.tally->holds_best(segment.wanted, segment.list.size);
   const Span<const Rank> list = segment.list;
-  const auto ranks = [=](i64 i) { return uses_list ? list[i] : source(i); };
   const i64 length = uses_list ? segment.tally->listed : segment.length;
+  const auto scan = [=](auto visit) {
+    if (uses_list) return for_each_rank<Threads, 8>(length, [=](i64 i) { return list[i]; }, visit);
+    for_each_rank<Threads, 2>(length, source, visit);
+  };
   for (i64 chunk = block_id(); chunk == 0 || chunk * Capacity < least(segment.wanted, length);
        chunk += block_count()) {
     const i64 seen =
-        emit_chunk<Threads, Capacity, Rank, ManyChunks>(length, ranks, chunk, segment.wanted, emit);
+        emit_chunk<Threads, Capacity, Rank, ManyChunks>(length, scan, chunk, segment.wanted, emit);
     if (chunk == 0 && segment.count != nullptr && thread_id() == 0)
       *segment.count = uses_list ? segment.tally->passing : seen;
   }

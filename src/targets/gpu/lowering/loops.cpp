@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/edit.hpp"
 #include "ir/ops/movement.hpp"
@@ -120,7 +121,7 @@ void LoopQueue::flush(const std::vector<size_t>& wanted) {
     while (!loops.empty()) {
       const Loop first = loops_[loops[0]];
       const auto is_small = [&](const Loop& loop) {
-        return plan_.bound(loop.value.count()).interval().max <= kMostSharedElements;
+        return typical_bound(loop.value.count()) <= kMostSharedElements;
       };
       const auto others = std::stable_partition(loops.begin() + 1, loops.end(), [&](size_t number) {
         const Loop& loop = loops_[number];
@@ -158,7 +159,7 @@ void LoopQueue::launch_together(const std::vector<size_t>& loops) {
 }
 
 Dim LoopQueue::write_loop(ElementWriter& code, const Loop& loop) const {
-  const int64_t width = loop_width(plan_, loop.value.type());
+  const int64_t width = loop_width(loop.value.type());
   Lanes lanes = code.open_grid_loop(loop.value.shape(), width);
   const Names values = loop.is_copy ? code.elements(loop.value, lanes) : code.compute(loop.value, lanes);
   if (loop.read_size != nullptr) {

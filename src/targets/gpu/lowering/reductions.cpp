@@ -27,15 +27,6 @@ struct ReduceTiling {
   int along;
 };
 
-// A size that is unknown until the run is taken to be of a usual magnitude.
-int64_t expected(const Dim& bound) {
-  constexpr int64_t kUsualSize = 256;
-  SizeValues usual;
-  for (const Dim& symbol : bound.symbols())
-    usual.bind(symbol, std::clamp(kUsualSize, symbol.interval().min, symbol.interval().max));
-  return usual.evaluate(bound);
-}
-
 }  // namespace
 
 void lower_reduce(Lowering& lowering, const Instruction& instruction) {
@@ -47,13 +38,13 @@ void lower_reduce(Lowering& lowering, const Instruction& instruction) {
   Dim length = 1;
   for (const int64_t axis : reduce.axes) length = length * x.dim(axis);
   const bool contiguous = element_count(axes_of(x.shape(), reduce.axes.back() + 1, x.rank())) == 1;
-  const ReduceTiling tiling(expected(plan.bound(outputs)), expected(plan.bound(length)), contiguous);
+  const ReduceTiling tiling(typical_bound(outputs), typical_bound(length), contiguous);
 
   // A long reduction with few outputs is cut into parts, which a second launch joins.
   constexpr int64_t kLoadsWorthALaunch = 32;
   const Dim blocks = tiling.blocks(plan.bound(outputs));
   const Dim useful = ceil_div(plan.bound(length), tiling.along * kLoadsWorthALaunch);
-  const bool is_cut = expected(useful) > 1 && expected(blocks) < 128;
+  const bool is_cut = typical_bound(useful) > 1 && typical_bound(blocks) < 128;
   const Dim parts = is_cut ? max(min(useful * 4, floor_div(512, max(blocks, 1))), 1) : 1;
   const BufferId result = lowering.add_result(instruction.result());
   constexpr int64_t kWordsPerPartial = 2;
@@ -84,7 +75,7 @@ void lower_reduce(Lowering& lowering, const Instruction& instruction) {
   finish(first, tiling, length, !is_cut);
   if (!is_cut) return;
 
-  const ReduceTiling joining(expected(plan.bound(outputs)), expected(parts), true);
+  const ReduceTiling joining(typical_bound(outputs), typical_bound(parts), true);
   WrittenKernel second(lowering, instruction, "reduce_parts", joining.threads, "kernels/reduce.hpp");
   second.open_lambda("load", "i64 output, i64 part", reducer);
   second.kernel.line("return view_as<const ", reducer, ">(", second.kernel.read(partials), ")[output * ",
@@ -100,7 +91,8 @@ void lower_cumulate(Lowering& lowering, const Instruction& instruction) {
   const Dim length = x.dim(cumulate.axis);
   const Dim rows = element_count(without_axes(x.shape(), {cumulate.axis}));
   const BufferId result = lowering.add_result(instruction.result());
-  const int threads = power_of_two(lowering.plan.bound(length).interval().max, 64, 512);
+  const bool by_thread = typical_bound(length) <= 32 || typical_bound(rows) >= 4096;
+  const int threads = by_thread ? 128 : power_of_two(typical_bound(length) / 8, 64, 512);
 
   WrittenKernel written(lowering, instruction, "cumulate", threads, "kernels/reduce.hpp");
   KernelWriter& kernel = written.kernel;
@@ -114,9 +106,9 @@ void lower_cumulate(Lowering& lowering, const Instruction& instruction) {
   written.open_lambda("store", cat("i64 row, i64 position, ", reducer, " total"));
   written.code.store(result, {element()}, {"total.result()"});
   written.close_lambda();
-  kernel.line("cumulate_rows<", threads, ", ", cumulate.exclusive, ", ", reducer, ">(", kernel.size(rows),
-              ", ", kernel.size(length), ", load, store);");
-  written.launch(min(lowering.plan.bound(rows), kMostBlocks));
+  kernel.line(by_thread ? "cumulate_by_thread<" : "cumulate_by_block<", threads, ", ", cumulate.exclusive,
+              ", ", reducer, ">(", kernel.size(rows), ", ", kernel.size(length), ", load, store);");
+  written.launch(min(ceil_div(lowering.plan.bound(rows), by_thread ? threads : 1), kMostBlocks));
 }
 
 }  // namespace dg::gpu

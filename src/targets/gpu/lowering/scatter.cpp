@@ -68,7 +68,7 @@ class ScatterLowering {
   void launch_loop(const std::string& name, const TensorType& over, bool in_vectors,
                    const std::function<void(ElementWriter&, const Lanes&)>& body) const {
     WrittenKernel written(lowering_, instruction_, name, kLoopThreads, "");
-    int64_t width = in_vectors && over.rank() > 1 ? loop_width(lowering_.plan, over) : 1;
+    int64_t width = in_vectors && over.rank() > 1 ? loop_width(over) : 1;
     while (floor_mod(over.shape.back(), width) != 0) width /= 2;
     body(written.code, written.code.open_grid_loop(over.shape, width));
     written.code.close();

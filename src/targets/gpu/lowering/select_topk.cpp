@@ -2,6 +2,7 @@
 
 #include "ir/ops/pointwise.hpp"
 #include "ir/ops/selection.hpp"
+#include "passes/rules/queries.hpp"
 #include "targets/gpu/lowering/ranker.hpp"
 
 // Long segments are sampled and then read once into short lists: see kernels/shortlist.hpp. One block for
@@ -10,9 +11,10 @@ namespace dg::gpu {
 namespace {
 
 constexpr int64_t kLongestDirect = 1 << 14;
-constexpr int64_t kSampleGroups = 16;
-constexpr int kCollectThreads = 256;
-constexpr int64_t kElementsPerCollectBlock = 8192;
+constexpr int kStreamThreads = 256;
+// As in kernels/shortlist.hpp.
+constexpr size_t kTallyWords = 18;
+constexpr int64_t kSampledNeighbours = 4;
 constexpr size_t kMostSegmentsPerLaunch = 64;
 
 // All sixteen groups hit one of the wanted with a chance of 3e-7. The list takes 54 times the sparsity on
@@ -49,7 +51,7 @@ class SegmentRanking {
       segment.sparsity = sparsity_for(plan.bound(min(segment.wanted, length)));
       segment.list = plan.add_scratch(
           DType::kU64, min(plan.bound(length), segment.sparsity * kListPerSparsity) * ranker_.words);
-      segment.tally = plan.add_counters(3);
+      segment.tally = plan.add_counters(kTallyWords);
       listed_.push_back(segment);
     }
     if (!listed_.empty()) {
@@ -70,24 +72,26 @@ class SegmentRanking {
     return {lowering_.plan, segments_[0].keys.dtype(), longest, most_wanted, largest};
   }
 
-  // Of the two sides of an `and`, the first is the cheap one.
-  void return_unless(ElementWriter& code, const Value& mask, const Dim& position) const {
-    const auto* pointwise = mask.as<op::Pointwise>();
-    if (pointwise != nullptr && pointwise->fn == Fn::kAnd && !lowering_.stored.contains(mask)) {
-      code.kernel().covers(*mask.instruction);
-      for (const Value& side : mask.instruction->inputs)
-        return_unless(code, side, side.rank() == 0 ? 0 : position);
-    } else {
-      code.kernel().line("if (!", code.element(mask, code.index_of(mask.shape(), position)), ") return 0;");
-    }
+  // What must all hold of a candidate. Of the two sides of an `and`, the first is the cheap one.
+  Values conditions_of(const Value& mask) const {
+    if (!mask) return {};
+    if (!rules::is_function(mask, Fn::kAnd) || lowering_.stored.contains(mask)) return {mask};
+    Values all = conditions_of(mask.input(0));
+    for (const Value& condition : conditions_of(mask.input(1))) all.push_back(condition);
+    return all;
   }
 
-  void return_rank(ElementWriter& code, const Segment& segment, const Dim& position) const {
-    if (segment.mask) return_unless(code, segment.mask, position);
-    code.kernel().line(
-        "return ",
-        ranker_.rank(code.element(segment.keys, code.index_of(segment.keys.shape(), position)), "position"),
-        ';');
+  static std::string element_of(ElementWriter& code, const Value& value, const Dim& position) {
+    return code.element(value, value.rank() == 0 ? Index{} : code.index_of(value.shape(), position));
+  }
+
+  void return_rank(ElementWriter& code, const Segment& segment) const {
+    const Dim position = code.index("position", segment.keys.count());
+    if (segment.mask) code.kernel().covers(*segment.mask.instruction);
+    for (const Value& condition : conditions_of(segment.mask)) {
+      code.kernel().line("if (!", element_of(code, condition, position), ") return 0;");
+    }
+    code.kernel().line("return ", ranker_.rank(element_of(code, segment.keys, position), "position"), ';');
   }
 
   // The grid's second dimension runs over the segments.
@@ -102,9 +106,8 @@ class SegmentRanking {
 
   void write_source(WrittenKernel& written, const std::vector<Segment>& segments) const {
     written.open_lambda("source", "i64 position", ranker_.type);
-    for_own_segment(written.code, segments, [&](const Segment& segment) {
-      return_rank(written.code, segment, written.code.index("position", segment.keys.count()));
-    });
+    for_own_segment(written.code, segments,
+                    [&](const Segment& segment) { return_rank(written.code, segment); });
     written.kernel.line("return 0;");
     written.close_lambda();
   }
@@ -114,27 +117,30 @@ class SegmentRanking {
   }
 
   void sample() {
-    WrittenKernel written(lowering_, instruction_, "select_topk_sample", ranker_.threads,
+    WrittenKernel written(lowering_, instruction_, "select_topk_sample", kStreamThreads,
                           "kernels/shortlist.hpp");
     KernelWriter& kernel = written.kernel;
     write_source(written, listed_);
     kernel.line("i64 length = 0, sparsity = 1;");
     kernel.line("Tally* tally = nullptr;");
+    Dim blocks = 1;
     for_own_segment(written.code, listed_, [&](const Segment& segment) {
       kernel.write(*segment.list);  // orders the launches, since the tally is not a buffer
+      blocks = max(blocks, ceil_div(lowering_.plan.bound(segment.keys.count()),
+                                    segment.sparsity * kSampledNeighbours * kStreamThreads));
       kernel.line("length = ", kernel.size(segment.keys.count()),
                   ", sparsity = ", kernel.size(segment.sparsity), ", tally = &", tally(kernel, segment), ';');
     });
-    kernel.line("sample_floor<", ranker_.threads, ">(length, sparsity, source, *tally);");
-    written.launch(kSampleGroups, std::ssize(listed_));
+    kernel.line("take_sample<", kStreamThreads, ">(length, sparsity, source, *tally);");
+    written.launch(min(blocks, 1024), std::ssize(listed_));
   }
 
-  // The first tensor that the mask reads in order is streamed, and its element becomes the lambda's
-  // parameter.
-  std::string write_streamed_source(WrittenKernel& written, const Segment& segment) const {
+  // The first tensor that the screen reads in order is streamed, and its element becomes the lambda's
+  // parameter. Returns that stream.
+  std::string write_screen(WrittenKernel& written, const Segment& segment) const {
     ElementWriter& code = written.code;
     const Dim length = segment.keys.count();
-    written.open_lambda("source", "i64 position, auto element", ranker_.type);
+    written.open_lambda("screen", "i64 position, auto element", "bool");
     const size_t depth = code.depth();
     const Dim position = code.index("position", length);
     std::optional<std::pair<BufferId, Dim>> streamed;
@@ -145,7 +151,8 @@ class SegmentRanking {
       if (!streamed && in_order && code.depth() == depth) streamed = {buffer, start};
       return streamed == std::pair(buffer, start) ? std::optional<std::string>("element") : std::nullopt;
     };
-    return_rank(code, segment, position);
+    written.kernel.line(
+        "return ", segment.mask ? element_of(code, conditions_of(segment.mask)[0], position) : "true", ';');
     code.intercept_load = nullptr;
     written.close_lambda();
     const std::string count = written.kernel.size(length);
@@ -155,18 +162,23 @@ class SegmentRanking {
   }
 
   void collect() {
-    WrittenKernel written(lowering_, instruction_, "select_topk_collect", kCollectThreads,
+    WrittenKernel written(lowering_, instruction_, "select_topk_collect", kStreamThreads,
                           "kernels/shortlist.hpp");
     KernelWriter& kernel = written.kernel;
     Dim first = 0;
     for (const Segment& segment : listed_) {
+      // Many elements for each thread, once there are blocks enough to fill a GPU.
+      const Dim length = lowering_.plan.bound(segment.keys.count());
       const Dim blocks =
-          clamp(ceil_div(lowering_.plan.bound(segment.keys.count()), kElementsPerCollectBlock), 1, 4096);
+          clamp(max(ceil_div(length, 32 * kStreamThreads), min(ceil_div(length, 2 * kStreamThreads), 256)), 1,
+                8192);
       written.code.open(cat("if (const Share share = {i64(block_id()) - ", kernel.size(first), ", ",
                             kernel.size(blocks), "}; share.block >= 0 && share.block < share.blocks)"));
-      const std::string stream = write_streamed_source(written, segment);
-      kernel.line("collect<", kCollectThreads, ">(", stream, ", share, source, ", tally(kernel, segment),
-                  ", view_as<", ranker_.type, ">(", kernel.write(*segment.list), "));");
+      const std::string stream = write_screen(written, segment);
+      write_source(written, {segment});
+      kernel.line("collect<", kStreamThreads, ">(", stream, ", share, screen, source, ",
+                  tally(kernel, segment), ", view_as<", ranker_.type, ">(", kernel.write(*segment.list),
+                  "));");
       written.code.close();
       first = first + blocks;
     }

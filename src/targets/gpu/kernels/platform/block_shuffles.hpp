@@ -5,17 +5,17 @@ namespace dgk {
 
 template <int Threads, class T, class Op>
 DG_DEVICE T block_reduce(T value, Op op) {
-  static_assert(Threads % kWaveSize == 0);
+  static_assert(Threads % kWaveSize == 0 && (Threads & (Threads - 1)) == 0);
   DG_SHARED platform::Uninitialized<T, Threads / kWaveSize> wave_totals;
   DG_UNROLL
   for (int mask = 1; mask < kWaveSize; mask *= 2) value = op(value, shuffle_xor(value, mask));
   if (lane_id() == 0) wave_totals[thread_id() / kWaveSize] = value;
   sync_block();
-  T total = wave_totals[0];
+  T total = wave_totals[lane_id() % (Threads / kWaveSize)];
   DG_UNROLL
-  for (int wave = 1; wave < Threads / kWaveSize; ++wave) total = op(total, wave_totals[wave]);
+  for (int mask = 1; mask < Threads / kWaveSize; mask *= 2) total = op(total, shuffle_xor(total, mask));
   sync_block();
-  return total;
+  return shuffle(total, 0);
 }
 
 template <int Threads, class T, class Op>
@@ -31,15 +31,16 @@ DG_DEVICE T block_exclusive_scan(T value, T identity, Op op, T& total) {
   if (lane_id() == kWaveSize - 1) wave_totals[own_wave] = value;
   const T before_lane = shuffle_up(value, 1);
   sync_block();
-  T before_wave = identity;
-  T running = identity;
+  T running = wave_totals[lane_id() % (Threads / kWaveSize)];
   DG_UNROLL
-  for (int wave = 0; wave < Threads / kWaveSize; ++wave) {
-    if (wave == own_wave) before_wave = running;
-    running = op(running, wave_totals[wave]);
+  for (u32 delta = 1; delta < Threads / kWaveSize; delta *= 2) {
+    const T below = shuffle_up(running, delta);
+    if (lane_id() >= delta) running = op(below, running);
   }
+  const T through_last_wave = shuffle(running, own_wave == 0 ? 0 : own_wave - 1);
+  const T before_wave = own_wave == 0 ? identity : through_last_wave;
+  total = shuffle(running, Threads / kWaveSize - 1);
   sync_block();
-  total = running;
   return lane_id() == 0 ? before_wave : T(op(before_wave, before_lane));
 }
 
