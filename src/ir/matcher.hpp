@@ -39,8 +39,8 @@ class Capture {
 inline Pattern anything() { return {}; }
 
 template <Operator T>
-Pattern of(std::vector<Pattern> inputs = {}) {
-  return {.kind = &kind_of<T>(), .inputs = std::move(inputs)};
+Pattern of(const std::vector<Pattern>& inputs = {}) {
+  return {.kind = &kind_of<T>(), .inputs = inputs};
 }
 
 // The operands of a commutative function match in either order.
