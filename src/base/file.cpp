@@ -63,4 +63,11 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
   throw InputError() << "cannot write '" << path.string() << "': " << reason;
 }
 
+void make_folder(const std::filesystem::path& path) {
+  std::error_code failure;
+  std::filesystem::create_directories(path, failure);
+  if (failure)
+    throw InputError() << "cannot make the folder '" << path.string() << "': " << failure.message();
+}
+
 }  // namespace dg

@@ -57,6 +57,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "Never use these solvers or candidates; vendor means cuDNN and cuBLASLt."},
     {"SKIP_BENCHMARKING", "1", true, "Choose solvers by estimate, without timing them."},
     {"TRACE_BENCHMARKING", "1", false, "Print the time of each candidate that the tuner tries."},
+    {"PYTHON", "PROGRAM", false, "The Python in which `verify` runs onnxruntime."},
     {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++."},
 });
 

@@ -107,7 +107,8 @@ class Model {
   std::map<std::pair<std::string, std::string>, Function> functions;  // by operator name and overload
 
   std::shared_ptr<const pb::ModelProto> proto;  // most weights stay where it holds them
-  std::vector<StoredTensor> external_tensors;   // in the order in which reading `proto` meets them
+  // In the order in which reading `proto` meets them, each with its ExternalTensor::key.
+  std::vector<std::pair<std::string, StoredTensor>> external_tensors;
 };
 
 // Limits that keep a hostile file from exhausting the stack or the memory; switches raise them.

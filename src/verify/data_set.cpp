@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "onnx/tensor_file.hpp"
 
 namespace dg {
@@ -45,6 +46,18 @@ std::vector<Tensor> read_numbered_tensors(const fs::path& folder, const std::str
     tensors.push_back(onnx::read_tensor_file(*path).tensor);
   }
   return tensors;
+}
+
+void write_numbered_tensors(const fs::path& folder, const std::string& role,
+                            const std::vector<Tensor>& tensors, TensorFormat format) {
+  make_folder(folder);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (format == TensorFormat::kNpy) {
+      onnx::write_npy(folder / cat(role, '_', i, ".npy"), tensors[i]);
+    } else {
+      onnx::write_pb(folder / cat(role, '_', i, ".pb"), {.tensor = tensors[i]});
+    }
+  }
 }
 
 }  // namespace dg

@@ -15,4 +15,10 @@ std::vector<std::filesystem::path> find_data_sets(const std::filesystem::path& f
 // ROLE_0, ROLE_1 and so on, as far as they go.
 std::vector<Tensor> read_numbered_tensors(const std::filesystem::path& folder, const std::string& role);
 
+enum class TensorFormat : uint8_t { kNpy, kPb };
+
+// Makes the folder if need be.
+void write_numbered_tensors(const std::filesystem::path& folder, const std::string& role,
+                            const std::vector<Tensor>& tensors, TensorFormat format = TensorFormat::kNpy);
+
 }  // namespace dg

@@ -60,7 +60,12 @@ constexpr auto kFlags = std::to_array<Flag>({
 
     {kRun, "--save-outputs", "", "DIR",
      "Write DIR/output_K.npy, or DIR/test_data_set_N/output_K.npy if --data names a folder of those."},
+    {kRun, "--save-inputs", "", "DIR", "Likewise write DIR/input_K.npy, which --data reads."},
+    {kRun, "--dump", "", "DIR",
+     "Write every intermediate tensor as .npy, and DIR/index.tsv with their ranges."},
 
+    {kVerify, "--reference", "", "NAME",
+     "onnxruntime or ref. The default: the outputs in --data, else onnxruntime if it is found, else ref."},
     {kVerify, "--atol", "", "X", "The absolute tolerance of floats (1e-3; 4e-2 in half precision)."},
     {kVerify, "--rtol", "", "X", "The relative tolerance (likewise)."},
     {kVerify, "--rms-tol", "", "X", "Also limit the RMS error, divided by the largest magnitude."},
@@ -70,6 +75,13 @@ constexpr auto kFlags = std::to_array<Flag>({
      "With --detections in half precision: the share of rows that must match or tie (0.9)."},
 
     {kVerify, "--repeat", "", "N", "Run N times, and fail unless every run gives the same bits."},
+    {kVerify, "--locate", "", "", "If the results differ, name the first wrong node and the cause."},
+    {kVerify, "--reproducer", "", "DIR",
+     "Where --locate writes a small model with the fault (dynagraph-fault)."},
+    {kVerify, "--bisect", "-b", "",
+     "If the results differ, find the first wrong node and its value for --trim."},
+    {kVerify, "--reduce", "-r", "", "Check ever shorter beginnings of the model."},
+    {kVerify, "--per-instruction", "-i", "", "Check each node alone, on the reference's values."},
 
     {kTiming, "--iterations", "-n", "N", "The number of timed runs (100)."},
     {kTime, "--mixed", "", "",

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/log.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "load.hpp"
 #include "verify/data_set.hpp"
+#include "verify/debug/locate.hpp"
 #include "verify/detections.hpp"
 
 namespace dg::driver {
@@ -30,67 +32,136 @@ DetectionRule rule_from_flags(const CommandLine& line, const Program& program) {
   return rule;
 }
 
-// The outputs that the data set holds, or else those of the ref target.
-class Reference {
- public:
-  explicit Reference(Recipe recipe) : recipe_(std::move(recipe)) { recipe_.passes = {}; }
+Reference open_reference(const CommandLine& line, const Recipe& recipe) {
+  const std::string wanted = line.text("--reference").value_or("");
+  if (wanted == "ref" || recipe.trim > 0) return ref_reference(recipe);
+  if (std::optional<Reference> found = onnxruntime_reference(recipe.model)) return *std::move(found);
+  const char* advice =
+      "install it for the python3 on the PATH, or name a Python that has it in DYNAGRAPH_PYTHON";
+  if (!wanted.empty()) throw InputError() << "onnxruntime was not found; " << advice;
+  log(LogLevel::kWarn, cat("onnxruntime was not found, and the ref target shares our importer; ", advice));
+  return ref_reference(recipe);
+}
 
-  std::vector<Tensor> outputs(const DataSet& set) {
-    if (!set.folder.empty() && recipe_.trim == 0) {
+// The flag that asks for a search, or "".
+std::string_view check_flags(const CommandLine& line) {
+  const std::string reference = line.text("--reference").value_or("ref");
+  if (reference != "ref" && reference != "onnxruntime")
+    throw InputError() << "--reference takes onnxruntime or ref, not '" << reference << "'";
+  line.require_for("--trim", reference == "ref", "--reference ref");
+  line.require_for("--reproducer", line.has("--locate"), "--locate");
+  return line.one_of({"--locate", "--bisect", "--reduce", "--per-instruction"});
+}
+
+class Verifier {
+ public:
+  Verifier(const CommandLine& line, std::string_view search, const Program& program)
+      : line_(line), search_(search), program_(program), rule_(rule_from_flags(line, program)) {
+    constexpr int64_t kRunsToLocate = 4;
+    runs_ = line.integer("--repeat", 2).value_or(search == "--locate" ? kRunsToLocate : 1);
+    if (!search.empty() && program.recipe().trim > 0) throw InputError() << search << " does not take --trim";
+    std::cout << "Tolerances: atol " << rule_.tolerance.atol << ", rtol " << rule_.tolerance.rtol << '\n';
+  }
+
+  RunReport verify(const DataSet& set) {
+    RunReport run = {.data_set = set.name};
+    std::optional<Variation> variation;
+    try {
+      compare_run(set, run);
+      if (runs_ > 1) variation = repeat(set, run);
+    } catch (const RunError& fault) {
+      // Whether the fault lies in the inputs shows when the reference runs.
+      if (search_.empty()) throw;
+      std::cout << "  DIFFERS the run fails: " << fault.what() << '\n';
+      run.passed = false;
+    }
+    run.passed = search(set, variation, *run.passed);
+    return run;
+  }
+
+ private:
+  const Reference& reference() {
+    if (!reference_) reference_ = open_reference(line_, program_.recipe());
+    return *reference_;
+  }
+
+  std::vector<Tensor> expected_outputs(const DataSet& set) {
+    if (!set.folder.empty() && !line_.has("--reference") && program_.recipe().trim == 0) {
       if (std::vector<Tensor> stored = read_numbered_tensors(set.folder, "output"); !stored.empty()) {
         std::cout << "Reference: the outputs in " << set.folder.string() << '\n';
         return stored;
       }
     }
-    std::cout << "Reference: the ref target\n";
-    if (!context_) context_ = compile_recipe(recipe_, open_target("ref"))->make_context();
-    return context_->run(set.inputs);
+    const Reference& live = reference();
+    std::cout << "Reference: " << live.name << '\n';
+    return live.compute(set.inputs, {});
   }
 
- private:
-  Recipe recipe_;
-  std::unique_ptr<Context> context_;
-};
+  void compare_run(const DataSet& set, RunReport& run) {
+    const std::vector<Tensor> actual = program_.run(set.inputs, {}, &run.stats);
+    const std::vector<Tensor> expected = expected_outputs(set);
+    std::vector<std::string> names;
+    for (const Port& output : program_.signature().outputs) names.push_back(output.name);
+    const Verdict verdict = line_.has("--detections")
+                                ? compare_detections(actual, expected, rule_)
+                                : compare_outputs(names, actual, expected, rule_.tolerance);
+    for (const std::string& text : verdict.lines) std::cout << "  " << text << '\n';
+    run.passed = verdict.passed;
+    run.matched_share = verdict.matched_share;
+  }
 
-bool repeats(const Program& program, std::vector<Tensor> inputs, const std::vector<Tensor>& first,
-             int64_t runs) {
-  for (Tensor& input : inputs) input = program.target().target->to_target(input);
-  for (int64_t run = 2; run <= runs; ++run) {
-    if (std::ranges::equal(program.run(inputs), first, identical)) continue;
-    std::cout << "  DIFFERS run " << run << " gave other bits than the first\n";
+  std::optional<Variation> repeat(const DataSet& set, RunReport& run) const {
+    std::optional<Variation> variation = find_variation(program_, set.inputs, runs_);
+    run.repeatable = !variation;
+    if (!variation) {
+      std::cout << "  " << runs_ << " runs gave the same bits\n";
+      return variation;
+    }
+    run.passed = false;
+    std::cout << "  DIFFERS run " << variation->run << " gave other bits than the first\n"
+              << (variation->step ? "  The first kernel that varies: " + describe(*variation->step)
+                                  : "  No kernel varies when they run one at a time")
+              << '\n';
+    return variation;
+  }
+
+  // Returns whether the data set still passes.
+  bool search(const DataSet& set, const std::optional<Variation>& variation, bool passed) {
+    const bool needs_fault = search_ == "--locate" || search_ == "--bisect";
+    if (search_.empty() || (needs_fault && (passed || std::exchange(has_searched_, true)))) return passed;
+    const int64_t runs = variation ? std::max(runs_, 2 * variation->run) : 1;
+    const PartChecker checker(program_, set.inputs, reference(), rule_.tolerance, runs);
+    std::cout << "Checking parts of the model's " << checker.nodes().size() << " nodes against "
+              << reference().name << ":\n";
+    if (search_ == "--per-instruction") return check_each_node(checker, std::cout) && passed;
+    if (search_ == "--reduce") return check_each_beginning(checker, std::cout) && passed;
+    if (search_ == "--bisect") {
+      bisect(checker, std::cout);
+    } else {
+      locate_fault(checker, variation, line_.text("--reproducer").value_or("dynagraph-fault"), std::cout);
+    }
     return false;
   }
-  std::cout << "  " << runs << " runs gave the same bits\n";
-  return true;
-}
+
+  const CommandLine& line_;
+  std::string_view search_;
+  const Program& program_;
+  DetectionRule rule_;
+  int64_t runs_ = 1;
+  std::optional<Reference> reference_;
+  bool has_searched_ = false;  // one fault is enough
+};
 
 }  // namespace
 
 ExitStatus verify_command(const CommandLine& line) {
+  const std::string_view search = check_flags(line);
   Report report;
   const Program program = load_and_compile(line, report);
-  const DetectionRule rule = rule_from_flags(line, program);
-  std::cout << "Tolerances: atol " << rule.tolerance.atol << ", rtol " << rule.tolerance.rtol << '\n';
-  std::vector<std::string> names;
-  for (const Port& output : program.signature().outputs) names.push_back(output.name);
-
-  Reference reference(program.recipe());
-  bool passed = true;
-  for_each_data_set(line, program, [&](const DataSet& set) {
-    RunReport& run = report.runs.emplace_back(RunReport{.data_set = set.name});
-    const std::vector<Tensor> actual = program.run(set.inputs, {}, &run.stats);
-    const std::vector<Tensor> expected = reference.outputs(set);
-    const Verdict verdict = line.has("--detections")
-                                ? compare_detections(actual, expected, rule)
-                                : compare_outputs(names, actual, expected, rule.tolerance);
-    for (const std::string& text : verdict.lines) std::cout << "  " << text << '\n';
-    if (const auto runs = line.integer("--repeat", 2))
-      run.repeatable = repeats(program, set.inputs, actual, *runs);
-    run.passed = verdict.passed && run.repeatable.value_or(true);
-    run.matched_share = verdict.matched_share;
-    passed &= *run.passed;
-  });
+  Verifier verifier(line, search, program);
+  for_each_data_set(line, program, [&](const DataSet& set) { report.runs.push_back(verifier.verify(set)); });
   write_report(line, report);
+  const bool passed = std::ranges::all_of(report.runs, [](const RunReport& run) { return *run.passed; });
   std::cout << (passed ? "dynagraph verification passed successfully." : "FAILED: " + line.file()) << '\n';
   return passed ? kDone : kResultsDiffer;
 }

@@ -16,6 +16,8 @@ struct ExternalTensor {
   size_t bytes = 0;
   std::string location;
   uint64_t offset = 0;
+
+  std::string key() const { return cat(dtype, extents, offset, ' ', location); }
 };
 
 using ExternalSource = std::function<StoredTensor(const ExternalTensor&)>;

@@ -1,3 +1,5 @@
+#include "onnx/files/model_file.hpp"
+
 #include <dynagraph_onnx.pb.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl.h>
@@ -166,25 +168,6 @@ ModelInfo read_info(const pb::ModelProto& proto, const Graph& graph) {
   return info;
 }
 
-std::shared_ptr<const Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
-                                        const ExternalSource& external) {
-  const auto model = std::make_shared<Model>();
-  const GraphReader reader({proto, [&](const ExternalTensor& tensor) {
-                              return model->external_tensors.emplace_back(external(tensor));
-                            }});
-  model->proto = proto;
-  model->opsets = read_opsets(proto->opset_import());
-  model->graph = reader.read(proto->graph());
-  expect_closed(model->graph);
-  if (model->graph.outputs.empty()) throw ModelError() << "the model has no outputs";
-  model->info = read_info(*proto, model->graph);
-  for (const pb::FunctionProto& function : proto->functions()) {
-    const NodeDef call{.type = function.name(), .domain = read_domain(function.domain())};
-    model->functions.insert_or_assign({call.operator_name(), function.overload()}, reader.read(function));
-  }
-  return model;
-}
-
 // `start` and `size` describe what `stream` delivers.
 std::shared_ptr<pb::ModelProto> parse_message(io::ZeroCopyInputStream& stream, std::string_view start,
                                               size_t size) {
@@ -222,6 +205,26 @@ std::shared_ptr<const Model> parse_bundle(std::string_view bytes) {
 
 }  // namespace
 
+std::shared_ptr<const Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
+                                        const ExternalSource& external) {
+  const auto model = std::make_shared<Model>();
+  const GraphReader reader(
+      {proto, [&](const ExternalTensor& tensor) {
+         return model->external_tensors.emplace_back(tensor.key(), external(tensor)).second;
+       }});
+  model->proto = proto;
+  model->opsets = read_opsets(proto->opset_import());
+  model->graph = reader.read(proto->graph());
+  expect_closed(model->graph);
+  if (model->graph.outputs.empty()) throw ModelError() << "the model has no outputs";
+  model->info = read_info(*proto, model->graph);
+  for (const pb::FunctionProto& function : proto->functions()) {
+    const NodeDef call{.type = function.name(), .domain = read_domain(function.domain())};
+    model->functions.insert_or_assign({call.operator_name(), function.overload()}, reader.read(function));
+  }
+  return model;
+}
+
 std::shared_ptr<const Model> load_model(const fs::path& path) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   std::error_code error;
@@ -257,7 +260,7 @@ std::string serialize(const Model& model) {
     bytes.append(kBundleMark).append(reinterpret_cast<const char*>(&size), sizeof(size));
   }
   model.proto->AppendToString(&bytes);
-  for (const StoredTensor& tensor : model.external_tensors) bytes.append(bytes_of(tensor.get()));
+  for (const auto& [key, tensor] : model.external_tensors) bytes.append(bytes_of(tensor.get()));
   return bytes;
 }
 

@@ -2,9 +2,9 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/process.hpp"
 #include "base/switches.hpp"
 #include "targets/gpu/device/headers.hpp"
-#include "targets/gpu/devices/sim/host_tools.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
 
 namespace dg::gpu::sim {
@@ -16,7 +16,7 @@ std::string chosen_program() {
 }
 
 std::string version_of(const std::string& program) {
-  const CommandResult result = run_command({program, "--version"});
+  const ProgramResult result = run_program({program, "--version"});
   if (!result.succeeded) {
     throw DeviceError() << "the simulator needs a C++ compiler, but '" << program << "' does not run ("
                         << result.output << "); install g++, or name one in DYNAGRAPH_SIM_COMPILER";
@@ -50,7 +50,7 @@ class SimCompiler final : public Compiler {
     command.insert(command.begin(), program_);
     command.insert(command.end(), {"-I", folder.path(), folder.add("kernel.cpp", source.text), "-o", object,
                                    "-lgcc", "-l:libm.so.6"});
-    const CommandResult result = run_command(command);
+    const ProgramResult result = run_program(command);
     if (!result.succeeded) {
       throw DeviceError() << program_ << " cannot compile kernel " << source.name << ":\n" << result.output;
     }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/process.hpp"
 #include "targets/gpu/device/checks.hpp"
-#include "targets/gpu/devices/sim/host_tools.hpp"
 #include "targets/gpu/devices/sim/sim_memory.hpp"
 
 namespace dg::gpu::sim {

@@ -1,4 +1,4 @@
-#include "targets/gpu/devices/sim/host_tools.hpp"
+#include "base/process.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -13,7 +13,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 
-namespace dg::gpu::sim {
+namespace dg {
 namespace {
 
 std::string read_to_end(int descriptor) {
@@ -32,7 +32,7 @@ TemporaryFolder::TemporaryFolder() {
   const char* chosen = std::getenv("TMPDIR");
   std::string pattern = cat(chosen != nullptr && *chosen == '/' ? chosen : "/tmp", "/dynagraph-XXXXXX");
   if (mkdtemp(pattern.data()) == nullptr) {
-    throw DeviceError() << "the simulator cannot create '" << pattern << "': " << std::strerror(errno);
+    throw InputError() << "cannot make the temporary folder '" << pattern << "': " << std::strerror(errno);
   }
   path_ = pattern;
 }
@@ -50,13 +50,13 @@ std::string TemporaryFolder::add(const std::string& name, std::string_view conte
   return file;
 }
 
-CommandResult run_command(const std::vector<std::string>& words) {
+ProgramResult run_program(const std::vector<std::string>& words) {
   std::vector<char*> arguments;
   for (const std::string& word : words) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
 
   std::array<int, 2> pipe_ends{};
-  if (pipe2(pipe_ends.data(), O_CLOEXEC) != 0) return {false, std::strerror(errno)};
+  if (pipe2(pipe_ends.data(), O_CLOEXEC) != 0) return {.output = std::strerror(errno)};
   const auto [reading, writing] = pipe_ends;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -68,11 +68,11 @@ CommandResult run_command(const std::vector<std::string>& words) {
   close(writing);
   std::string output = read_to_end(reading);
   close(reading);
-  if (problem != 0) return {false, std::strerror(problem)};
+  if (problem != 0) return {.output = std::strerror(problem)};
 
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  return {status == 0, std::move(output)};
+  return {status == 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0, std::move(output)};
 }
 
-}  // namespace dg::gpu::sim
+}  // namespace dg

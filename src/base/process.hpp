@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace dg::gpu::sim {
+namespace dg {
 
 // A new private folder, removed with its contents when this dies.
 class TemporaryFolder {
@@ -22,12 +22,13 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-struct CommandResult {
+struct ProgramResult {
   bool succeeded = false;
+  int signal = 0;      // the one that ended it, if any did
   std::string output;  // both streams, or why the program did not start
 };
 
 // No shell takes part.
-CommandResult run_command(const std::vector<std::string>& words);
+ProgramResult run_program(const std::vector<std::string>& words);
 
-}  // namespace dg::gpu::sim
+}  // namespace dg
