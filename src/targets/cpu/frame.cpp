@@ -1,5 +1,6 @@
 #include "targets/cpu/frame.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.hpp"

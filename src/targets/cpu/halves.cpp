@@ -1,6 +1,8 @@
 #include "targets/cpu/halves.hpp"
 
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/pointwise.hpp"
