@@ -104,6 +104,22 @@ Instructions live_instructions(const Module& module, const Substitution& sizes) 
   return in_dependency_order(roots, dependencies);
 }
 
+op::Check without_values(const op::Check& check, const std::function<bool(const Dim&)>& is_dropped) {
+  op::Check kept{check.condition, check.message};
+  size_t at = 0;
+  for (const Dim& value : check.values) {
+    at = kept.message.find("{}", at);
+    if (at == std::string::npos) break;
+    if (is_dropped(value)) {
+      kept.message.replace(at, 2, "a computed size");
+    } else {
+      kept.values.push_back(value);
+    }
+    at += 2;
+  }
+  return kept;
+}
+
 // A check then precedes every instruction that could rely on it. Its message may show sizes that are defined
 // later than those of its condition; they are dropped, rather than let them hold the check back.
 void hoist_checks(Instructions& order, const Module& module) {
@@ -125,9 +141,8 @@ void hoist_checks(Instructions& order, const Module& module) {
       continue;
     }
     const size_t place = earliest(check->condition);
-    if (std::ranges::any_of(check->values, [&](const Dim& value) { return earliest(value) > place; })) {
-      order[i]->op = op::Check{check->condition, check->message};
-    }
+    const auto is_late = [&](const Dim& value) { return earliest(value) > place; };
+    if (std::ranges::any_of(check->values, is_late)) order[i]->op = without_values(*check, is_late);
     placed.emplace_back(2 * place, order[i]);
   }
   std::ranges::stable_sort(placed, {}, &std::pair<size_t, Instruction*>::first);

@@ -45,7 +45,7 @@ class Scheduler {
       for (const Value& output : schedule_.outputs) export_for(output, placements_.last_level);
     }
     // Backwards, since a stage gives what the later ones turn out to need.
-    std::vector<std::optional<StageAction>> stages(exports_.size());
+    std::vector<std::optional<std::pair<Stage, StageAction>>> stages(exports_.size());
     for (size_t level = exports_.size(); level-- > 0;) {
       stages[level] = extract_stage(level);
       for (Instruction* control : placed_at(Site::kControl, level)) {
@@ -54,7 +54,11 @@ class Scheduler {
     }
     for (size_t level = 0; level < stages.size(); ++level) {
       add_host_actions(level);
-      if (stages[level]) schedule_.actions.emplace_back(std::move(*stages[level]));
+      if (!stages[level]) continue;
+      auto& [stage, action] = *stages[level];
+      action.stage = whole_.stages.size();
+      whole_.stages.push_back(std::move(stage));
+      schedule_.actions.emplace_back(std::move(action));
     }
     return std::move(schedule_);
   }
@@ -102,11 +106,11 @@ class Scheduler {
     return members;
   }
 
-  std::optional<StageAction> extract_stage(size_t level) {
+  std::optional<std::pair<Stage, StageAction>> extract_stage(size_t level) {
     const std::unordered_set<const Instruction*> members = members_of_stage(level);
     if (members.empty() && (role_ != Role::kMain || level != placements_.last_level)) return std::nullopt;
     Stage stage;
-    StageAction action{whole_.stages.size(), {}, exports_[level], false};
+    StageAction action{.outputs = exports_[level]};
     std::unordered_map<Value, Value> inside;
     const auto mapped = [&](Values values) {
       for (Value& value : values) {
@@ -129,8 +133,7 @@ class Scheduler {
     }
     stage.module.outputs = mapped(action.outputs);
     stage.host_sizes = host_sizes_of(stage.module);
-    whole_.stages.push_back(std::move(stage));
-    return action;
+    return std::pair(std::move(stage), std::move(action));
   }
 
   void add_host_actions(size_t level) {

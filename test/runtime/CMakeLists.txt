@@ -1,0 +1,1 @@
+dg_test(runtime USES runtime)
