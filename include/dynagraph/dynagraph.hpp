@@ -252,6 +252,9 @@ class target {
   // A copy in the memory that it computes in, or on the host. One that is already there is not copied.
   argument to_device(const argument& value) const;
   argument to_host(const argument& value) const;
+  // Fills `to`, which must be standard and of the same type and lengths, and waits. Each may be in either
+  // memory.
+  void copy(const argument& from, const argument& to) const;
 
  private:
   friend struct detail::access;

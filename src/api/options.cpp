@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "api/access.hpp"
 #include "base/error.hpp"
 
@@ -47,6 +49,23 @@ argument target::to_host(const argument& value) const {
     const dg::Tensor tensor = state_->target->to_host(access::make_tensor(value, state_.get()));
     if (tensor.memory() != dg::Memory::kHost) throw input_error(description() + " cannot read device memory");
     return access::make_argument(tensor);
+  });
+}
+
+void target::copy(const argument& from, const argument& to) const {
+  if (to.get_shape() != shape(from.get_shape().type(), from.get_shape().lengths())) {
+    throw input_error(dg::cat("cannot copy ", from.get_shape(), " into ", to.get_shape()));
+  }
+  if (to.get_shape().elements() == 0) return;
+  with_public_errors([&] {
+    const dg::Tensor into = access::make_tensor(to, state_.get());
+    if (into.memory() == dg::Memory::kHost) {
+      std::memmove(to.data(), to_host(from).data(), into.bytes());
+    } else if (state_->copy_on_device) {
+      state_->copy_on_device(access::make_tensor(to_device(from), nullptr), into);
+    } else {
+      throw input_error(description() + " cannot write device memory");
+    }
   });
 }
 

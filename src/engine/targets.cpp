@@ -5,18 +5,26 @@
 #include "base/error.hpp"
 #include "targets/cpu/cpu_target.hpp"
 #include "targets/gpu/devices/devices.hpp"
+#include "targets/gpu/execution/runner.hpp"
 #include "targets/gpu/gpu_target.hpp"
 #include "targets/ref/ref_target.hpp"
 
 namespace dg {
 namespace {
 
+void copy_on(gpu::Device& device, const Tensor& from, const Tensor& to) {
+  const std::unique_ptr<gpu::Queue> queue = device.make_queue(nullptr);
+  queue->copy(gpu::span_of(to), gpu::span_of(from));
+  queue->wait();
+}
+
 ChosenTarget on_device(const std::string& name, const std::shared_ptr<gpu::Device>& device) {
   return {.name = name,
           .backend = device->info().backend,
           .ordinal = device->info().ordinal,
           .target = gpu::make_target(device),
-          .holds = [device](const void* pointer) { return device->holds(pointer); }};
+          .holds = [device](const void* pointer) { return device->holds(pointer); },
+          .copy_on_device = [device](const Tensor& from, const Tensor& to) { copy_on(*device, from, to); }};
 }
 
 ChosenTarget for_architecture(const std::string& name, const std::string& architecture) {

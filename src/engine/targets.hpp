@@ -16,6 +16,8 @@ struct ChosenTarget {
   std::shared_ptr<const Target> target;
   // Whether a caller's pointer is into device memory. Null if the target computes in host memory.
   std::function<bool(const void*)> holds;
+  // Between two tensors of one size in device memory, after the work on the default stream. Null likewise.
+  std::function<void(const Tensor& from, const Tensor& to)> copy_on_device;
 
   // The oracle runs a model as it was imported.
   bool runs_passes() const { return backend != "ref"; }

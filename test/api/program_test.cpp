@@ -93,6 +93,17 @@ TEST_P(OnTarget, DeviceMemoryGoesInAndComesOut) {
   EXPECT_EQ(model.profile(given).stages, 1);
 }
 
+TEST_P(OnTarget, CopiesGoInEveryDirection) {
+  const argument first = where->to_device(floats({0, 0}));
+  const argument second = where->to_device(floats({0, 0}));
+  const argument last = floats({0, 0});
+  where->copy(floats({1, 2}), first);
+  where->copy(first, second);
+  where->copy(second, last);
+  EXPECT_THAT(last.as_vector<float>(), ElementsAre(1, 2));
+  EXPECT_THROW(where->copy(floats({1, 2, 3}), first), input_error);
+}
+
 TEST_P(OnTarget, SavedProgramIsReadyToRunAndSaysNothing) {
   const std::string bytes = save_buffer(model);
   testing::internal::CaptureStderr();

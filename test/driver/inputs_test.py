@@ -20,6 +20,10 @@ class GivenInputsTest(DriverCase):
         flags = ("--input", f"in/x:0={first}", "--input", f"in/x:0=b={second}")
         self.assertEqual(self.outputs(path, "--ref", *flags), [3])
 
+    def test_an_npz_gives_inputs_by_name(self) -> None:
+        numpy.savez(self.folder / "all.npz", at=[1], values=numpy.float32([4, 5]))
+        self.assertEqual(self.outputs(PICK, "--ref", "--input", "all.npz")[1], [5])
+
     def test_other_widths_are_converted_with_a_note(self) -> None:
         values, at = self.array("values", [1.5, 2.5], "float64"), self.array("at", [1], "int32")
         outputs = self.outputs(PICK, "--ref", "--input", f"values={values}", "--input", f"at={at}")

@@ -31,10 +31,15 @@ std::pair<size_t, std::string> split_input_flag(const std::string& word, const S
 GivenInputs read_given_inputs(const CommandLine& line, const Signature& signature) {
   GivenInputs given;
   for (const std::string& word : line.words("--input")) {
-    const auto [position, path] = split_input_flag(word, signature);
-    given[position] = onnx::read_tensor_file(path).tensor;
-    check_shape(signature.inputs[position], given[position]);
+    if (word.ends_with(".npz") && word.find('=') == std::string::npos) {
+      for (const auto& [name, tensor] : onnx::read_tensors(word))
+        given[signature.input_position(name)] = tensor;
+    } else {
+      const auto [position, path] = split_input_flag(word, signature);
+      given[position] = onnx::read_tensor_file(path).tensor;
+    }
   }
+  for (const auto& [position, tensor] : given) check_shape(signature.inputs[position], tensor);
   return given;
 }
 

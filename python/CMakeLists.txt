@@ -1,0 +1,27 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT SKBUILD AND NOT (nanobind_ROOT AND Python_Development.Module_FOUND))
+  message(STATUS "The Python package is left out: ${Python_EXECUTABLE} lacks nanobind or its headers")
+  return()
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+# The whole library is inside the extension, and none of its symbols leaves it.
+nanobind_add_module(dynagraph_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS core.cpp)
+target_link_libraries(dynagraph_python PRIVATE dg_api dg_shared_dependencies)
+target_link_options(dynagraph_python PRIVATE LINKER:--exclude-libs,ALL)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/dynagraph)
+set_target_properties(dynagraph_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# PYTHONPATH=build/python gives the package without installing it.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/dynagraph dynagraph/*.py)
+file(MAKE_DIRECTORY ${package})
+foreach(source ${sources})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/dynagraph/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS dynagraph_python LIBRARY DESTINATION dynagraph COMPONENT python)
+  install(TARGETS dynagraph-driver RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

@@ -1,0 +1,293 @@
+// dynagraph._core: the C++ API as it is, and DLPack. What Python users see is in dynagraph/*.py.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <dynagraph/dynagraph.hpp>
+
+#include "base/text.hpp"
+
+namespace dynagraph {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using Code = nb::dlpack::dtype_code;
+using Sizes = std::vector<size_t>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+struct ElementType {
+  std::string_view name;
+  Code code;
+  uint8_t bits;
+
+  nb::dlpack::dtype dlpack() const { return {static_cast<uint8_t>(code), bits, 1}; }
+};
+
+// In the order of dynagraph_shape_datatype_t.
+constexpr auto kTypes = std::to_array<ElementType>({
+    {"bool_type", Code::Bool, 8},
+    {"int8_type", Code::Int, 8},
+    {"int16_type", Code::Int, 16},
+    {"int32_type", Code::Int, 32},
+    {"int64_type", Code::Int, 64},
+    {"uint8_type", Code::UInt, 8},
+    {"uint16_type", Code::UInt, 16},
+    {"uint32_type", Code::UInt, 32},
+    {"uint64_type", Code::UInt, 64},
+    {"half_type", Code::Float, 16},
+    {"bf16_type", Code::Bfloat, 16},
+    {"float_type", Code::Float, 32},
+    {"double_type", Code::Float, 64},
+});
+
+template <class Predicate>
+dynagraph_shape_datatype_t find_type(const Predicate& matches, const std::string& wanted) {
+  const auto found = std::ranges::find_if(kTypes, matches);
+  if (found == kTypes.end()) throw input_error(wanted + " is not an element type that dynagraph has");
+  return static_cast<dynagraph_shape_datatype_t>(found - kTypes.begin());
+}
+
+shape make_shape(const std::string& name, const Sizes& lengths, const std::optional<Sizes>& strides,
+                 const std::optional<dynamic_dimensions>& dimensions) {
+  const auto type =
+      find_type([&](const ElementType& t) { return t.name == name || t.name == name + "_type"; }, name);
+  if (dimensions) return {type, *dimensions};
+  return strides ? shape(type, lengths, *strides) : shape(type, lengths);
+}
+
+argument import_array(const nb::ndarray<nb::ro>& array) {
+  Sizes lengths;
+  Sizes strides;
+  for (size_t axis = 0; axis < array.ndim(); ++axis) {
+    if (array.stride(axis) < 0 && array.shape(axis) > 1) throw input_error("strides must not be negative");
+    lengths.push_back(array.shape(axis));
+    strides.push_back(array.stride(axis));
+  }
+  const auto type =
+      find_type([&](const ElementType& t) { return t.dlpack() == array.dtype(); }, "the array's dtype");
+  const int kind = array.device_type();
+  const bool host = kind == nb::device::cpu::value || kind == nb::device::cuda_host::value ||
+                    kind == nb::device::rocm_host::value;
+  return {shape(type, lengths, strides), array.data(), host ? memory::host : memory::device,
+          std::make_shared<nb::ndarray<nb::ro>>(array)};
+}
+
+template <class... Framework>
+nb::ndarray<Framework...> export_array(const argument& value, nb::dlpack::dtype dtype, int device_type,
+                                       int device_id) {
+  const shape& layout = value.get_shape();
+  const Sizes unsigned_strides = layout.strides();
+  const std::vector<int64_t> strides(unsigned_strides.begin(), unsigned_strides.end());
+  return nb::ndarray<Framework...>(value.data(), layout.ndim(), layout.lengths().data(), nb::find(value),
+                                   strides.data(), dtype, device_type, device_id);
+}
+
+template <class T>
+std::vector<std::pair<std::string, T>> items_of(const named_list<T>& list) {
+  std::vector<std::pair<std::string, T>> items;
+  for (size_t i = 0; i < list.size(); ++i) items.emplace_back(list.names()[i], list[i]);
+  return items;
+}
+
+using Inputs = std::vector<std::pair<std::string, argument>>;
+
+program_parameters parameters_of(const Inputs& inputs) {
+  program_parameters parameters;
+  for (const auto& [name, value] : inputs) parameters.add(name, value);
+  return parameters;
+}
+
+std::optional<memory> memory_if(std::optional<bool> device) {
+  return device ? std::optional(*device ? memory::device : memory::host) : std::nullopt;
+}
+
+void bind_errors(nb::module_& m) {
+  const nb::exception<error> base(m, "Error", PyExc_RuntimeError);
+  const nb::exception<model_error> model(m, "ModelError", base);
+  const nb::exception<input_error> input(m, "InputError", base);
+  const nb::exception<run_error> run(m, "RunError", base);
+  const nb::exception<device_error> device(m, "DeviceError", base);
+  const nb::exception<internal_error> internal(m, "InternalError", base);
+}
+
+void bind_shape(nb::module_& m) {
+  nb::class_<shape> bound(m, "shape");
+  nb::class_<dynamic_dimension>(bound, "dynamic_dimension")
+      .def(nb::init<size_t, size_t, const optimals&>(), "min"_a, "max"_a, "optimals"_a = optimals())
+      .def_ro("min", &dynamic_dimension::min)
+      .def_ro("max", &dynamic_dimension::max)
+      .def_ro("name", &dynamic_dimension::name)
+      .def("is_fixed", &dynamic_dimension::is_fixed);
+  bound
+      .def(
+          "__init__",
+          [](shape* self, const std::string& type, const Sizes& lens, const std::optional<Sizes>& strides,
+             const std::optional<dynamic_dimensions>& dyn_dims) {
+            new (self) shape(make_shape(type, lens, strides, dyn_dims));
+          },
+          "type"_a = "float_type", "lens"_a = Sizes(), "strides"_a = nb::none(), "dyn_dims"_a = nb::none())
+      .def("type_string", [](const shape& self) { return std::string(kTypes[self.type()].name); })
+      .def("lens", &shape::lengths)
+      .def("strides", &shape::strides)
+      .def("ndim", &shape::ndim)
+      .def("elements", &shape::elements)
+      .def("bytes", &shape::bytes)
+      .def("standard", &shape::standard)
+      .def("dynamic", &shape::dynamic)
+      .def("dyn_dims", &shape::dyn_dims)
+      .def(
+          "__eq__", [](const shape& a, const shape& b) { return a == b; }, nb::is_operator())
+      .def("__repr__", [](const shape& self) { return dg::cat(self); });
+}
+
+void bind_argument(nb::module_& m) {
+  nb::class_<argument>(m, "argument")
+      .def_static("from_array", import_array, "array"_a.noconvert())
+      .def_static(
+          "from_pointer",
+          [](const shape& layout, uintptr_t address, std::optional<bool> on_device) {
+            const auto* data = reinterpret_cast<const void*>(address);
+            return on_device ? argument(layout, data, *memory_if(on_device)) : argument(layout, data);
+          },
+          "shape"_a, "address"_a, "on_device"_a.none())
+      .def_static("zeros", [](const shape& layout) { return argument(layout); })
+      .def_static("generate", &argument::generate)
+      .def("get_shape", &argument::get_shape, nb::rv_policy::copy)
+      .def("data_ptr", [](const argument& self) { return reinterpret_cast<uintptr_t>(self.data()); })
+      .def("on_device", [](const argument& self) { return self.location() == memory::device; })
+      .def("capsule",
+           [](const argument& self, int device_type, int device_id) {
+             return export_array<>(self, kTypes[self.get_shape().type()].dlpack(), device_type, device_id);
+           })
+      .def("view", [](const argument& self) {
+        // NumPy has no bf16, and gets its bits.
+        const dynagraph_shape_datatype_t type = self.get_shape().type();
+        const ElementType& seen =
+            kTypes[type == dynagraph_shape_bf16_type ? dynagraph_shape_uint16_type : type];
+        return export_array<nb::numpy>(self, seen.dlpack(), nb::device::cpu::value, 0);
+      });
+
+  nb::class_<arguments>(m, "arguments")
+      .def(
+          "wait", [](const arguments& self) { return std::vector<argument>(self.begin(), self.end()); },
+          WithoutGil());
+
+  nb::class_<target>(m, "target")
+      .def(nb::init<const std::string&>(), WithoutGil())
+      .def_prop_ro("backend", &target::backend)
+      .def_prop_ro("ordinal", &target::ordinal)
+      .def("__repr__", &target::description);
+  m.def("to_device", &target::to_device, WithoutGil());
+  m.def("to_host", &target::to_host, WithoutGil());
+  m.def("copy", &target::copy, WithoutGil());
+}
+
+void bind_options(nb::module_& m) {
+  nb::class_<onnx_options>(m, "onnx_options")
+      .def(nb::init<>())
+      .def("set_dyn_input_parameter_shape", &onnx_options::set_dyn_input_parameter_shape)
+      .def("set_dim_param", &onnx_options::set_dim_param)
+      .def("set_default_dyn_dim_value", &onnx_options::set_default_dyn_dim_value)
+      .def("set_external_data_path", &onnx_options::set_external_data_path);
+  nb::class_<compile_options>(m, "compile_options")
+      .def(nb::init<>())
+      .def("set_offload_copy", &compile_options::set_offload_copy)
+      .def("set_exhaustive_tune_flag", &compile_options::set_exhaustive_tune_flag)
+      .def("set_tf32", &compile_options::set_tf32)
+      .def("set_threads", &compile_options::set_threads);
+}
+
+void bind_program(nb::module_& m) {
+  nb::class_<model_metadata>(m, "model_metadata")
+      .def_ro("producer_name", &model_metadata::producer_name)
+      .def_ro("graph_name", &model_metadata::graph_name)
+      .def_ro("domain", &model_metadata::domain)
+      .def_ro("description", &model_metadata::description)
+      .def_ro("version", &model_metadata::version)
+      .def_ro("custom_metadata_map", &model_metadata::properties);
+  nb::class_<run_statistics>(m, "run_statistics")
+      .def_ro("kernel_launches", &run_statistics::kernel_launches)
+      .def_ro("host_syncs", &run_statistics::host_syncs)
+      .def_ro("stages", &run_statistics::stages)
+      .def_ro("device_bytes", &run_statistics::device_bytes);
+  nb::class_<program>(m, "program")
+      .def("compile", &program::compile, WithoutGil())
+      .def("is_compiled", &program::is_compiled)
+      .def("get_target", &program::get_target)
+      .def("get_metadata", &program::get_metadata)
+      .def("inputs", [](const program& self) { return items_of(self.get_parameter_shapes()); })
+      .def("outputs", [](const program& self) { return items_of(self.get_output_shapes()); })
+      .def(
+          "eval",
+          [](const program& self, const Inputs& inputs, std::optional<bool> device_results) {
+            return self.eval(parameters_of(inputs), memory_if(device_results));
+          },
+          "inputs"_a, "device_results"_a.none(), WithoutGil())
+      .def(
+          "run_async",
+          [](const program& self, const Inputs& inputs, uintptr_t stream,
+             std::optional<bool> device_results) {
+            return self.run_async(parameters_of(inputs), reinterpret_cast<void*>(stream),
+                                  memory_if(device_results));
+          },
+          "inputs"_a, "stream"_a, "device_results"_a.none(), WithoutGil())
+      .def(
+          "profile",
+          [](const program& self, const Inputs& inputs) { return self.profile(parameters_of(inputs)); },
+          WithoutGil())
+      .def("__str__", [](const program& self) { return dg::cat(self); });
+}
+
+// For a function that may take long, and reads only the bytes of an immutable object.
+template <class Function>
+auto without_gil(const Function& function) {
+  const nb::gil_scoped_release released;
+  return function();
+}
+
+void bind_functions(nb::module_& m) {
+  m.def("parse_onnx", parse_onnx, WithoutGil());
+  m.def("parse_onnx_buffer", [](const nb::bytes& bytes, const onnx_options& options) {
+    const std::string_view view(bytes.c_str(), bytes.size());
+    return without_gil([&] { return parse_onnx_buffer(view, options); });
+  });
+  m.def("save", save, WithoutGil());
+  m.def("save_buffer", [](const program& model) {
+    const std::string bytes = without_gil([&] { return save_buffer(model); });
+    return nb::bytes(bytes.data(), bytes.size());
+  });
+  m.def("load", load, "path"_a, "target"_a.none(), WithoutGil());
+  m.def(
+      "load_buffer",
+      [](const nb::bytes& bytes, const std::optional<target>& where) {
+        const std::string_view view(bytes.c_str(), bytes.size());
+        return without_gil([&] { return load_buffer(view, where); });
+      },
+      "bytes"_a, "target"_a.none());
+  m.def("quantize_fp16", quantize_fp16);
+  m.def("quantize_bf16", quantize_bf16);
+  m.def("get_onnx_operators", get_onnx_operators);
+  m.def("version", version);
+}
+
+}  // namespace
+}  // namespace dynagraph
+
+NB_MODULE(_core, m) {
+  // Objects that a script keeps until it exits are no leak.
+  nanobind::set_leak_warnings(false);
+  dynagraph::bind_errors(m);
+  dynagraph::bind_shape(m);
+  dynagraph::bind_argument(m);
+  dynagraph::bind_options(m);
+  dynagraph::bind_program(m);
+  dynagraph::bind_functions(m);
+}

@@ -1,0 +1,221 @@
+"""onnxruntime's InferenceSession, over a program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+from numpy.typing import NDArray
+
+from . import _core
+from ._arguments import argument, get_target
+from ._core import DeviceError, InputError, shape, target
+from ._programs import Path, parse_onnx, quantize_fp16
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+_CPU_PROVIDER = "CPUExecutionProvider"
+_GPU_PROVIDERS = tuple(
+    f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX")
+)
+_FP16_OPTIONS = ("trt_fp16_enable", "migraphx_fp16_enable")
+# Element types have the same stem in ONNX, NumPy and here, but for these.
+_ONNX_TYPES = {"half": "float16", "bf16": "bfloat16"}
+_NUMPY_TYPES = {"float16": "half", "bfloat16": "bf16", "float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def _node_arg(name: str, layout: shape) -> NodeArg:
+    stem = layout.type_string().removesuffix("_type")
+    sizes = [size.min if size.is_fixed() else size.name or None for size in layout.dyn_dims()]
+    return NodeArg(name, f"tensor({_ONNX_TYPES.get(stem, stem)})", sizes)
+
+
+def _choose(providers: Sequence[Provider]) -> tuple[target, str, Mapping[str, Any]]:
+    """The first provider that is present, as onnxruntime chooses; the host is the last resort."""
+    for provider in providers:
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        if name == _CPU_PROVIDER:
+            break
+        if name in _GPU_PROVIDERS:
+            try:
+                return get_target(f"gpu:{options.get('device_id', 0)}"), name, options
+            except DeviceError:
+                continue
+    try:
+        return get_target("cpu"), _CPU_PROVIDER, {}
+    except DeviceError:
+        return get_target("ref"), _CPU_PROVIDER, {}
+
+
+def _borrow(device_type: str, element_type: Any, sizes: Sequence[int], address: int) -> argument:
+    if isinstance(element_type, int):
+        from onnx.helper import tensor_dtype_to_np_dtype
+
+        element_type = tensor_dtype_to_np_dtype(element_type)
+    name = numpy.dtype(element_type).name
+    layout = shape(_NUMPY_TYPES.get(name, name), list(sizes))
+    return argument(_core.argument.from_pointer(layout, address, device_type != "cpu"))
+
+
+class IOBinding:
+    """Inputs and outputs that stay where they lie, for `run_with_iobinding`."""
+
+    def __init__(self, where: target) -> None:
+        self._target = where
+        self._inputs: dict[str, Any] = {}
+        # For each output, the caller's memory, or else whether it is wanted on the device.
+        self._destinations: dict[str, argument | bool] = {}
+        self._outputs: list[argument] = []
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
+        self._inputs[name] = arr_on_cpu
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: Any,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        self._check_device(device_type, device_id)
+        self._inputs[name] = _borrow(device_type, element_type, shape, buffer_ptr)
+
+    def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
+        """Takes anything that `run` takes, or an OrtValue."""
+        self._inputs[name] = ortvalue
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: Any = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """With `buffer_ptr`, the result is copied there, and must have exactly that shape."""
+        self._check_device(device_type, device_id)
+        if buffer_ptr is None:
+            self._destinations[name] = device_type != "cpu"
+        elif element_type is None or shape is None:
+            raise InputError("buffer_ptr needs element_type and shape")
+        else:
+            self._destinations[name] = _borrow(device_type, element_type, shape, buffer_ptr)
+
+    def get_outputs(self) -> list[argument]:
+        return list(self._outputs)
+
+    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
+        return [numpy.array(output) for output in self._outputs]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._destinations.clear()
+        self._outputs.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Has nothing to do: a run comes after the work on the default stream."""
+
+    def synchronize_outputs(self) -> None:
+        """Has nothing to do: a run waits for its outputs."""
+
+    def _check_device(self, device_type: str, device_id: int) -> None:
+        on_gpu = self._target.backend in ("cuda", "hip")
+        if device_type != "cpu" and not (on_gpu and device_id == self._target.ordinal):
+            raise InputError(
+                f"the session runs on {self._target}, not on {device_type}:{device_id}"
+            )
+
+    def _wants_device(self) -> bool:
+        return any(
+            d.on_device() if isinstance(d, argument) else d for d in self._destinations.values()
+        )
+
+    def _deliver(self, result: argument, destination: argument | bool) -> argument:
+        if isinstance(destination, argument):
+            _core.copy(self._target, result._handle, destination._handle)
+            return argument._on(self._target, destination._handle)
+        return result if destination else argument(_core.to_host(self._target, result._handle))
+
+
+class InferenceSession:
+    """Stands in for onnxruntime's. Of `sess_options` it reads only `intra_op_num_threads`."""
+
+    def __init__(
+        self,
+        path_or_bytes: Path | bytes,
+        sess_options: Any = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        providers = providers or _GPU_PROVIDERS[:1]
+        if provider_options:
+            providers = list(zip(map(str, providers), provider_options, strict=True))
+        where, self._provider, options = _choose(providers)
+        self._program = parse_onnx(path_or_bytes)
+        if any(str(options.get(name)).lower() in ("1", "true") for name in _FP16_OPTIONS):
+            quantize_fp16(self._program)
+        self._program.compile(where, threads=getattr(sess_options, "intra_op_num_threads", 0))
+        self._positions = {name: i for i, name in enumerate(self._program.get_output_names())}
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [_node_arg(*port) for port in self._program._handle.inputs()]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [_node_arg(*port) for port in self._program._handle.outputs()]
+
+    def get_modelmeta(self) -> _core.model_metadata:
+        return self._program._handle.get_metadata()
+
+    def get_providers(self) -> list[str]:
+        return [self._provider]
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[NDArray[Any]]:
+        """Gives the named outputs, or all. `run_options` has nothing to do."""
+        return [output.numpy() for output in self._run(output_names, input_feed, on_device=False)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self._program.get_target())
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
+        destinations = iobinding._destinations
+        if not destinations:
+            raise InputError("no output is bound")
+        outputs = self._run(list(destinations), iobinding._inputs, iobinding._wants_device())
+        iobinding._outputs = list(map(iobinding._deliver, outputs, destinations.values()))
+
+    def _run(
+        self, names: Sequence[str] | None, feed: Mapping[str, Any], on_device: bool
+    ) -> list[argument]:
+        for name in names or ():
+            if name not in self._positions:
+                raise InputError(
+                    f"the model has no output '{name}'; it has {', '.join(self._positions)}"
+                )
+        outputs = self._program.run(
+            {name: _tensor(value) for name, value in feed.items()}, on_device=on_device
+        )
+        return [outputs[self._positions[name]] for name in names] if names else outputs
+
+
+def _tensor(value: Any) -> Any:
+    """Not every build of onnxruntime gives an OrtValue DLPack."""
+    if not hasattr(value, "device_name"):
+        return value
+    return _borrow(value.device_name(), value.element_type(), value.shape(), value.data_ptr())
