@@ -112,7 +112,10 @@ void print_node(const PartChecker& checker, size_t node, const Failure& failure,
   out << "First wrong node: " << checker.nodes()[node].place() << " (" << range_text({node, node}) << ")\n";
   std::vector<StepInfo> steps = checker.steps_for({node, node});
   if (steps.empty()) steps = failure.outcome.steps;  // a rewrite has merged it into others
-  for (const StepInfo& step : steps) out << "  Kernel: " << describe(step) << '\n';
+  std::vector<std::string> lines;
+  for (const StepInfo& step : steps) lines.push_back(cat("  Kernel: ", describe(step), '\n'));
+  lines.erase(std::ranges::unique(lines).begin(), lines.end());
+  out << join(lines, "");
 }
 
 void print_origin(const NodeList& nodes, const Failure& failure, std::ostream& out) {
@@ -139,7 +142,7 @@ void print_cause(const std::vector<Remedy>& remedies, const std::optional<Suspec
   if (suspect) {
     out << suspect->cause << (variation && !blamed.empty() ? " in " + blamed : "");
   } else if (variation) {
-    out << "a race, which shows only when the steps run without a wait between them";
+    out << (variation->step ? "a race" : "a race, which did not show when the steps ran one at a time");
   } else if (!blamed.empty()) {
     out << blamed;
   } else {
@@ -174,8 +177,10 @@ std::optional<size_t> instructions_after(const Program& program, const Origin& n
 void locate_fault(const PartChecker& checker, const std::optional<Variation>& variation,
                   const fs::path& folder, std::ostream& out) {
   Search search(checker, out);
-  const std::optional<Suspect> suspect = find_suspect(checker, variation);
+  std::optional<Suspect> suspect = find_suspect(checker, variation);
   if (!suspect || !search.fails({suspect->range})) {
+    // A race may need the whole program's timing to show; an overflow that does no harm is not the cause.
+    if (suspect && !variation) out << "  Harmless: " << std::exchange(suspect, {})->finding << '\n';
     if (!search.find_shortest_beginning()) return;
     search.shrink();
   }

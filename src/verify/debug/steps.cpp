@@ -51,10 +51,11 @@ std::optional<StepInfo> first_varying_step(const Program& program, const std::ve
   return earliest == first.end() ? std::nullopt : std::optional(earliest->step);
 }
 
+// 0 for a tensor that is meant to hold infinities, as a mask may be.
 double magnitude_of(const Tensor& tensor) {
   if (!is_float(tensor.dtype())) return 0;
   const Statistics found = statistics_of(tensor);
-  return std::fmax(-found.min, found.max);
+  return found.infinities > 0 ? 0 : std::fmax(-found.min, found.max);
 }
 
 bool overflows(const PartChecker& checker, const std::string& name) {
@@ -123,9 +124,7 @@ std::optional<Variation> find_variation(const Program& program, std::vector<Tens
 std::optional<Overflow> first_overflow(const PartChecker& checker) {
   std::optional<NodeList::Result> found;
   observe(checker.program(), checker.inputs(), [&](const StepReport& report) {
-    const auto has_infinity = [](const Tensor& result) {
-      return result.dtype() == DType::kF16 && statistics_of(result).infinities > 0;
-    };
+    const auto has_infinity = [](const Tensor& result) { return statistics_of(result).infinities > 0; };
     if (!found && std::ranges::any_of(report.results(), has_infinity))
       found = too_large_in(checker, report.step);
   });
