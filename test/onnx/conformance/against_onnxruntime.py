@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 import runner
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
+from onnx import helper
 from operator_cases import CASES, Case
 
 TOLERANCE = 1e-4
@@ -68,15 +68,9 @@ def write_folder(folder: Path, case: Case) -> None:
             parse(case.reference or case).SerializeToString(), options
         )
     for number, sizes in enumerate(case.sizes):
-        data = folder / f"test_data_set_{number}"
-        data.mkdir()
         inputs = random_inputs(model.graph, sizes, zlib.crc32(folder.name.encode()) + number)
         outputs = session.run(None, inputs) if session else [np.zeros(0)]
-        for role, arrays in (("input", inputs.values()), ("output", outputs)):
-            for position, array in enumerate(arrays):
-                onnx.save_tensor(
-                    numpy_helper.from_array(np.asarray(array)), data / f"{role}_{position}.pb"
-                )
+        runner.write_data_set(folder, number, inputs.values(), outputs)
 
 
 def is_right(case: Case, outcome: str) -> bool:

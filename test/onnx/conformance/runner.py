@@ -3,9 +3,13 @@
 import argparse
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
 
 OK = "ok"
 SKIPPED = 77
@@ -13,13 +17,18 @@ SKIPPED = 77
 T = TypeVar("T")
 
 
-def argument_parser(description: str | None) -> argparse.ArgumentParser:
+def target_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("target", help="ref, cpu, sim or gpu")
+    parser.add_argument("--program", type=Path, default=Path("build/bin/run_models"))
+    return parser
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = target_parser(description)
     parser.add_argument(
         "words", nargs="*", help="run only the tests whose name contains one of these"
     )
-    parser.add_argument("--program", type=Path, default=Path("build/bin/run_models"))
     parser.add_argument(
         "--shard", type=int, nargs=2, default=(1, 1), metavar=("K", "N"), help="run part K of N"
     )
@@ -38,6 +47,17 @@ def selected(tests: dict[str, T], options: argparse.Namespace) -> dict[str, T]:
         name: tests[name]
         for name in names[(part - 1) * len(names) // parts : part * len(names) // parts]
     }
+
+
+def write_data_set(
+    folder: Path, number: int, inputs: Iterable[ArrayLike], outputs: Iterable[ArrayLike]
+) -> None:
+    data = folder / f"test_data_set_{number}"
+    data.mkdir()
+    for role, arrays in (("input", inputs), ("output", outputs)):
+        for position, array in enumerate(arrays):
+            tensor = onnx.numpy_helper.from_array(np.asarray(array))
+            onnx.save_tensor(tensor, data / f"{role}_{position}.pb")
 
 
 def outcomes(
