@@ -59,9 +59,9 @@ template <int Pending>
 DG_DEVICE void await_copy_groups() {}
 #endif
 
-// Stops NVIDIA's compiler from working the value out again in every step.
+// Hides from NVIDIA's compiler how the value came about.
 template <class Index>
-DG_DEVICE void keep_in_register([[maybe_unused]] Index& value) {
+DG_DEVICE void make_opaque([[maybe_unused]] Index& value) {
 #if DG_CUDA
   if constexpr (sizeof(Index) == 4) asm volatile("" : "+r"(value));
 #endif
@@ -224,10 +224,13 @@ class ImplicitGemm {
       anchors_[i] = shape.anchor(least(first_row_ + piece_row(i), last_row_));
     DG_UNROLL
     for (int i = 0; i < kWeightPieces; ++i) {
-      Index filter = first_filter_ + filter_of_column(piece_row(i));
+      // NVRTC 13.0 drops a mask from the permutation if it knows that some bits of the row are constant.
+      int column = piece_row(i);
+      make_opaque(column);
+      Index filter = first_filter_ + filter_of_column(column);
       if (shape.filters % Tiling::kColumns != 0) filter = least(filter, shape.filters - 1);
       first_weights_[i] = ((instance_ * shape.groups + group_) * shape.filters + filter) * shape.depth();
-      keep_in_register(first_weights_[i]);
+      make_opaque(first_weights_[i]);  // or it is worked out again in every step
     }
   }
 

@@ -99,8 +99,8 @@ Object make_product(const Problem& problem, bool tf32) {
   return product;
 }
 
-VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
-                   int rank) {
+VendorCall prepare_product(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
+                           int rank) {
   void*& handle = cublas().handles[device.info().ordinal];
   if (handle == nullptr) cublas().create_handle(&handle);
   const Extents extents =
@@ -127,14 +127,14 @@ VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device
   };
 }
 
-std::vector<Candidate> propose(const Problem& problem, const Machine& machine) {
+std::vector<Candidate> propose_product(const Problem& problem, const Machine& machine) {
   const bool takes = problem.axes.empty() && problem.groups == 1 &&
                      problem.epilogue.activation <= Epilogue::Activation::kRelu;
-  return takes ? propose_vendor_calls(problem, machine, prepare) : std::vector<Candidate>();
+  return takes ? propose_vendor_calls(problem, machine, prepare_product) : std::vector<Candidate>();
 }
 
 }  // namespace
 
-Solver cublas_solver() { return {"cublaslt", propose, version}; }
+Solver cublas_solver() { return {"cublaslt", propose_product, version}; }
 
 }  // namespace dg::gpu

@@ -178,8 +178,8 @@ Descriptor find_plan(void* handle, const Descriptor& graph, bool exact_f32, int 
   throw DeviceError() << "cuDNN has no engine for these sizes";
 }
 
-VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device& device, bool tf32,
-                   int rank) {
+VendorCall prepare_convolution(const Problem& problem, const SizeValues& sizes, const Device& device,
+                               bool tf32, int rank) {
   void* handle = cudnn::handle(device.info().ordinal);
   const Descriptor graph = GraphWriter(problem, sizes).write(handle);
   const Descriptor plan = find_plan(handle, graph, problem.dtype == DType::kF32 && !tf32, rank);
@@ -201,19 +201,19 @@ VendorCall prepare(const Problem& problem, const SizeValues& sizes, const Device
   };
 }
 
-std::vector<Candidate> propose(const Problem& problem, const Machine& machine) {
+std::vector<Candidate> propose_convolution(const Problem& problem, const Machine& machine) {
   const Epilogue::Activation activation = problem.epilogue.activation;
   const auto pads = [](const Problem::Axis& axis) { return axis.pad.interval().min >= 0; };
   const bool takes = !problem.axes.empty() && problem.axes.size() <= 3 && !problem.transposed &&
                      std::ranges::all_of(problem.axes, pads) && activation != Epilogue::Activation::kClip &&
                      activation != Epilogue::Activation::kLeakyRelu;
-  return takes ? propose_vendor_calls(problem, machine, prepare) : std::vector<Candidate>();
+  return takes ? propose_vendor_calls(problem, machine, prepare_convolution) : std::vector<Candidate>();
 }
 
 }  // namespace
 
 Solver cudnn_solver() {
-  return {"cudnn", propose, [] { return cat(cudnn::version()); }};
+  return {"cudnn", propose_convolution, [] { return cat(cudnn::version()); }};
 }
 
 }  // namespace dg::gpu

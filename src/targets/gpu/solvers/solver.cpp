@@ -16,8 +16,8 @@ namespace {
 
 // Compiling is what tuning costs, so it takes only a few of our own candidates, and not all of one solver.
 Options shortlist(const Options& options) {
-  constexpr int kMost = 6, kMostOfOneSolver = 4;
-  constexpr double kMostSlowdown = 1.7;
+  constexpr int kMost = 4, kMostOfOneSolver = 3;
+  constexpr double kMostSlowdown = 1.5;
   const double best = std::ranges::find_if_not(options, &Option::vendor)->candidate.microseconds;
   std::map<const Solver*, int> counts;
   int own = 0;

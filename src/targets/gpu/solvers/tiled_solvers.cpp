@@ -77,7 +77,7 @@ void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged) {
   launch_striding(std::move(writer), tiles, shared_bytes);
 }
 
-std::vector<Candidate> propose(TileUnit unit, const Problem& problem, const Machine& machine) {
+std::vector<Candidate> propose_tiled(TileUnit unit, const Problem& problem, const Machine& machine) {
   std::vector<Candidate> candidates;
   for (const int64_t merged : merge_counts(unit, problem)) {
     const Problem shape = with_merged_groups(problem, merged);
@@ -97,7 +97,7 @@ std::vector<Solver> tiled_solvers() {
   for (size_t unit = 0; unit < kSolverNames.size(); ++unit) {
     solvers.push_back(
         {std::string(kSolverNames[unit]), [unit](const Problem& problem, const Machine& machine) {
-           return propose(static_cast<TileUnit>(unit), problem, machine);
+           return propose_tiled(static_cast<TileUnit>(unit), problem, machine);
          }});
   }
   return solvers;

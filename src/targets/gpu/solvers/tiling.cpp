@@ -115,33 +115,33 @@ double peak_rate(TileUnit unit, DType dtype) {
   const auto bytes = static_cast<double>(size_of(dtype));
   switch (unit) {
     case TileUnit::kWgmma:
-      return 3600;
+      return 2048;
     case TileUnit::kMma:
-      return 4400 / bytes;
+      return 1700 / bytes;
     case TileUnit::kMfma:
     case TileUnit::kWmma:
       return is_half(dtype) ? 512 : 128;
     default:
-      return dtype == DType::kF32 ? 100 : 400 / std::max(bytes, 5.0);
+      return dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0);
   }
 }
 
-// The cycles for which one step of one block keeps its compute unit busy.
+// The cycles for which one step of one block keeps its compute unit busy. These constants, and those of
+// estimate_microseconds, are fitted to times on an H100.
 double step_cycles(const Tiling& tiling, const Problem& problem, const Architecture& architecture) {
-  constexpr double kSharedBytesPerCycle = 128, kCacheBytesPerCycle = 48, kPiecesPerCycle = 10;
-  const auto row_bytes = static_cast<double>(tiling.depth * size_of(problem.dtype));
-  const double arithmetic =
-      tiling.rows * tiling.columns * tiling.depth / peak_rate(tiling.unit, problem.dtype);
-  const double copied = (tiling.rows + tiling.columns) * row_bytes;
-  const int readers = tiling.unit == TileUnit::kWgmma ? tiling.waves_down / 4 : tiling.waves_down;
-  const double read = (tiling.rows * tiling.waves_across + tiling.columns * readers) * row_bytes;
-  const double pieces =
-      static_cast<double>((tiling.rows + tiling.columns) * tiling.depth) / tiling.load_width;
+  constexpr double kCacheBytesPerCycle = 48, kRowOverheadBytes = 40, kPiecesPerCycle = 6,
+                   kNotOverlapped = 0.06;
+  const double rows = tiling.rows + tiling.columns;
   // A lane of plain multiply-adds with few sums spends its time on reading.
-  const double overhead =
-      tiling.unit == TileUnit::kFma ? 1 + 12.0 / sums_per_thread(tiling, architecture) : 1;
-  return std::max({arithmetic * overhead, (copied + read) / kSharedBytesPerCycle,
-                   copied / kCacheBytesPerCycle, pieces / kPiecesPerCycle});
+  const double overhead = tiling.unit == TileUnit::kFma ? 1 + 6.0 / sums_per_thread(tiling, architecture) : 1;
+  const double arithmetic =
+      overhead * tiling.rows * tiling.columns * tiling.depth / peak_rate(tiling.unit, problem.dtype);
+  const double copying = rows *
+                         (static_cast<double>(tiling.depth * size_of(problem.dtype)) + kRowOverheadBytes) /
+                         kCacheBytesPerCycle;
+  const double addressing = rows * tiling.depth / tiling.load_width / kPiecesPerCycle;
+  return std::lerp(std::max({arithmetic, copying, addressing}), arithmetic + copying + addressing,
+                   kNotOverlapped);
 }
 
 }  // namespace
@@ -190,8 +190,9 @@ std::vector<Tiling> tilings(TileUnit unit, const Problem& problem, const Machine
 }
 
 double estimate_microseconds(const Tiling& tiling, const Problem& problem, const Machine& machine) {
-  constexpr double kLaunch = 1.5, kCyclesPerMicrosecond = 1700;
-  constexpr double kLoadCycles = 700, kBarrierCycles = 120, kJoinCycles = 2000, kStoredBytesPerCycle = 24;
+  constexpr double kLaunch = 1.9, kCyclesPerMicrosecond = 1700;
+  constexpr double kLoadCycles = 250, kJoinCycles = 2400, kStoredBytesPerCycle = 18;
+  constexpr double kBlockLatency = 950, kBlockCycles = 300;
   const Architecture& architecture = machine.architecture;
   const int threads = tiling.threads(architecture);
   const double blocks = std::ceil(problem.typically(tiling.tiles(problem)) / machine.compute_units);
@@ -203,15 +204,15 @@ double estimate_microseconds(const Tiling& tiling, const Problem& problem, const
 
   const double busy = step_cycles(tiling, problem, architecture);
   const int look_ahead = tiling.stages - (tiling.unit == TileUnit::kWgmma ? 2 : 1);
-  const double issuing = 60 + 20 * pieces_per_thread(tiling, architecture);
+  const double issuing = 36 + 4 * pieces_per_thread(tiling, architecture);
   const double in_turn = tiling.copy_waves > 0 ? std::max(busy, issuing) : busy + issuing;
-  const double alone = std::max(in_turn + kBarrierCycles, (kLoadCycles + busy) / look_ahead);
+  const double alone = std::max(in_turn, (kLoadCycles + busy) / look_ahead);
   const double stored =
       static_cast<double>(tiling.rows * tiling.columns) *
       static_cast<double>(tiling.splits > 1 ? 4 + tiling.splits : size_of(problem.result_dtype)) *
       (problem.epilogue.residual ? 2 : 1) / kStoredBytesPerCycle;
-  const double latency = 2 * kLoadCycles + steps * alone + stored + (tiling.splits > 1 ? kJoinCycles : 0);
-  const double throughput = blocks * (steps * busy + stored);
+  const double latency = kBlockLatency + steps * alone + stored + (tiling.splits > 1 ? kJoinCycles : 0);
+  const double throughput = blocks * (kBlockCycles + steps * busy + stored);
   // Blocks that share a compute unit hide most of each other's waits.
   return kLaunch + std::hypot(rounds * latency, throughput * (1 - rounds / blocks)) / kCyclesPerMicrosecond;
 }

@@ -97,7 +97,7 @@ class Tuner : public testing::Test {
 
 TEST_F(Tuner, RejectsAWrongAndARacySolver) {
   const ScopedSolver wrong(wrong_solver(any_problem));
-  const ScopedSolver racy(racy_solver(any_problem, 1));
+  const ScopedSolver racy(racy_solver(any_problem));
   const std::string said = tune();
   EXPECT_EQ(chosen, "direct");
   EXPECT_THAT(said, testing::ContainsRegex(

@@ -31,12 +31,12 @@ inline Solver wrong_solver(const std::function<bool(const Problem&)>& takes) {
   return planted_solver("wrong", "if (block_id() == 0 && y.size > 0) y[y.size / 2] += 0.25F;", takes);
 }
 
-// The order of its blocks changes a value by a few units of `step`.
-inline Solver racy_solver(const std::function<bool(const Problem&)>& takes, double step) {
-  const std::string fault = cat(
-      "if (y.size > 0) y[0] = bit_cast<f32>(bit_cast<u32>(y[0]) ^ (bit_cast<u32>(y[0]) * 5 + block_id()) % ",
-      "16 * u32(", step, "));");
-  return planted_solver("racy", fault, takes);
+// The order of its blocks shows in the last bits of a value.
+inline Solver racy_solver(const std::function<bool(const Problem&)>& takes) {
+  return planted_solver("racy",
+                        "if (y.size > 0) y[0] = bit_cast<f32>(bit_cast<u32>(y[0]) ^ (bit_cast<u32>(y[0]) * 6 "
+                        "+ block_id()) % 251);",
+                        takes);
 }
 
 }  // namespace dg::gpu

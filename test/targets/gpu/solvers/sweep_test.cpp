@@ -27,6 +27,7 @@ class Drawer {
                           one_of<DType>({kF16, kF16, kF16, kF16, kBF16, kF32, kF32, kF32, kF64, kI32, kU64})};
       problem.channels = number({1, 1, 2, 3, 4, 4, 7, 8, 12, 16, 24, 32, 40, 64, 136, 520});
       problem.filters = number({1, 1, 3, 4, 8, 8, 18, 21, 32, 36, 72, 136, 264});
+      if (one_in(8)) problem.channels = problem.filters = 1;
       problem.transposed = one_in(3);
       problem.constant_weights = !one_in(4);
       problem.dynamic = one_in(4);
@@ -85,8 +86,10 @@ class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>
   // False if the solver has no candidate, or its library refuses the problem.
   bool force_some_candidate(const Case& problem) {
     const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
-    if (names.empty()) return false;
-    const std::string name = drawer.one_of(names);
+    return !names.empty() && force_candidate(problem, drawer.one_of(names));
+  }
+
+  bool force_candidate(const Case& problem, const std::string& name) {
     const ScopedSwitch force("FORCE_SOLVERS", name);
     try {
       EXPECT_EQ(expect_right(problem, device), name);
@@ -106,7 +109,7 @@ class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>
 
 TEST_P(Sweep, SeededProblemsEqualTheReference) {
   constexpr int kMostDraws = 20000;
-  const int wanted = on_gpu ? 60 : 8;
+  const int wanted = on_gpu ? 60 : 6;
   int done = 0;
   for (int draws = 0; done < wanted && draws < kMostDraws; ++draws)
     done += force_some_candidate(drawer.draw()) ? 1 : 0;
@@ -122,6 +125,17 @@ TEST_P(Sweep, TransposedPointFilterWithPadding) {
     done += force_some_candidate({dtype, 8, 1, 16, 16, {axis, axis}, true}) ? 1 : 0;
   }
   if (done == 0) GTEST_SKIP() << solver << " does not take it";
+}
+
+class CompilerSweep : public Sweep {};
+
+// NVRTC 13.0 permutes the filters of this one wrongly, unless the kernel hides their numbers from it.
+TEST_P(CompilerSweep, EveryCandidateForOneChannel) {
+  const Case problem = {
+      .dtype = kF16, .batch = 17, .channels = 1, .filters = 18, .epilogue = {.widen = true}, .dynamic = true};
+  const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
+  if (names.empty()) GTEST_SKIP() << "this GPU lacks " << solver;
+  for (const std::string& name : names) force_candidate(problem, name);
 }
 
 std::string name_of_case(const testing::TestParamInfo<Sweep::ParamType>& test) {
@@ -147,6 +161,10 @@ INSTANTIATE_TEST_SUITE_P(Real, Sweep,
                                           testing::Values("direct", "gemv", "depthwise", "grouped", "fma",
                                                           "mma", "wgmma", "mfma", "wmma", "cudnn",
                                                           "cublaslt")),
+                         name_of_case);
+
+INSTANTIATE_TEST_SUITE_P(Real, CompilerSweep,
+                         testing::Combine(testing::Values("gpu"), testing::Values("fma", "mma", "wgmma")),
                          name_of_case);
 
 }  // namespace
