@@ -55,6 +55,11 @@ bool reuses(const Instruction& user, size_t position) {
 // Whether some elements of that input may never be read.
 bool skips(const Instruction& user, size_t position) {
   if (is_one_of<op::Slice, op::Pool, op::SelectTopK, op::Nms>(user)) return true;
+  if (is_one_of<op::Broadcast, op::Pointwise>(user)) {
+    const Dim count = user.result().count();
+    return count.interval().min == 0 &&
+           !provably(less_equal(equal(count, 0), equal(user.inputs[position].count(), 0)));
+  }
   return is_one_of<op::Gather, op::RoiAlign>(user) ? position == 0
                                                    : is_one_of<op::Scatter>(user) && position == 2;
 }
@@ -158,7 +163,8 @@ class FusionPlanner {
     const auto own = reinterpret_cast<uint64_t>(&instruction);
     const bool keeps_index = is_one_of<op::Pointwise, op::Convert, op::Bitcast, op::Reshape>(instruction);
     Operations all;
-    if (!is_view(instruction) && !is_source(instruction)) all.insert(own);
+    const bool is_loaded = is_one_of<op::Constant>(instruction) && instruction.result().count() != 1;
+    if (is_loaded || (!is_view(instruction) && !is_source(instruction))) all.insert(own);
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       for (const uint64_t operation : operations_of(*instruction.inputs[i].instruction)) {
         all.insert(keeps_index ? operation : hash_combine(operation, own + i));

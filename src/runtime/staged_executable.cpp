@@ -1,4 +1,5 @@
 #include <unordered_map>
+#include <utility>
 
 #include "base/error.hpp"
 #include "ir/evaluate.hpp"
@@ -47,9 +48,15 @@ class StagedContext : public Context {
     const Schedule& schedule = program_->staged.schedule;
     frame_ = open_frame(schedule, inputs);
     runner_->begin(with_tracing(options));
-    for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
-    const auto& last = std::get<StageAction>(schedule.actions.back());
-    runner_->start(last.stage, Frame::get(frame_.shared, last.inputs), sizes_, options.results);
+    try {
+      for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
+      const auto& last = std::get<StageAction>(schedule.actions.back());
+      runner_->start(last.stage, Frame::get(frame_.shared, last.inputs), sizes_, options.results);
+    } catch (const RunError&) {
+      // Kernels may still be reading the caller's inputs, and a fault of theirs came first.
+      runner_->wait(sizes_);
+      throw;
+    }
     is_running_ = true;
   }
 

@@ -1,6 +1,7 @@
 #include "targets/gpu/execution/runner.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -31,8 +32,8 @@ class Runner : public StageRunner {
 
   void begin(const RunOptions& options) override {
     abandon_started();
+    // Every run leaves the queue idle, so the caller may have destroyed its stream by now.
     if (options.stream != stream_) {
-      queue_->wait();
       queue_ = device_->make_queue(options.stream);
       stream_ = options.stream;
     }
@@ -46,7 +47,7 @@ class Runner : public StageRunner {
   void start(size_t stage, std::span<const Tensor> inputs, SizeValues& sizes, Memory results) override {
     if (!states_[stage]) states_[stage] = std::make_unique<StageState>(stages_[stage], *device_, *queue_);
     last_ = states_[stage].get();
-    if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
+    last_->prepare(sizes);
     if (!input_bytes_) input_bytes_ = device_bytes_of(inputs);
 
     // The uploads return to the pool at the end of this call, for work that is queued later.
@@ -68,16 +69,17 @@ class Runner : public StageRunner {
       MemoryPool& pool = results == Memory::kHost ? *pinned_pool_ : *device_pool_;
       ports.push_back(outputs_.emplace_back(pool.take(count * size_of(buffer.type.dtype))).span.address);
     }
+    if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
     last_->start(*queue_, ports, sizes, observer_);
   }
 
   void wait(SizeValues& sizes) override {
-    queue_->wait();
-    for (StageState* state : started_) {
-      state->collect(sizes);
-      for (const DataSize& size : state->plan().sizes) {
-        found_sizes_[&size] = {sizes.evaluate(size.symbol), sizes.evaluate(size.bound)};
-      }
+    try {
+      queue_->wait();
+      for (StageState* state : started_) collect(*state, sizes);
+    } catch (const Error&) {
+      abandon_started();
+      throw;
     }
     started_.clear();
   }
@@ -132,16 +134,26 @@ class Runner : public StageRunner {
     return bytes;
   }
 
+  void collect(StageState& state, SizeValues& sizes) {
+    state.collect(sizes);
+    for (const DataSize& size : state.plan().sizes) {
+      found_sizes_[&size] = {sizes.evaluate(size.symbol), sizes.evaluate(size.bound)};
+    }
+  }
+
   // The last run failed, or was never finished.
   void abandon_started() {
     if (started_.empty()) return;
-    const std::vector<StageState*> states = std::exchange(started_, {});
-    try {
-      queue_->wait();
-    } catch (const DeviceError& error) {
-      log(LogLevel::kDebug, cat("an abandoned run failed: ", error.what()));
-    }
-    for (StageState* state : states) state->reset(*queue_);
+    const auto drain = [&] {
+      try {
+        queue_->wait();
+      } catch (const DeviceError& error) {
+        log(LogLevel::kDebug, cat("an abandoned run failed: ", error.what()));
+      }
+    };
+    drain();
+    for (StageState* state : std::exchange(started_, {})) state->reset(*queue_);
+    drain();
   }
 
   std::shared_ptr<Device> device_;

@@ -35,8 +35,8 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
     return std::ranges::count(stage.host_sizes, symbol) > 0;
   };
   for (const SizeCheck& check : plan().checks) {
-    if (std::ranges::all_of(check.requirement.condition.symbols(), is_host_size))
-      host_checks_.push_back(check);
+    const bool host_decides = std::ranges::all_of(check.requirement.condition.symbols(), is_host_size);
+    (host_decides ? host_checks_ : data_checks_).push_back(check);
   }
   reset(queue);
 }
@@ -114,8 +114,7 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   return instance;
 }
 
-void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
-                       const std::function<void(const StepReport&)>& observer) {
+void StageState::prepare(const SizeValues& sizes) {
   const Extents key = sizes.evaluate(stage_.host_sizes);
   auto found = instances_.find(key);
   // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
@@ -124,14 +123,19 @@ void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const S
     Instance made = make_instance(sizes);
     found = instances_.emplace(key, std::move(made)).first;
   }
-  Instance& instance = found->second;
+  prepared_ = &found->second;
+  prepared_->is_worth_recording = is_worth_recording && records_ && prepared_->tasks.size() > 1;
+}
+
+void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
+                       const std::function<void(const StepReport&)>& observer) {
+  Instance& instance = *prepared_;
   if (ports != ports_) {
     queue.upload({table_.span.address, ports.size() * kWord}, ports.data());
     ports_ = ports;
   }
   if (observer) return run_observed(queue, instance, sizes, observer);
-  if (!instance.recording && is_worth_recording && records_ && instance.tasks.size() > 1)
-    instance.recording = queue.record(instance.tasks);
+  if (!instance.recording && instance.is_worth_recording) instance.recording = queue.record(instance.tasks);
   if (instance.recording) return queue.replay(*instance.recording);
   for (const Task& task : instance.tasks) task.issue(queue);
 }
@@ -177,7 +181,7 @@ void StageState::collect(SizeValues& sizes) {
     if (words[site.slot - plan().address_words()] != 0 && (fault == nullptr || site.order < fault->order))
       fault = &site;
   }
-  for (const SizeCheck& check : plan().checks) {
+  for (const SizeCheck& check : data_checks_) {
     if (fault != nullptr && fault->order < check.order) break;
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }

@@ -16,6 +16,8 @@ class StageState {
   const StagePlan& plan() const { return stage_.plan; }
   size_t bytes() const;
 
+  // Readies the stage for these host sizes. If it throws, nothing has been queued.
+  void prepare(const SizeValues& sizes);
   // `ports` are the addresses of the inputs and then the outputs.
   void start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
              const std::function<void(const StepReport&)>& observer);
@@ -31,6 +33,7 @@ class StageState {
     std::vector<Allocation> separate;
     size_t separate_bytes = 0;
     std::vector<Task> tasks;
+    bool is_worth_recording = false;
     std::unique_ptr<Recording> recording;
   };
 
@@ -50,7 +53,9 @@ class StageState {
   Allocation arena_;
   std::vector<uint64_t> ports_;  // as they stand in the table
   std::vector<SizeCheck> host_checks_;
+  std::vector<SizeCheck> data_checks_;
   std::map<Extents, Instance> instances_;
+  Instance* prepared_ = nullptr;
 };
 
 }  // namespace dg::gpu

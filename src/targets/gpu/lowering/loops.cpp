@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kMostSharedElements = 1 << 18;
 constexpr size_t kMostSharedLoops = 48;
 // Well below the 512 words that a kernel's argument may have.
-constexpr size_t kMostSharedArguments = 192;
+constexpr size_t kMostSharedArguments = 112;
 
 }  // namespace
 
@@ -51,41 +51,48 @@ void LoopQueue::add_read_size(const Instruction& instruction) {
 }
 
 size_t LoopQueue::add_loop(Loop loop) {
+  std::vector<const Instruction*> covered;
+  if (loop.placement) covered = loop.placement->concats;
+  if (!loop.is_copy) covered.push_back(loop.value.instruction);
   loop.condition = plan_.condition;
-  loop.needs = loop.is_copy ? loops_behind(nullptr, {loop.value})
-                            : loops_behind(loop.value.instruction, loop.value.instruction->inputs);
-  if (loop.placement) {
-    for (const Instruction* concat : loop.placement->concats) {
-      for (const size_t definer : loops_behind(concat, {})) loop.needs.push_back(definer);
-    }
-  }
+  loop.sources = sources_of(covered, loop.is_copy ? Values{loop.value} : loop.value.instruction->inputs);
+  loop.needs = loops_behind(loop.sources);
   loops_.push_back(std::move(loop));
   return loops_.size() - 1;
 }
 
-// The waiting loops that write what computing these values reads.
-std::vector<size_t> LoopQueue::loops_behind(const Instruction* instruction, const Values& values) const {
-  std::set<size_t> found;
-  const auto add_definers = [&](const std::vector<Dim>& symbols) {
-    for (const Dim& symbol : symbols) {
-      if (const auto loop = by_symbol_.find(symbol); loop != by_symbol_.end()) found.insert(loop->second);
-    }
+LoopQueue::Sources LoopQueue::sources_of(const std::vector<const Instruction*>& instructions,
+                                         Values values) const {
+  Sources sources;
+  const auto add_symbols = [&](const std::vector<Dim>& symbols) {
+    sources.symbols.insert(symbols.begin(), symbols.end());
   };
-  add_definers(plan_.condition.symbols());
-  if (instruction != nullptr) add_definers(used_symbols(*instruction));
+  add_symbols(plan_.condition.symbols());
+  for (const Instruction* instruction : instructions) add_symbols(used_symbols(*instruction));
   std::unordered_set<Value> seen;
-  for (Values waiting = values; !waiting.empty();) {
-    const Value value = waiting.back();
-    waiting.pop_back();
+  while (!values.empty()) {
+    const Value value = values.back();
+    values.pop_back();
     if (!seen.insert(value).second) continue;
-    const auto buffer = stored_.find(value);
-    if (buffer == stored_.end()) {
-      add_definers(used_symbols(*value.instruction));
-      waiting.insert(waiting.end(), value.instruction->inputs.begin(), value.instruction->inputs.end());
-      continue;
+    if (const auto buffer = stored_.find(value); buffer != stored_.end()) {
+      sources.buffers.push_back(buffer->second);
+      for (const Dim& size : value.shape()) add_symbols(size.symbols());
+    } else {
+      add_symbols(used_symbols(*value.instruction));
+      values.insert(values.end(), value.instruction->inputs.begin(), value.instruction->inputs.end());
     }
-    for (const Dim& size : value.shape()) add_definers(size.symbols());
-    if (const auto writers = by_target_.find(buffer->second); writers != by_target_.end()) {
+  }
+  return sources;
+}
+
+// The waiting loops that write them.
+std::vector<size_t> LoopQueue::loops_behind(const Sources& sources) const {
+  std::set<size_t> found;
+  for (const Dim& symbol : sources.symbols) {
+    if (const auto loop = by_symbol_.find(symbol); loop != by_symbol_.end()) found.insert(loop->second);
+  }
+  for (const BufferId buffer : sources.buffers) {
+    if (const auto writers = by_target_.find(buffer); writers != by_target_.end()) {
       found.insert(writers->second.begin(), writers->second.end());
     }
   }
@@ -94,7 +101,7 @@ std::vector<size_t> LoopQueue::loops_behind(const Instruction* instruction, cons
 }
 
 void LoopQueue::flush_for(const Instruction& instruction) {
-  flush(loops_behind(&instruction, instruction.inputs));
+  flush(loops_behind(sources_of({&instruction}, instruction.inputs)));
 }
 
 void LoopQueue::flush_for(BufferId buffer) { flush(by_target_[buffer]); }
@@ -117,23 +124,33 @@ void LoopQueue::flush(const std::vector<size_t>& wanted) {
       waves_before_end[needed] = std::max(waves_before_end[needed], wave + 1);
   }
   const Dim condition = plan_.condition;
-  for (auto& [wave, loops] : waves) {
-    while (!loops.empty()) {
-      const Loop first = loops_[loops[0]];
-      const auto is_small = [&](const Loop& loop) {
-        return typical_bound(loop.value.count()) <= kMostSharedElements;
-      };
-      const auto others = std::stable_partition(loops.begin() + 1, loops.end(), [&](size_t number) {
-        const Loop& loop = loops_[number];
-        const bool is_same_whole = loop.placement && first.placement && loop.target == first.target;
-        return loop.condition == first.condition && (is_same_whole || (is_small(first) && is_small(loop)));
-      });
-      plan_.condition = first.condition;
-      launch_together({loops.begin(), others});
-      loops.erase(loops.begin(), others);
-    }
-  }
+  for (auto& [wave, loops] : waves) launch_wave(std::move(loops));
   plan_.condition = condition;
+}
+
+// Loops share a launch only under the same guards, or a failed check would stop one that it does not concern.
+void LoopQueue::launch_wave(std::vector<size_t> loops) {
+  const auto is_small = [](const Loop& loop) {
+    return typical_bound(loop.value.count()) <= kMostSharedElements;
+  };
+  std::map<size_t, std::vector<Dim>> guards;
+  for (const size_t number : loops) {
+    const Loop& loop = loops_[number];
+    plan_.condition = loop.condition;
+    guards[number] = plan_.guards(loop.sources.buffers, loop.sources.symbols);
+  }
+  while (!loops.empty()) {
+    const Loop& first = loops_[loops[0]];
+    const auto others = std::stable_partition(loops.begin() + 1, loops.end(), [&](size_t number) {
+      const Loop& loop = loops_[number];
+      const bool is_same_whole = loop.placement && first.placement && loop.target == first.target;
+      return loop.condition == first.condition && guards[number] == guards[loops[0]] &&
+             (is_same_whole || (is_small(first) && is_small(loop)));
+    });
+    plan_.condition = first.condition;
+    launch_together({loops.begin(), others});
+    loops.erase(loops.begin(), others);
+  }
 }
 
 void LoopQueue::launch_together(const std::vector<size_t>& loops) {

@@ -32,6 +32,12 @@ class LoopQueue {
     std::vector<const Instruction*> concats;  // whose checks it relies on
   };
 
+  // What computing a value reads.
+  struct Sources {
+    std::vector<BufferId> buffers;
+    DimSet symbols;
+  };
+
   struct Loop {
     Value value;
     bool is_copy = false;  // the value is read as any user would read it, not computed by its operator
@@ -39,6 +45,7 @@ class LoopQueue {
     std::optional<Placement> placement;
     const Instruction* read_size = nullptr;
     Dim condition;
+    Sources sources;
     std::vector<size_t> needs;
     bool is_done = false;
   };
@@ -46,8 +53,10 @@ class LoopQueue {
   void add_parts(const Value& value, bool is_copy, BufferId target,
                  const std::optional<Placement>& placement);
   size_t add_loop(Loop loop);
-  std::vector<size_t> loops_behind(const Instruction* instruction, const Values& values) const;
+  Sources sources_of(const std::vector<const Instruction*>& instructions, Values values) const;
+  std::vector<size_t> loops_behind(const Sources& sources) const;
   void flush(const std::vector<size_t>& wanted);
+  void launch_wave(std::vector<size_t> loops);
   void launch_together(const std::vector<size_t>& loops);
   Dim write_loop(ElementWriter& code, const Loop& loop) const;
 

@@ -125,8 +125,8 @@ class StageLowering {
     if (!report) return;
     KernelWriter kernel(plan_, {"publish"}, kThreads);
     kernel.include("kernels/publish.hpp");
-    kernel.line("publish<", kThreads, ">({", kernel.table(report->first_word), ", ", report->words, "}, ",
-                kernel.write(report->buffer), ");");
+    kernel.line("publish<", kThreads, ", ", !report->has_sizes, ">({", kernel.table(report->first_word), ", ",
+                report->words, "}, ", kernel.write(report->buffer), ");");
     std::move(kernel).launch({1, 1, 1});
   }
 

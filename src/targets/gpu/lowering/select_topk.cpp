@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "ir/ops/pointwise.hpp"
 #include "ir/ops/selection.hpp"
@@ -15,7 +16,7 @@ constexpr int kStreamThreads = 256;
 // As in kernels/shortlist.hpp.
 constexpr size_t kTallyWords = 18;
 constexpr int64_t kSampledNeighbours = 4;
-constexpr size_t kMostSegmentsPerLaunch = 64;
+constexpr size_t kMostSegmentsPerLaunch = 40;
 
 // All sixteen groups hit one of the wanted with a chance of 3e-7. The list takes 54 times the sparsity on
 // average, and has room for candidates that come in clumps.

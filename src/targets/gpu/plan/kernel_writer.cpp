@@ -105,6 +105,14 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
+  // Older CUDA and HIP allow 4 KiB.
+  constexpr size_t kMostWords = 512;
+  if (arguments_.size() >= kMostWords) {
+    throw ModelError()
+        << "one kernel would take " << arguments_.size()
+        << " tensors and sizes, which is too many; DYNAGRAPH_DISABLE_POINTWISE_FUSION=1 avoids that";
+  }
+
   // The name is ours, never the model's.
   KernelSource source{.name = step_.info.name + "_kernel"};
   std::ranges::replace_if(source.name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');

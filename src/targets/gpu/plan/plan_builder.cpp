@@ -1,6 +1,7 @@
 #include "targets/gpu/plan/plan_builder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -37,13 +38,18 @@ BufferId PlanBuilder::add_buffer(Buffer buffer) {
   return plan_.buffers.size() - 1;
 }
 
+// A branch that the host knows not to be taken needs no memory.
+Dim PlanBuilder::where_reached(const Dim& capacity) const { return select(bound(condition), capacity, 0); }
+
 BufferId PlanBuilder::add_arena(const TensorType& type) {
-  return add_buffer({Buffer::Kind::kArena, type, bound(type.count())});
+  return add_buffer({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
 }
 
 BufferId PlanBuilder::add_scratch(DType dtype, const Dim& count) {
-  return add_buffer(
-      {.kind = Buffer::Kind::kArena, .type = {dtype, {count}}, .capacity = count, .scratch = true});
+  return add_buffer({.kind = Buffer::Kind::kArena,
+                     .type = {dtype, {count}},
+                     .capacity = where_reached(count),
+                     .scratch = true});
 }
 
 BufferId PlanBuilder::add_weights(const Tensor& contents) {
@@ -89,9 +95,9 @@ void PlanBuilder::enter(const Instruction& instruction) {
 }
 
 void PlanBuilder::add_check(const Instruction& instruction, const Requirement& requirement) {
-  Requirement where_reached = requirement;
-  where_reached.condition = select(condition, requirement.condition, 1);
-  plan_.checks.push_back({std::move(where_reached), instruction.place(), order_.at(&instruction)});
+  Requirement guarded = requirement;
+  guarded.condition = select(condition, requirement.condition, 1);
+  plan_.checks.push_back({std::move(guarded), instruction.place(), order_.at(&instruction)});
 }
 
 std::vector<size_t> PlanBuilder::producers(const std::vector<BufferId>& reads, const DimSet& sizes) const {
@@ -153,7 +159,7 @@ std::optional<PlanBuilder::Report> PlanBuilder::add_report() {
   for (size_t step = 0; step < is_awaited.size(); ++step) {
     if (!is_awaited[step]) buffer_writers_.back().push_back(step);
   }
-  return Report{*plan_.report, plan_.address_words(), static_cast<size_t>(words)};
+  return Report{*plan_.report, plan_.address_words(), static_cast<size_t>(words), !plan_.sizes.empty()};
 }
 
 StagePlan PlanBuilder::finish() && { return std::move(plan_); }

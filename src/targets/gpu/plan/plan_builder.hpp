@@ -57,6 +57,7 @@ class PlanBuilder {
     BufferId buffer;
     size_t first_word;
     size_t words;
+    bool has_sizes;
   };
   // Empty if the table holds only addresses. The step that writes the buffer comes after all others.
   std::optional<Report> add_report();
@@ -65,6 +66,7 @@ class PlanBuilder {
 
  private:
   BufferId add_buffer(Buffer buffer);
+  Dim where_reached(const Dim& capacity) const;
   std::vector<size_t> producers(const std::vector<BufferId>& reads, const DimSet& sizes) const;
 
   Architecture architecture_;

@@ -35,6 +35,12 @@ class Lowered : public testing::TestWithParam<std::string> {
     return context->stats().kernel_launches;
   }
 
+  void expect_same_error(const std::string& text, const Tensors& inputs) const {
+    const std::string expected = test::error_of([&] { test::run(text, inputs); });
+    EXPECT_NE(expected, "no error");
+    EXPECT_EQ(test::error_of([&] { compile(parse_module(text))->run(inputs); }), expected);
+  }
+
  private:
   std::shared_ptr<Target> target_;
 };
@@ -115,6 +121,78 @@ TEST_P(Lowered, SeparateBuffersGiveTheSameResults) {
     %total = reduce[kind=max, axes={1}](%x)
     return %at, %total })",
                {test::seeded(DType::kF32, {3, 500}, 7)});
+}
+
+TEST_P(Lowered, ABranchThatTheHostRulesOutNeedsNoMemory) {
+  expect_right(R"(graph<n in 0..2147483647>(%x: f32[n, 1, 1]) {
+    %y = if[condition=nonnegative(99 - n)](%x) graph(%a: f32[n, 1, 1]) {
+      %cube = broadcast[shape={n, n, n}](%a)
+      %sums = cumulate(%cube)
+      %most = reduce[kind=max, axes={1, 2}](%sums)
+      return %most
+    } graph(%b: f32[n, 1, 1]) { return %b }
+    return %y })",
+               {test::seeded(DType::kF32, {50'000, 1, 1}, 8)});
+}
+
+TEST_P(Lowered, AFailedCheckDoesNotMakeAnEarlierOneFail) {
+  expect_same_error(R"(graph(%k: i64[], %mask: bool[4]) {
+    %at = nonzero(%mask) defines n
+    read_size[low=0, high=9](%k) defines k
+    check[condition=zero(k - 3), message="innocent {}", values={k}]()
+    check[condition=zero(n - 2), message="guilty {}", values={n}]()
+    %first = slice[count=1](%at)
+    read_size[low=0, high=9](%first) defines m
+    %both = iota[count=k + m]()
+    return %both })",
+                    {test::i64({}, {3}), test::bools({1, 1, 1, 0})});
+}
+
+TEST_P(Lowered, ABadIndexIsAnErrorEvenIfItsUserIsEmpty) {
+  expect_same_error(R"(graph<n in 0..9>(%x: f32[2], %at: i64[], %e: f32[n]) {
+    %factor = gather(%x, %at)
+    %y = mul(%e, %factor)
+    return %y })",
+                    {test::f32({1, 2}), test::i64({}, {9}), test::f32({})});
+}
+
+TEST_P(Lowered, TheFirstBadIterationOfALoopIsReported) {
+  expect_same_error(R"(graph(%x: f32[2], %at: i64[3]) {
+    %y = loop[trips=3](%x, %at) graph(%i: i64[], %table: f32[2], %indices: i64[3]) {
+      %index = gather(%indices, %i)
+      %item = gather(%table, %index)
+      %on = constant[value=bool[]{1}]()
+      return %on, %item }
+    return %y })",
+                    {test::f32({1, 2}), test::i64({7, 0, 9})});
+}
+
+TEST_P(Lowered, AChecksSizesAreThoseOfItsOwnIteration) {
+  expect_right(R"(graph(%start: i64[1], %lengths: i64[3]) {
+    %y = loop[trips=3, carried=1](%start, %lengths) graph<m in 0..99>(%i: i64[], %all: i64[m], %given: i64[3]) {
+      %length = gather(%given, %i)
+      read_size[low=0](%length) defines n
+      %steps = iota[count=n]()
+      %same = if[condition=nonnegative(n - 1)](%all, %steps) graph(%a: i64[m], %b: i64[n]) {
+        check[condition=zero(m - n), message="{} and {}", values={m, n}]()
+        %sum = add(%a, %b)
+        return %sum
+      } graph(%c: i64[m], %d: i64[n]) { return %c }
+      %one = constant[value=i64[1]{1}]()
+      %longer = concat(%same, %one)
+      %on = constant[value=bool[]{1}]()
+      return %on, %longer }
+    return %y })",
+               {test::i64({1}), test::i64({1, 2, 3})});
+}
+
+TEST_P(Lowered, ManyConstantsDoNotOverflowAKernelsArguments) {
+  std::string text = "graph(%v0: f32[2]) {\n";
+  for (int i = 0; i < 300; ++i) {
+    text += cat("%m", i, " = constant[value=bool[2]{", i % 2, ", 0}]() %c", i, " = constant[value=f32[2]{", i,
+                ", 0.5}]() %v", i + 1, " = where(%m", i, ", %c", i, ", %v", i, ")\n");
+  }
+  EXPECT_GT(expect_right(text + "return %v300 }", {test::f32({3, 4})}), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Lowered, testing::Values("gfx90a", "gpu"),
