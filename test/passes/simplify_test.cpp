@@ -217,6 +217,22 @@ TEST(ConstantsInward, InvariantConstantsFoldInsideALoopAndCarriedOnesStay) {
     } return %y })");
 }
 
+TEST(Loop, ItsSizesStayRightWhenItsBodyIsSimplified) {
+  expect_operators(R"(graph<m in 1..9>(%x: f32[m]) {
+    %a, %b = loop[trips=m](%x) graph(%i: i64[], %table: f32[m]) {
+      %off = constant[value=bool[]{0}]()
+      %on = not(%off)
+      %two = constant[value=bool[2]{1, 1}]()
+      %both = nonzero(%two)
+      %same = equal(%table, %table)
+      %all = nonzero(%same)
+      return %on, %both, %all
+    } defines turns, first, second
+    %y = sizes[values={turns, first, second}, extents={3}]()
+    return %y })",
+                   "loop sizes");
+}
+
 // A loop that appends two rows in each iteration. `rows` makes them from %table and the %list so far.
 std::string appending(const std::string& rows) {
   return R"(graph<m in 0..9>(%first: f32[1, 3], %x: f32[2, 3], %counted: f32[m]) {

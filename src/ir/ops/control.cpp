@@ -83,27 +83,28 @@ Types Loop::infer(InferContext& context) const {
   for (size_t i = 0; i < context.input_count(); ++i) expect_passes(context, context.input(i), body, i + 1);
 
   const DimSet inner = symbols_of_body(body);
-  const auto seen_from_outside = [&](TensorType type) {
-    for (Dim& size : type.shape) {
-      const bool varies =
-          std::ranges::any_of(size.symbols(), [&](const Dim& symbol) { return inner.contains(symbol); });
-      if (varies) size = context.new_size(kLargestSize);
-    }
-    return type;
+  const auto varies = [&](const Dim& size) {
+    return std::ranges::any_of(size.symbols(), [&](const Dim& symbol) { return inner.contains(symbol); });
   };
   Types results;
   for (int64_t i = 1; i <= carried; ++i) {
     expect_passes(context, body.outputs[i].type(), body, i, inner);
-    results.push_back(seen_from_outside(body.parameters[i].type()));
+    for (Dim& size : results.emplace_back(body.parameters[i].type()).shape) {
+      if (varies(size)) size = context.new_size(kLargestSize);
+    }
   }
   if (std::ssize(body.outputs) == carried + 1) return results;
-  // The symbol is made even if it goes unused, so that the others keep their numbers when the body is
-  // simplified.
+  const bool never_stops_early = uniform_value(body.outputs[0]) == 1.0 && trips != kUnbounded;
+  // The number of iterations and each size of each item get a symbol even where the types do without it, so
+  // that the users of these symbols stay right when the body is simplified.
   const Dim counted = context.new_size(min(trips, kLargestSize));
-  const Dim length = uniform_value(body.outputs[0]) == 1.0 && trips != kUnbounded ? max(trips, 0) : counted;
   for (size_t i = carried + 1; i < body.outputs.size(); ++i) {
-    const TensorType item = seen_from_outside(body.outputs[i].type());
-    results.push_back({item.dtype, joined({length}, item.shape)});
+    Shape shape = {never_stops_early ? max(trips, 0) : counted};
+    for (const Dim& size : body.outputs[i].shape()) {
+      const Dim symbol = context.new_size(kLargestSize);
+      shape.push_back(varies(size) ? symbol : size);
+    }
+    results.push_back({body.outputs[i].dtype(), shape});
   }
   return results;
 }

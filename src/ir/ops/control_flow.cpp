@@ -38,6 +38,16 @@ Tensor stack_items(const Instruction& loop, size_t result, const std::vector<Ten
   return driver.stack(loop.types[result].dtype, sizes.evaluate(loop.types[result].shape), items);
 }
 
+// These are the last of the loop's symbols.
+void define_stacked_sizes(const Instruction& loop, std::span<const Tensor> stacked, SizeValues& sizes) {
+  if (stacked.empty()) return;
+  Extents found = {stacked[0].extent(0)};
+  for (const Tensor& items : stacked)
+    found.insert(found.end(), items.extents().begin() + 1, items.extents().end());
+  const size_t first = loop.symbols.size() - found.size();
+  for (size_t i = 0; i < found.size(); ++i) sizes.bind(loop.symbols[first + i], found[i]);
+}
+
 }  // namespace
 
 size_t choose_branch(const Instruction& instruction, SizeValues& sizes) {
@@ -72,6 +82,7 @@ std::vector<Tensor> drive_loop(const Instruction& instruction, std::span<const T
   for (size_t i = 0; i < results.size(); ++i) define_sizes(instruction, i, results[i].extents(), sizes);
   for (const std::vector<Tensor>& list : items)
     results.push_back(stack_items(instruction, results.size(), list, sizes, driver));
+  define_stacked_sizes(instruction, std::span(results).subspan(loop.carried), sizes);
   return results;
 }
 
