@@ -1,0 +1,1 @@
+dg_test(engine USES engine)
