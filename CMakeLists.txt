@@ -27,9 +27,7 @@ add_custom_target(product)
 
 foreach(folder src/base src/ir src/onnx src/passes src/runtime src/targets/ref src/targets/cpu
                src/targets/gpu src/engine src/verify/cases src/verify src/api tools/driver examples python)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(DYNAGRAPH_TESTS)
