@@ -24,7 +24,8 @@ std::string first_difference(const std::vector<Tensor>& actual, const std::vecto
   return "";
 }
 
-std::string outcome(const std::filesystem::path& folder, const ChosenTarget& target, const Tolerance& tolerance) {
+std::string outcome(const std::filesystem::path& folder, const ChosenTarget& target,
+                    const Tolerance& tolerance) {
   try {
     Program program({.model = onnx::load_model(folder / "model.onnx")});
     program.compile(target);
