@@ -1,7 +1,7 @@
 """Compares a target with onnxruntime on seeded random graphs, and shrinks those that fail."""
 
 import argparse
-import itertools
+import multiprocessing
 import os
 import random
 import re
@@ -9,9 +9,11 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing.connection import wait
+from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
 import onnx
@@ -20,6 +22,7 @@ from onnx import helper
 from random_builder import Builder, Value, model_of, protos_of, trace
 from random_steps import DTYPES, grow, random_array
 
+BATCH = 10
 RUNS = (0, 1, 2, 3)
 # Only for the few functions that round; all other results are exact.
 TOLERANCE = 1e-5
@@ -140,20 +143,43 @@ def report(seed: int, case: Case, options: argparse.Namespace) -> None:
     print(text_of(case.model()), flush=True)
 
 
-def check(seeds: range, options: argparse.Namespace) -> list[bool]:
-    """Whether each graph passes; nothing once the time is up."""
-    if time.time() > options.deadline:
-        return []
+def check(seeds: range, options: argparse.Namespace, verdicts: "SimpleQueue[bool]") -> None:
     cases = [generate(seed) for seed in seeds]
     with tempfile.TemporaryDirectory() as root:
         folders = [Path(root, str(seed)) for seed in seeds]
         for case, folder in zip(cases, folders, strict=True):
             case.write(folder)
-        passed = [x == runner.OK for x in runner.outcomes(options, folders, TOLERANCE, TOLERANCE)]
-    for seed, case, is_right in zip(seeds, cases, passed, strict=True):
-        if not is_right:
+        found = list(runner.outcomes(options, folders, TOLERANCE, TOLERANCE))
+    for seed, case, result in zip(seeds, cases, found, strict=True):
+        verdicts.put(result == runner.OK)
+        if result != runner.OK:
             report(seed, case, options)
-    return passed
+
+
+def check_all(seeds: range, options: argparse.Namespace) -> Iterator[bool]:
+    """Each batch has a process of its own, since onnxruntime may crash while a graph is built."""
+    deadline = time.time() + options.seconds
+    processes = multiprocessing.get_context("fork")
+    verdicts: SimpleQueue[bool] = processes.SimpleQueue()
+    waiting = deque(seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH))
+    running = {}
+    while running or (waiting and time.time() < deadline):
+        while waiting and len(running) < options.jobs and time.time() < deadline:
+            batch = waiting.popleft()
+            worker = processes.Process(target=check, args=(batch, options, verdicts), daemon=True)
+            worker.start()
+            running[worker.sentinel] = worker, batch
+        for ended in wait(list(running)) if running else ():
+            worker, batch = running.pop(ended)
+            worker.join()
+            if worker.exitcode > 0:
+                sys.exit(worker.exitcode)
+            if worker.exitcode < 0 and len(batch) > 1:
+                waiting.extendleft(range(seed, seed + 1) for seed in batch)
+            elif worker.exitcode < 0:
+                print(f"seed {batch[0]} is left out: onnxruntime crashed on it", flush=True)
+        while not verdicts.empty():
+            yield verdicts.get()
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -164,17 +190,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--shrink-seconds", type=float, default=60, help="for each failure")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, default=Path("build/random_graphs"))
-    options = parser.parse_args()
-    options.deadline = time.time() + options.seconds
-    return options
+    return parser.parse_args()
 
 
 def main() -> int:
     options = parse_arguments()
-    seeds = range(options.first, options.first + options.count)
-    batches = [seeds[start : start + 10] for start in range(0, len(seeds), 10)]
-    with ProcessPoolExecutor(options.jobs) as pool:
-        passed = list(itertools.chain(*pool.map(check, batches, itertools.repeat(options))))
+    passed = list(check_all(range(options.first, options.first + options.count), options))
     print(f"{options.target}: {sum(passed)} of {len(passed)} graphs are right")
     return 0 if passed and all(passed) else 1
 

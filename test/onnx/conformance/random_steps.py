@@ -397,6 +397,21 @@ def matmul(g: Builder) -> Sequence[Value]:
     return [g.op("MatMul", *g.rng.sample([g.op("Floor", x), swapped], 2))]
 
 
+@step(2)
+def window(g: Builder) -> Sequence[Value]:
+    x = g.pick(lambda x: 0 < x.rank < 5 and is_moderate(x, 16) and x.everywhere(np.size))
+    x = cast(g, x if x.rank > 2 else g.op("Unsqueeze", x, list(range(3 - x.rank))), np.float32)
+    axes = x.rank - 2
+    kernel, strides = (g.rng.choices(sizes, k=axes) for sizes in ([2, 3], [1, 2]))
+    pads = g.rng.choices([0, 1], k=2 * axes)
+    require(x.everywhere(lambda a: np.all(np.add(a.shape[2:], pads[:axes]) >= kernel)))
+    channels = {array.shape[1] for array in x.arrays.values()}
+    if len(channels) > 1 or max(channels) > 16 or g.rng.random() < 0.5:
+        return [g.op("MaxPool", x, kernel_shape=kernel, strides=strides, pads=pads)]
+    weights = random_array(g, np.int64, [g.rng.randint(1, 4), *channels, *kernel]) % 3 - 1
+    return [g.op("Conv", x, g.constant(weights, np.float32), strides=strides, pads=pads)]
+
+
 def top(g: Builder, x: Value, axis: int) -> list[Value]:
     k = g.op("Min", small_size(g), extent(g, x, axis))
     return g.ops("TopK", [x, k], 2, axis=axis, largest=int(g.rng.random() < 0.7))
