@@ -1,28 +1,35 @@
 #!/bin/bash
-# Fuzzes a reader with libFuzzer, under AddressSanitizer and UndefinedBehaviorSanitizer.
-# Usage: tools/fuzz.sh model|tensors [SECONDS]. It needs clang, and the environment that tools/build.sh makes.
+# Fuzzes a reader with libFuzzer, under AddressSanitizer and UndefinedBehaviorSanitizer. Further arguments go
+# to libFuzzer. It needs clang, and the environment that tools/build.sh makes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-reader=${1:?usage: tools/fuzz.sh model|tensors [SECONDS]}
+reader=${1:?usage: tools/fuzz.sh model|tensors|ir_text|saved_program [SECONDS]}
 build=build/fuzz
+corpus=$build/corpus/$reader
 
 checks="-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-cmake -S . -B $build -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="$checks -gline-tables-only"
-cmake --build $build --target "fuzz_$reader" onnx_test_data
+cmake -S . -B $build -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang++ \
+  -DCMAKE_CXX_FLAGS="$checks -gline-tables-only"
+cmake --build $build --parallel "$(nproc)" --target "fuzz_$reader" onnx_test_data
 
-corpus=$build/corpus/$reader
+copy_seeds() {
+  local count=0
+  find "$@" -size -32 | while read -r seed; do cp "$seed" "$corpus/$((++count))"; done
+}
+
 if [ ! -d "$corpus" ]; then
   mkdir -p "$corpus"
-  node_tests=$(sed -n 's/^DYNAGRAPH_ONNX_PACKAGE:INTERNAL=//p' $build/CMakeCache.txt)/backend/test/data/node
-  if [ "$reader" = model ]; then
-    seeds=(test/cases $build/test/onnx/data/models "$node_tests" -name '*.onnx')
-  else
-    seeds=($build/test/onnx/data/files -name '*.np[yz]' -o -name '*.pb')
-  fi
-  count=0
-  find "${seeds[@]}" | while read -r seed; do cp "$seed" "$corpus/$((++count))"; done
+  package=$(sed -n 's/^DYNAGRAPH_ONNX_PACKAGE:INTERNAL=//p' $build/CMakeCache.txt)
+  case $reader in
+    model) copy_seeds test/cases $build/test/onnx/data/models "$package/backend/test/data/node" -name '*.onnx' ;;
+    tensors) copy_seeds $build/test/onnx/data/files \( -name '*.np[yz]' -o -name '*.pb' \) ;;
+    saved_program) copy_seeds test/driver/formats -name '*.dgp' ;;
+    ir_text) # the graphs that the tests hold in raw strings
+      cat test/{ir,passes,runtime}/*.cpp | grep -Pzo '(?s)(?<=R"\()\s*graph.*?(?=\)")' |
+        while read -r -d '' graph; do echo "$graph" >"$corpus/$((++count))"; done ;;
+  esac
 fi
 
 # A lower limit on nodes keeps models that only expand to many of them from counting as hangs.
-DYNAGRAPH_MAX_NODES=2000 "$build/bin/fuzz_$reader" -max_total_time="${2:-900}" -max_len=4096 -timeout=20 \
+DYNAGRAPH_MAX_NODES=2000 "$build/bin/fuzz_$reader" -max_total_time="${2:-900}" -max_len=16384 -timeout=20 \
   -artifact_prefix="$build/" "$corpus" "${@:3}"
