@@ -113,7 +113,7 @@ Dim modulo_by_constant(const Dim& dividend, int64_t divisor) {
 
 // The quotient and remainder themselves, if they can be had without dividing at run time.
 std::optional<Split> divide_exactly(const Dim& dividend, const Dim& divisor) {
-  const Split split = split_by_expression(dividend, divisor);
+  Split split = split_by_expression(dividend, divisor);
   if (split.rest == 0 || (proves_at_most(0, split.rest) && proves_at_most(split.rest + 1, divisor)))
     return split;
   return std::nullopt;

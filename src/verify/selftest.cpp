@@ -45,7 +45,8 @@ class Selftest {
 
   bool run() {
     reject_unknown_rows();
-    out_ << "| Checked      | Passed | Failed | Note\n|--------------|-------:|-------:|-----" << std::endl;
+    out_ << "| Checked      | Passed | Failed | Note\n|--------------|-------:|-------:|-----" << '\n'
+         << std::flush;
     const auto started = std::chrono::steady_clock::now();
     {
       // Times that are taken while other threads compile would mean nothing.
@@ -157,7 +158,8 @@ class Selftest {
     passed_ += row.passed;
     out_ << "| " << std::left << std::setw(12) << row.name << std::right << " | " << std::setw(6)
          << row.passed << " | " << std::setw(6) << row.failed << " |" << (row.note.empty() ? "" : " ")
-         << row.note << std::endl;
+         << row.note << '\n'
+         << std::flush;
   }
 
   const Target& target_;

@@ -61,7 +61,7 @@ Dim slice_end(const Dim& given, const Dim& size, const Dim& low, const Dim& high
 Value slice_axis(Builder& builder, Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
   expect(step != 0, "a step must not be 0");
   step = std::clamp(step, -op::kLargestSize, op::kLargestSize);
-  const Dim size = x.dim(axis);
+  const Dim& size = x.dim(axis);
   const Dim high = step > 0 ? size : size - 1;
   const Dim first = slice_end(start, size, 0, high);
   const Dim last = slice_end(end, size, step > 0 ? 0 : -1, high);

@@ -31,7 +31,7 @@ Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
     return one_by_one(value, lanes);
 
   const Shape& first = lanes[0].coordinates;
-  const Dim size = data.dim(gather.axis);
+  const Dim& size = data.dim(gather.axis);
   const Index which =
       index_at(indices.shape(), joined(axes_of(first, 0, gather.batch), axes_of(first, gather.axis, after)));
   const std::string checked = checked_index(*value.instruction, 0, indices, which, size);

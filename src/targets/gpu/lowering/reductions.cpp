@@ -88,7 +88,7 @@ void lower_cumulate(Lowering& lowering, const Instruction& instruction) {
   const op::Cumulate& cumulate = *instruction.as<op::Cumulate>();
   const Value x = instruction.inputs[0];
   const std::string reducer = reducer_name(cumulate.kind, x.dtype());
-  const Dim length = x.dim(cumulate.axis);
+  const Dim& length = x.dim(cumulate.axis);
   const Dim rows = element_count(without_axes(x.shape(), {cumulate.axis}));
   const BufferId result = lowering.add_result(instruction.result());
   const bool by_thread = typical_bound(length) <= 32 || typical_bound(rows) >= 4096;

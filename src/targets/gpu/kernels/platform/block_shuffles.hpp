@@ -5,7 +5,7 @@ namespace dgk {
 
 template <int Threads, class T, class Op>
 DG_DEVICE T block_reduce(T value, Op op) {
-  static_assert(Threads % kWaveSize == 0 && (Threads & (Threads - 1)) == 0);
+  static_assert(Threads % kWaveSize == 0);
   DG_SHARED platform::Uninitialized<T, Threads / kWaveSize> wave_totals;
   DG_UNROLL
   for (int mask = 1; mask < kWaveSize; mask *= 2) value = op(value, shuffle_xor(value, mask));
@@ -13,7 +13,10 @@ DG_DEVICE T block_reduce(T value, Op op) {
   sync_block();
   T total = wave_totals[lane_id() % (Threads / kWaveSize)];
   DG_UNROLL
-  for (int mask = 1; mask < Threads / kWaveSize; mask *= 2) total = op(total, shuffle_xor(total, mask));
+  for (u32 mask = 1; mask < Threads / kWaveSize; mask *= 2) {
+    const T other = shuffle_xor(total, mask);
+    if ((lane_id() ^ mask) < Threads / kWaveSize) total = op(total, other);
+  }
   sync_block();
   return shuffle(total, 0);
 }
