@@ -32,4 +32,4 @@ fi
 
 # A lower limit on nodes keeps models that only expand to many of them from counting as hangs.
 DYNAGRAPH_MAX_NODES=2000 "$build/bin/fuzz_$reader" -max_total_time="${2:-900}" -max_len=16384 -timeout=20 \
-  -artifact_prefix="$build/" "$corpus" "${@:3}"
+  -print_funcs=0 -artifact_prefix="$build/" "$corpus" "${@:3}"
