@@ -19,18 +19,23 @@ constexpr int64_t kMostReservedBytes = int64_t{2} << 30;
 constexpr int64_t kMostHostElements = 1024;
 
 // With the host's sizes at their smallest, what remains of the bound is due to the data.
-bool has_useful_bound(const TensorType& type, const Known& known) {
-  const Dim count = type.count();
+bool has_useful_bound(const Dim& count, DType dtype, const Known& known) {
   if (std::ranges::all_of(count.symbols(), known)) return true;
   try {
     const Dim bound = upper_bound(count, known);
     SizeValues smallest;
     for (const Dim& symbol : bound.symbols())
       smallest.bind(symbol, std::max<int64_t>(symbol.interval().min, 1));
-    return smallest.evaluate(bound) <= kMostReservedBytes / static_cast<int64_t>(size_of(type.dtype));
+    return smallest.evaluate(bound) <= kMostReservedBytes / static_cast<int64_t>(size_of(dtype));
   } catch (const RunError&) {
     return false;
   }
+}
+
+// Each axis counts on its own too, since another may be empty at those smallest sizes.
+bool has_useful_bound(const TensorType& type, const Known& known) {
+  return std::ranges::all_of(joined(type.shape, {type.count()}),
+                             [&](const Dim& size) { return has_useful_bound(size, type.dtype, known); });
 }
 
 bool can_run_on_device(const Instruction& instruction, const Known& known) {

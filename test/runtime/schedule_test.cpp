@@ -35,6 +35,14 @@ TEST(Stages, FloatArithmeticOnShapesRunsOnTheHost) {
   EXPECT_FALSE(std::get<StageAction>(staged.schedule.actions.back()).defines_sizes);
 }
 
+TEST(Stages, AnAxisThatMayBeEmptyDoesNotHideAnUnboundedOne) {
+  Module module = parse_module(R"(graph<m in 1..2147483647>(%x: f32[1, 1], %k: i64[]) {
+    read_size[low=0](%k) defines k
+    %y = broadcast[shape={k, m - 1}](%x)
+    return %y })");
+  EXPECT_EQ(cut_into_stages(module).stages.size(), 2);
+}
+
 TEST(Stages, IndependentUnboundedSizesShareOneBreak) {
   Module module = parse_module(R"(graph(%a: i64[], %b: i64[]) {
     read_size[low=0](%a) defines m from Range "first"

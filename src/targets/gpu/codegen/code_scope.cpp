@@ -5,6 +5,14 @@
 #include "targets/gpu/plan/size_text.hpp"
 
 namespace dg::gpu {
+namespace {
+
+// `value` as the type that `dim` has in kernels.
+std::string typed_as(const Dim& dim, const std::string& value) {
+  return cat(index_type(dim) == "i32" ? "narrowed(" : "i64(", value, ')');
+}
+
+}  // namespace
 
 Index index_at(const Shape& shape, Shape coordinates) {
   Dim offset = 0;
@@ -41,7 +49,8 @@ Dim CodeScope::variable(const Dim& count) {
 
 Dim CodeScope::index(const std::string& value, const Dim& count) {
   Dim symbol = variable(count);
-  if (symbol.is_symbol()) kernel_.line("const ", index_type(symbol), ' ', symbol, " = ", value, ';');
+  if (symbol.is_symbol())
+    kernel_.line("const ", index_type(symbol), ' ', symbol, " = ", typed_as(symbol, value), ';');
   return symbol;
 }
 
@@ -78,9 +87,9 @@ std::string CodeScope::text(const Dim& dim) {
   const std::string value = operation_text(dim, [&](const Dim& operand) {
     const auto found = definitions_.find(operand);
     const bool differs = found != definitions_.end() && index_type(found->second) != index_type(operand);
-    return differs ? cat(index_type(operand), '(', text(operand), ')') : text(operand);
+    return differs ? typed_as(operand, text(operand)) : text(operand);
   });
-  return blocks_.back().dims[dim] = let(index_type(dim), value);
+  return blocks_.back().dims[dim] = let(index_type(dim), typed_as(dim, value));
 }
 
 Index CodeScope::index_of(const Shape& shape, const Dim& offset) {

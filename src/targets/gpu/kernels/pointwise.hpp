@@ -131,11 +131,13 @@ DG_DEVICE T pow(T base, T exponent) {
 
 template <class T>
 DG_DEVICE T min(T a, T b) {
+  if constexpr (!kIsFloat<T>) return integer_extreme<false>(a, b);
   return widen(a) < widen(b) || widen(a) != widen(a) ? a : b;
 }
 
 template <class T>
 DG_DEVICE T max(T a, T b) {
+  if constexpr (!kIsFloat<T>) return integer_extreme<true>(a, b);
   return widen(a) > widen(b) || widen(a) != widen(a) ? a : b;
 }
 

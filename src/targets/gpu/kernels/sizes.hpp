@@ -15,6 +15,38 @@ DG_DEVICE T greatest(T a, T b) {
   return a < b ? b : a;
 }
 
+// The same for integers that a model computes. When NVRTC 13.0 joins two 32-bit minima or maxima into one
+// instruction for sm_90, it may drop the negation of an operand; it leaves 64-bit ones alone.
+template <bool Greatest, class T>
+DG_DEVICE T integer_extreme(T a, T b) {
+#if DG_CUDA
+  if constexpr (sizeof(T) <= 4) {
+    i64 result;
+    if constexpr (Greatest) {
+      asm("max.s64 %0, %1, %2;" : "=l"(result) : "l"(i64(a)), "l"(i64(b)));
+    } else {
+      asm("min.s64 %0, %1, %2;" : "=l"(result) : "l"(i64(a)), "l"(i64(b)));
+    }
+    return T(result);
+  }
+#endif
+  return Greatest ? greatest(a, b) : least(a, b);
+}
+
+// An index that is known to fit 32 bits. If NVRTC 13.0 sees the 64 bits that it came from, it computes
+// offsets in the upper halves of products, and then takes two of those that differ to be equal.
+template <class T>
+DG_DEVICE i32 narrowed(T index) {
+#if DG_CUDA
+  if constexpr (sizeof(T) == 8) {
+    i32 result;
+    asm("cvt.u32.u64 %0, %1;" : "=r"(result) : "l"(u64(index)));
+    return result;
+  }
+#endif
+  return i32(index);
+}
+
 // Sizes are computed before the checks on them, so a divisor of 0 must not trap.
 template <class T>
 DG_DEVICE T divide_down(T a, T b) {

@@ -48,7 +48,7 @@ std::string operation_text(const Dim& dim, const std::function<std::string(const
   }
   const auto nested = [&](std::string_view function) {
     std::string text = x[0];
-    for (size_t i = 1; i < x.size(); ++i) text = cat(function, '<', type, ">(", text, ", ", x[i], ')');
+    for (size_t i = 1; i < x.size(); ++i) text = cat(function, type, ">(", text, ", ", x[i], ')');
     return text;
   };
   const auto divided = [&](char sign, std::string_view function) {
@@ -68,13 +68,13 @@ std::string operation_text(const Dim& dim, const std::function<std::string(const
     case Kind::kProduct:
       return join(x, " * ");
     case Kind::kDiv:
-      return divided('/', "divide_down");
+      return divided('/', "divide_down<");
     case Kind::kMod:
-      return divided('%', "modulo");
+      return divided('%', "modulo<");
     case Kind::kMin:
-      return nested("least");
+      return nested("integer_extreme<false, ");
     case Kind::kMax:
-      return nested("greatest");
+      return nested("integer_extreme<true, ");
     case Kind::kNonNegative:
       return x[0] + " >= 0";
     case Kind::kZero:

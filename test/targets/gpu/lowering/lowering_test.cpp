@@ -195,6 +195,21 @@ TEST_P(Lowered, ManyConstantsDoNotOverflowAKernelsArguments) {
   EXPECT_GT(expect_right(text + "return %v300 }", {test::f32({3, 4})}), 1);
 }
 
+TEST_P(Lowered, TheMaximumOfNegatedIntegersKeepsEverySign) {
+  expect_right("graph(%x: i32[8]) { %y = neg(%x) %most = reduce[kind=max, axes={0}](%y) return %most }",
+               {test::i64({3, -3, -10, 12, 6, -9, 0, -2}).converted(DType::kI32)});
+}
+
+TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
+  expect_right(R"(graph(%x: i8[98376]) {
+    %thirds = slice[start=2, count=32792, step=3](%x)
+    %one = constant[value=i8[]{1}]()
+    %mask = less(%one, %thirds)
+    %at = nonzero(%mask)
+    return %at })",
+               {test::seeded(DType::kI8, {98376}, 9, -4, 5)});
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, Lowered, testing::Values("gfx90a", "gpu"),
                          [](const auto& info) { return info.param; });
 
