@@ -1,50 +1,110 @@
 #include "runtime/memory_plan.hpp"
 
 #include <algorithm>
+#include <bitset>
 #include <numeric>
+#include <optional>
 
 #include "base/error.hpp"
 
 namespace dg {
 namespace {
 
-// A set of steps.
-class StepSet {
- public:
-  explicit StepSet(size_t steps, bool full = false) : words_((steps / 64) + 1, full ? ~uint64_t{0} : 0) {}
+constexpr size_t kRoundSteps = MemoryPlan::kRoundSteps;
 
-  void insert(size_t step) { words_[step / 64] |= uint64_t{1} << (step % 64); }
-  bool contains(size_t step) const { return ((words_[step / 64] >> (step % 64)) & 1) != 0; }
-  void unite(const StepSet& other) {
-    std::ranges::transform(words_, other.words_, words_.begin(), std::bit_or());
+// The first step of a round waits for all the loose ends of the last one, and the other steps for it.
+void part_rounds(std::vector<std::vector<size_t>>& after) {
+  std::vector<bool> awaited(after.size());
+  for (size_t step = 0; step < after.size(); ++step) {
+    const size_t first = step - (step % kRoundSteps);
+    std::vector<size_t>& waits = after[step];
+    if (first > 0) {
+      std::erase_if(waits, [&](size_t earlier) { return earlier < first; });
+      for (size_t earlier = first - kRoundSteps; step == first && earlier < first; ++earlier) {
+        if (!awaited[earlier]) waits.push_back(earlier);
+      }
+      if (waits.empty()) waits.push_back(first);
+    }
+    for (const size_t earlier : waits) awaited[earlier] = true;
   }
-  void intersect(const StepSet& other) {
-    std::ranges::transform(words_, other.words_, words_.begin(), std::bit_and());
-  }
+}
 
- private:
-  std::vector<uint64_t> words_;
+// Memory that is taken: by one buffer of the round, or for the whole round by some of earlier ones.
+struct Taken {
+  size_t begin;
+  size_t end;
+  std::optional<size_t> member;
 };
+
+size_t aligned(size_t bytes) {
+  return (bytes + MemoryPlan::kAlignment - 1) / MemoryPlan::kAlignment * MemoryPlan::kAlignment;
+}
+
+// Sorted, with neighbours joined, so that thousands of long-lived buffers make a short list.
+std::vector<Taken> taken_by(std::vector<size_t> buffers, const MemoryPlan::Layout& layout) {
+  std::ranges::sort(buffers, {}, [&](size_t buffer) { return layout.offsets[buffer]; });
+  std::vector<Taken> taken;
+  for (const size_t buffer : buffers) {
+    const size_t begin = layout.offsets[buffer];
+    if (taken.empty() || taken.back().end < begin) taken.push_back({begin, begin});
+    taken.back().end = std::max(taken.back().end, aligned(begin + layout.sizes[buffer]));
+  }
+  return taken;
+}
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(std::vector<Buffer> buffers, const std::vector<std::vector<size_t>>& after)
-    : buffers_(std::move(buffers)) {
-  std::vector<StepSet> ancestors(after.size(), StepSet(after.size()));
-  for (size_t step = 0; step < after.size(); ++step) {
+MemoryPlan::MemoryPlan(std::vector<Buffer> buffers, std::vector<std::vector<size_t>>& after)
+    : buffers_(std::move(buffers)), rounds_((after.size() + kRoundSteps - 1) / kRoundSteps) {
+  part_rounds(after);
+  for (size_t buffer = 0; buffer < buffers_.size(); ++buffer)
+    rounds_[buffers_[buffer].steps.front() / kRoundSteps].buffers.push_back(buffer);
+  for (size_t round = 0; round < rounds_.size(); ++round) compare_lifetimes(round, after);
+}
+
+void MemoryPlan::compare_lifetimes(size_t round, const std::vector<std::vector<size_t>>& after) {
+  const size_t first = round * kRoundSteps;
+  const size_t end = std::min(first + kRoundSteps, after.size());
+  std::vector<std::bitset<kRoundSteps>> ancestors(end - first);
+  for (size_t step = first; step < end; ++step) {
     for (const size_t earlier : after[step]) {
-      ancestors[step].unite(ancestors[earlier]);
-      ancestors[step].insert(earlier);
+      if (earlier >= first) (ancestors[step - first] |= ancestors[earlier - first]).set(earlier - first);
     }
   }
-  for (const Buffer& buffer : buffers_) {
-    StepSet before(after.size(), true);
-    for (const size_t step : buffer.steps) before.intersect(ancestors[step]);
-    std::vector<bool>& ended = ended_before_.emplace_back();
-    for (const Buffer& other : buffers_) {
-      ended.push_back(std::all_of(other.steps.rbegin(), other.steps.rend(),
-                                  [&](size_t step) { return before.contains(step); }));
+  const std::vector<size_t>& members = rounds_[round].buffers;
+  for (const size_t buffer : members) {
+    auto before = ~std::bitset<kRoundSteps>();
+    for (const size_t step : buffers_[buffer].steps) {
+      if (step < end) before &= ancestors[step - first];
     }
+    std::vector<bool>& ended = rounds_[round].ended_before.emplace_back(members.size());
+    for (size_t other = 0; other < members.size(); ++other) {
+      const std::vector<size_t>& steps = buffers_[members[other]].steps;
+      ended[other] = std::all_of(steps.rbegin(), steps.rend(),
+                                 [&](size_t step) { return step < end && before[step - first]; });
+    }
+  }
+}
+
+// Largest first, each in the lowest gap among the buffers that are alive with it.
+void MemoryPlan::place(const Round& round, const std::vector<size_t>& held, Layout& layout) {
+  std::vector<size_t> order(round.buffers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t member) { return layout.sizes[round.buffers[member]]; });
+  std::vector<Taken> taken = taken_by(held, layout);
+  for (const size_t member : order) {
+    const size_t bytes = layout.sizes[round.buffers[member]];
+    size_t offset = 0;
+    for (const auto& [begin, end, other] : taken) {
+      if (begin >= offset + bytes) break;
+      if (other && (round.ended_before[member][*other] || round.ended_before[*other][member])) continue;
+      offset = std::max(offset, end);
+    }
+    layout.offsets[round.buffers[member]] = offset;
+    layout.bytes = std::max(layout.bytes, offset + bytes);
+    taken.insert(std::ranges::upper_bound(taken, offset, {}, &Taken::begin),
+                 {offset, aligned(offset + bytes), member});
   }
 }
 
@@ -57,25 +117,13 @@ MemoryPlan::Layout MemoryPlan::lay_out(const SizeValues& sizes) const {
     if (bytes > kMostBytes) throw RunError() << "out of memory: a tensor needs " << bytes << " bytes";
     layout.sizes.push_back(bytes);
   }
-
-  // Largest first, each in the lowest gap among the buffers that are alive with it.
-  std::vector<size_t> order(buffers_.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t buffer) { return layout.sizes[buffer]; });
-  std::vector<size_t> placed;  // by offset
-  for (const size_t buffer : order) {
-    size_t offset = 0;
-    for (const size_t other : placed) {
-      if (layout.offsets[other] >= offset + layout.sizes[buffer]) break;
-      if (ended_before_[buffer][other] || ended_before_[other][buffer]) continue;
-      const size_t end = layout.offsets[other] + layout.sizes[other];
-      offset = std::max(offset, (end + kAlignment - 1) / kAlignment * kAlignment);
-    }
-    layout.offsets[buffer] = offset;
-    layout.bytes = std::max(layout.bytes, offset + layout.sizes[buffer]);
-    placed.insert(
-        std::ranges::upper_bound(placed, offset, {}, [&](size_t other) { return layout.offsets[other]; }),
-        buffer);
+  std::vector<size_t> held;  // the buffers of earlier rounds that are still in use
+  for (size_t round = 0; round < rounds_.size(); ++round) {
+    std::erase_if(held, [&](size_t buffer) { return buffers_[buffer].steps.back() < round * kRoundSteps; });
+    place(rounds_[round], held, layout);
+    if (layout.bytes > kMostBytes)
+      throw RunError() << "out of memory: a run needs " << layout.bytes << " bytes";
+    held.insert(held.end(), rounds_[round].buffers.begin(), rounds_[round].buffers.end());
   }
   return layout;
 }

@@ -32,6 +32,7 @@ void plan_memory(CompiledStage& stage) {
   std::vector<std::vector<size_t>> after;
   for (const Step& step : stage.plan.steps) after.push_back(step.after);
   stage.memory = MemoryPlan(std::move(buffers), after);
+  for (size_t step = 0; step < after.size(); ++step) stage.plan.steps[step].after = std::move(after[step]);
 }
 
 class GpuBackend : public Backend {
