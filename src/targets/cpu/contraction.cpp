@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/fusion.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/operations.hpp"
@@ -64,25 +65,29 @@ const Tensor* constant_weights(const Instruction& instruction) {
   return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
 }
 
-// Where there are rows enough, each thread takes whole blocks of them and finishes each while it is in the
-// cache.
+// Where there are rows enough, the threads share them out evenly, and finish each block while it is in the
+// cache. Otherwise oneDNN shares out the columns, so that no thread reads all the weights for a few rows.
 bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
-  constexpr int64_t kBlockElements = 48 << 10;
+  constexpr int64_t kBlockElements = 128 << 10;
   constexpr int64_t kLeastBlockRows = 96;
+  constexpr int64_t kLeastSharedProducts = 1 << 16;
   const int64_t k = run.inputs[0].extents().back();
   const int64_t n = run.result.extents().back();
   const int64_t rows = run.result.count() / n;
-  const int64_t block = std::max<int64_t>(kBlockElements / (k + n) / kLeastBlockRows, 1) * kLeastBlockRows;
   float* a = run.inputs[0].data<float>();
-  if (rows < 4 * block * thread_count()) {
+  if (rows < kLeastBlockRows * thread_count()) {
+    const ScopedThreads threads(rows * k * n < kLeastSharedProducts ? 1 : thread_count());
     weights.multiply(a, run.result.data<float>(), rows);
     run.finish();
     return true;
   }
-  parallel_for(((rows - 1) / block) + 1, block * n, [&](int64_t begin, int64_t end) {
+  const int64_t wanted_rows = std::max(kBlockElements / (k + n), kLeastBlockRows);
+  parallel_for(rows, k + n, [&](int64_t begin, int64_t end) {
     const ScopedThreads alone(1);
-    for (int64_t first = begin * block; first < std::min(end * block, rows); first += block) {
-      const int64_t count = std::min(block, rows - first);
+    const int64_t blocks = std::max<int64_t>((end - begin) / wanted_rows, 1);
+    const int64_t block = (end - begin + blocks - 1) / blocks;
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t count = std::min(block, end - first);
       weights.multiply(a + (first * k), run.result.data<float>() + (first * n), count);
       run.finish_rows(first, count);
     }
@@ -124,7 +129,7 @@ Operation convolution(const Instruction& instruction, const op::Conv& conv, Prep
       };
       return packed_product(instruction, conv.epilogue, shared(prepared, instruction, "rows", pack));
     }
-    if (Winograd::suits(conv, weights->extents())) {
+    if (Winograd::suits(conv, weights->extents(), likely_count(instruction.result()))) {
       return winograd_convolution(
           instruction, conv, shared(prepared, instruction, "winograd", [&] { return Winograd(*weights); }));
     }

@@ -27,23 +27,6 @@ struct Demand {
   bool in_memory = false;
 };
 
-double likely_count(Value value) {
-  constexpr int64_t kLikelySize = 200;
-  double count = 1;
-  for (const Dim& dim : value.shape()) {
-    SizeValues sizes;
-    for (const Dim& symbol : dim.symbols()) {
-      sizes.bind(symbol, std::clamp(kLikelySize, symbol.interval().min, symbol.interval().max));
-    }
-    try {
-      count *= static_cast<double>(std::max<int64_t>(sizes.evaluate(dim), 1));
-    } catch (const RunError&) {
-      count *= static_cast<double>(kUnbounded);
-    }
-  }
-  return count;
-}
-
 bool is_worth_fusing(const Instruction& instruction, const Demand& demand) {
   if (instruction.as<op::Reshape>()) return true;
   if (switch_on("DISABLE_POINTWISE_FUSION")) return false;
@@ -71,6 +54,23 @@ void pass_on(const Instruction& instruction, const Demand& demand, size_t input,
 }
 
 }  // namespace
+
+double likely_count(Value value) {
+  constexpr int64_t kLikelySize = 200;
+  double count = 1;
+  for (const Dim& dim : value.shape()) {
+    SizeValues sizes;
+    for (const Dim& symbol : dim.symbols()) {
+      sizes.bind(symbol, std::clamp(kLikelySize, symbol.interval().min, symbol.interval().max));
+    }
+    try {
+      count *= static_cast<double>(std::max<int64_t>(sizes.evaluate(dim), 1));
+    } catch (const RunError&) {
+      count *= static_cast<double>(kUnbounded);
+    }
+  }
+  return count;
+}
 
 std::unordered_set<const Instruction*> choose_fused(const Module& module,
                                                     const std::function<bool(const Instruction&)>& streams) {

@@ -7,6 +7,9 @@
 
 namespace dg::cpu {
 
+// The number of elements, with a guess for each size that is not yet known.
+double likely_count(Value value);
+
 // The instructions whose results are never stored, but computed by readers where they are needed. `streams`
 // tells which of the instructions that are not fusable take their inputs through readers.
 std::unordered_set<const Instruction*> choose_fused(const Module& module,

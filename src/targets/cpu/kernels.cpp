@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 #include "base/switches.hpp"
 
@@ -257,6 +258,21 @@ void finish(float* sums, const float* bias, const float* residual, int64_t rows,
   kVersions[static_cast<size_t>(epilogue.activation)](sums, bias, residual, rows, columns, epilogue);
 }
 
+void add_rows(double* totals, const float* x, int64_t rows, int64_t columns) {
+  // A single column is folded into several, so that no addition waits for the one before.
+  constexpr int64_t kFolds = 16;
+  if (columns == 1 && rows >= 2 * kFolds) {
+    std::array<double, kFolds> folds{};
+    add_rows(folds.data(), x, rows / kFolds, kFolds);
+    *totals = std::accumulate(folds.begin(), folds.end(), *totals);
+    x += rows / kFolds * kFolds;
+    rows %= kFolds;
+  }
+  for (int64_t row = 0; row < rows; ++row, x += columns) {
+    for (int64_t at = 0; at < columns; ++at) totals[at] += x[at];
+  }
+}
+
 // Both transforms are separable: the same sums down the columns, and then along the rows.
 HWY_INLINE std::array<float, 4> spread(float a, float b, float c, float d) {
   return {a - c, b + c, c - b, b - d};
@@ -297,7 +313,7 @@ void collect_tile(const float* planes, int64_t spacing, float* const* pixels, in
   }
 }
 
-constexpr Kernels kKernels = {pointwise, convert, finish, spread_tile, collect_tile};
+constexpr Kernels kKernels = {pointwise, convert, finish, add_rows, spread_tile, collect_tile};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

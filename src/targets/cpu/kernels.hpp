@@ -21,6 +21,9 @@ struct Kernels {
   void (*finish)(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
                  const Epilogue& epilogue);
 
+  // Adds each column of `x` to its total.
+  void (*add_rows)(double* totals, const float* x, int64_t rows, int64_t columns);
+
   // The two transforms of Winograd's F(2x2, 3x3) for one tile, whose pixels are given row by row. Its 16
   // transformed planes lie `spacing` apart.
   void (*spread_tile)(const float* const* pixels, float* planes, int64_t spacing, int64_t channels);

@@ -141,34 +141,94 @@ struct Array {
   Tensor bytes;
 };
 
-Array allocate(const Layout& layout) {
-  return {layout, Tensor(DType::kU8, {static_cast<int64_t>(DNNL(memory_desc_get_size)(layout.get()))})};
+int64_t bytes_in(const Layout& layout) {
+  return static_cast<int64_t>(DNNL(memory_desc_get_size)(layout.get()));
 }
 
-void execute(const Primitive& primitive, std::initializer_list<std::pair<int, Array>> arrays) {
-  std::vector<std::shared_ptr<void>> handles;
-  std::vector<dnnl_exec_arg_t> arguments;
-  for (const auto& [role, array] : arrays) {
-    if (array.bytes.count() == 0) continue;
-    dnnl_memory_t memory = nullptr;
-    DNNL_CHECKED(memory_create, &memory, array.layout.get(), engine(), array.bytes.data());
-    handles.emplace_back(memory, DNNL(memory_destroy));
-    arguments.push_back({role, memory});
+// A primitive with all that oneDNN needs to run it, which takes longer to make than a small product takes to
+// compute. It serves one thread at a time.
+class Call {
+ public:
+  Call(Primitive primitive, std::initializer_list<std::pair<int, Layout>> roles)
+      : primitive_(std::move(primitive)) {
+    for (const auto& [role, layout] : roles) {
+      dnnl_memory_t memory = nullptr;
+      DNNL_CHECKED(memory_create, &memory, layout.get(), engine(), DNNL_MEMORY_NONE);
+      handles_.emplace_back(memory, DNNL(memory_destroy));
+      arguments_.push_back({role, memory});
+    }
+    DNNL_CHECKED(stream_create, &stream_, engine(), dnnl_stream_default_flags);
+    handles_.emplace_back(stream_, DNNL(stream_destroy));
+    addresses_.resize(arguments_.size());
   }
-  dnnl_stream_t stream = nullptr;
-  DNNL_CHECKED(stream_create, &stream, engine(), dnnl_stream_default_flags);
-  handles.emplace_back(stream, DNNL(stream_destroy));
-  DNNL_CHECKED(primitive_execute, primitive.get(), stream, arguments.size(), arguments.data());
-  DNNL_CHECKED(stream_wait, stream);
-}
+
+  // In the order of the roles.
+  void run(std::initializer_list<void*> addresses) {
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      if (addresses_[i] == std::data(addresses)[i]) continue;
+      DNNL_CHECKED(memory_set_data_handle, arguments_[i].memory, std::data(addresses)[i]);
+      addresses_[i] = std::data(addresses)[i];
+    }
+    DNNL_CHECKED(primitive_execute, primitive_.get(), stream_, arguments_.size(), arguments_.data());
+    DNNL_CHECKED(stream_wait, stream_);
+  }
+
+ private:
+  Primitive primitive_;
+  std::vector<std::shared_ptr<void>> handles_;
+  std::vector<dnnl_exec_arg_t> arguments_;
+  std::vector<void*> addresses_;
+  dnnl_stream_t stream_ = nullptr;
+};
+
+// A convolution for one size of input.
+class SizedConvolution {
+ public:
+  SizedConvolution(const Description& description, Array weights)
+      : description_(description),
+        primitive_(make_primitive(description)),
+        weights_(std::move(weights)),
+        scratch_bytes_(bytes_in(layout_in(description, dnnl_query_scratchpad_md))) {}
+
+  void run(const Tensor& x, const Tensor& y) {
+    std::unique_ptr<Call> call = take_call();
+    const Tensor scratch = scratch_bytes_ > 0 ? Tensor(DType::kU8, {scratch_bytes_}) : Tensor();
+    call->run({x.data(), weights_.bytes.data(), y.data(), scratch.data()});
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(call));
+  }
+
+ private:
+  std::unique_ptr<Call> take_call() {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) {
+      return std::make_unique<Call>(
+          Call(primitive_, {{DNNL_ARG_SRC, layout_in(description_, dnnl_query_src_md)},
+                            {DNNL_ARG_WEIGHTS, weights_.layout},
+                            {DNNL_ARG_DST, layout_in(description_, dnnl_query_dst_md)},
+                            {DNNL_ARG_SCRATCHPAD, layout_in(description_, dnnl_query_scratchpad_md)}}));
+    }
+    std::unique_ptr<Call> call = std::move(idle_.back());
+    idle_.pop_back();
+    return call;
+  }
+
+  Description description_;
+  Primitive primitive_;
+  Array weights_;
+  int64_t scratch_bytes_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Call>> idle_;
+};
 
 Array reordered(const Array& from, const Layout& layout) {
   dnnl_primitive_desc_t made = nullptr;
   DNNL_CHECKED(reorder_primitive_desc_create, &made, from.layout.get(), engine(), layout.get(), engine(),
                nullptr);
   const Description description(made, DNNL(primitive_desc_destroy));
-  Array to = allocate(layout);
-  execute(make_primitive(description), {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}});
+  Array to = {layout, Tensor(DType::kU8, {bytes_in(layout)})};
+  Call(make_primitive(description), {{DNNL_ARG_FROM, from.layout}, {DNNL_ARG_TO, layout}})
+      .run({from.bytes.data(), to.bytes.data()});
   return to;
 }
 
@@ -211,12 +271,8 @@ void multiply(const float* a, const float* b, bool transposed_b, float* product,
 
 class Convolution::State {
  public:
-  // A primitive for one size of input. It is null if oneDNN has none.
-  struct Prepared {
-    Primitive primitive;
-    Layout x, y, scratch;
-    Array weights;
-  };
+  // Null if oneDNN has no primitive for that size.
+  using Prepared = std::shared_ptr<SizedConvolution>;
 
   explicit State(const Filter& filter)
       : geometry_{filter.transposed, filter.strides, filter.dilations},
@@ -232,8 +288,11 @@ class Convolution::State {
   }
 
   Prepared prepared_for(const Extents& x, const Extents& pads, const Extents& y) {
+    Extents key;
+    key.reserve(x.size() + pads.size() + y.size() + 1);
+    for (const Extents* part : {&x, &pads, &y}) key.insert(key.end(), part->begin(), part->end());
+    key.push_back(thread_count());
     const std::scoped_lock lock(mutex_);
-    const std::vector<Extents> key = {x, pads, y, {thread_count()}};
     if (const auto found = prepared_.find(key); found != prepared_.end()) return found->second;
     if (prepared_.size() == kMostPrepared) prepared_.clear();
     return prepared_[key] = prepare(x, pads, y);
@@ -267,9 +326,8 @@ class Convolution::State {
     if (describe(&made, *geometry, source, any_weights_, destination, own_scratch()) != dnnl_success)
       return {};
     const Description description(made, DNNL(primitive_desc_destroy));
-    return {make_primitive(description), source, destination,
-            layout_in(description, dnnl_query_scratchpad_md),
-            packed_as(layout_in(description, dnnl_query_weights_md))};
+    return std::make_shared<SizedConvolution>(description,
+                                              packed_as(layout_in(description, dnnl_query_weights_md)));
   }
 
   Array packed_as(const Layout& layout) {
@@ -287,19 +345,15 @@ class Convolution::State {
   std::mutex mutex_;
   Array plain_;
   std::vector<Array> packed_;
-  std::map<std::vector<Extents>, Prepared> prepared_;
+  std::map<Extents, Prepared> prepared_;
 };
 
 Convolution::Convolution(const Filter& filter) : state_(std::make_shared<State>(filter)) {}
 
 bool Convolution::run(const Tensor& x, const Extents& pads, const Tensor& y) const {
   const State::Prepared prepared = state_->prepared_for(x.extents(), pads, y.extents());
-  if (!prepared.primitive) return false;
-  execute(prepared.primitive, {{DNNL_ARG_SRC, {prepared.x, x}},
-                               {DNNL_ARG_WEIGHTS, prepared.weights},
-                               {DNNL_ARG_DST, {prepared.y, y}},
-                               {DNNL_ARG_SCRATCHPAD, allocate(prepared.scratch)}});
-  return true;
+  if (prepared) prepared->run(x, y);
+  return prepared != nullptr;
 }
 
 PackedMatrix::PackedMatrix(const Tensor& weights)

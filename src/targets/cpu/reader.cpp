@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
@@ -127,6 +128,18 @@ class Formula : public Reader {
   std::vector<Term> terms_;
 };
 
+// The length of the last axis, if a transpose brought it there and it is too short to make runs worth
+// translating, as an image's three colours are. Otherwise 1.
+int64_t interleaved_columns(Value value, const Frame& frame) {
+  constexpr int64_t kMostColumns = 8;
+  value = skip_reshapes(value, frame);
+  const auto* transpose = value.as<op::Transpose>();
+  if (transpose == nullptr || value.rank() == 0 || transpose->permutation.back() == value.rank() - 1)
+    return 1;
+  const int64_t columns = frame.extents(value).back();
+  return columns > 0 && columns <= kMostColumns ? columns : 1;
+}
+
 }  // namespace
 
 void Positions::clear() {
@@ -138,6 +151,17 @@ const Positions& Positions::assign(Run run) {
   clear();
   add(run);
   return *this;
+}
+
+void spread_out(const void* elements, Run places, void* array, size_t width) {
+  const auto copy = [&]<class Word>(Word /*word*/) {
+    for (int64_t i = 0; i < places.count; ++i)
+      static_cast<Word*>(array)[places.start + (i * places.stride)] = static_cast<const Word*>(elements)[i];
+  };
+  if (width == 1) copy(uint8_t{});
+  if (width == 2) copy(uint16_t{});
+  if (width == 4) copy(uint32_t{});
+  if (width == 8) copy(uint64_t{});
 }
 
 void Reader::read_into(const Positions& at, void* buffer, size_t width) {
@@ -166,11 +190,20 @@ std::unique_ptr<Reader> make_reader(Value value, const Frame& frame) {
 void store(Value value, Frame& frame) {
   const Tensor result = frame.allocate(value);
   const size_t width = size_of(result.dtype());
-  parallel_for(result.count(), 1, [&](int64_t begin, int64_t end) {
+  const int64_t columns = interleaved_columns(value, frame);
+  parallel_for(result.count() / columns, columns, [&](int64_t begin, int64_t end) {
     const std::unique_ptr<Reader> reader = make_reader(value, frame);
+    const std::optional<TileBuffer> buffer = columns > 1 ? std::optional(TileBuffer()) : std::nullopt;
     Positions tile;
-    for (int64_t at = begin; at < end; at += kTile) {
-      reader->read_into(tile.assign({at, std::min(kTile, end - at)}), result.data() + (at * width), width);
+    for (int64_t row = begin; row < end; row += kTile) {
+      for (int64_t at = row * columns; at < (row + 1) * columns; ++at) {
+        tile.assign({at, std::min(kTile, end - row), columns});
+        if (buffer) {
+          spread_out(reader->read(tile, buffer->data()), tile.runs()[0], result.data(), width);
+        } else {
+          reader->read_into(tile, result.data() + (at * width), width);
+        }
+      }
     }
   });
   frame.set(value, result);

@@ -50,6 +50,9 @@ class Positions {
   runs_.emplace_back() = run;
 }
 
+// Writes dense elements of `width` bytes to those places in an array.
+void spread_out(const void* elements, Run places, void* array, size_t width);
+
 // Serves one thread.
 class Reader {
  public:

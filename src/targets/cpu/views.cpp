@@ -1,7 +1,6 @@
 #include "targets/cpu/views.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "ir/faults.hpp"
 #include "ir/ops/indexing.hpp"
@@ -143,6 +142,50 @@ class Strided : public Reader {
   Positions in_source_;
 };
 
+// A view in which a short row stands many times in a row, as a bias does under a broadcast. A stretch of the
+// repeats is kept, so that most tiles need no copying.
+class Repeating : public Reader {
+ public:
+  static bool suits(const Addressing& view) {
+    const std::vector<Axis> axes = merged(view.axes);
+    if (view.indices != nullptr || axes.size() < 2) return false;
+    const Axis& repeats = axes[axes.size() - 2];
+    return repeats.stride == 0 && axes.back().extent <= kTile &&
+           repeats.extent * axes.back().extent >= 8 * kTile;
+  }
+
+  Repeating(std::unique_ptr<Reader> source, const Addressing& view, DType dtype)
+      : plain_(std::move(source), view), stretch_(dtype, {2 * kTile}), width_(size_of(dtype)) {
+    const std::vector<Axis> axes = merged(view.axes);
+    row_ = axes.back().extent;
+    span_ = row_ * axes[axes.size() - 2].extent;
+  }
+
+  const void* read(const Positions& at, void* buffer) override {
+    if (at.runs().size() != 1) return plain_.read(at, buffer);
+    const Run& run = at.runs()[0];
+    const int64_t first = run.start - (run.start % span_);
+    // Filling the stretch would not repay scattered reads.
+    if (run.stride != 1 || run.count < kTile / 2 || run.start + run.count > first + span_)
+      return plain_.read(at, buffer);
+    if (first != kept_from_) {
+      for (const int64_t half : {int64_t{0}, kTile})
+        plain_.read_into(Positions().assign({first + half, kTile}), stretch_.data() + (half * width_),
+                         width_);
+      kept_from_ = first;
+    }
+    return stretch_.data() + (run.start % row_ * width_);
+  }
+
+ private:
+  Strided plain_;
+  Tensor stretch_;
+  size_t width_;
+  int64_t row_;
+  int64_t span_;  // of all the repeats of one row
+  int64_t kept_from_ = -1;
+};
+
 Addressing gather_addressing(const op::Gather& gather, const Extents& data, const Tensor& indices) {
   const int64_t row_size = product(data, gather.axis + 1);
   const int64_t picks = product(indices.extents(), gather.batch);
@@ -231,10 +274,8 @@ class Joined : public Reader {
     } else {
       const auto* from = static_cast<const std::byte*>(part.reader->read(part.at, buffer_.data()));
       for (const Run& run : part.in_tile.runs()) {
-        const int64_t piece = run.stride == 1 ? run.count : 1;
-        for (int64_t i = 0; i < run.count; i += piece, from += piece * width_) {
-          std::memcpy(tile + ((run.start + (i * run.stride)) * width_), from, piece * width_);
-        }
+        spread_out(from, run, tile, width_);
+        from += run.count * width_;
       }
     }
     part.at.clear();
@@ -256,8 +297,11 @@ bool is_view(const Instruction& instruction) {
 
 std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& frame) {
   if (instruction.as<op::Concat>()) return std::make_unique<Joined>(instruction, frame);
-  return std::make_unique<Strided>(make_reader(instruction.inputs[0], frame),
-                                   addressing_of(instruction, frame));
+  std::unique_ptr<Reader> source = make_reader(instruction.inputs[0], frame);
+  const Addressing view = addressing_of(instruction, frame);
+  if (Repeating::suits(view))
+    return std::make_unique<Repeating>(std::move(source), view, instruction.result().dtype());
+  return std::make_unique<Strided>(std::move(source), view);
 }
 
 void check_indices(const Instruction& gather, const Frame& frame) {

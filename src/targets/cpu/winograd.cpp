@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kPlanes = 16;
 constexpr int64_t kLeastChannels = 32;
+constexpr double kLeastProductsOfATap = 1 << 21;
 // Enough tiles for each thread that the products repay the reading of the weights.
 constexpr int64_t kTilesForEachThread = 192;
 
@@ -57,11 +58,12 @@ std::array<double, 4> spread_taps(double a, double b, double c) {
 
 }  // namespace
 
-bool Winograd::suits(const op::Conv& conv, const Extents& weights) {
+bool Winograd::suits(const op::Conv& conv, const Extents& weights, double result_count) {
   const Extents ones = {1, 1};
   return !conv.transposed && conv.groups == 1 && conv.window.strides == ones &&
          conv.window.dilations == ones && weights[1] == 3 && weights[2] == 3 &&
-         std::min(weights[0], weights[3]) >= kLeastChannels;
+         std::min(weights[0], weights[3]) >= kLeastChannels &&
+         result_count * weights[3] >= kLeastProductsOfATap;
 }
 
 Winograd::Winograd(const Tensor& weights) {

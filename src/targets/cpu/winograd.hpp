@@ -12,9 +12,9 @@ namespace dg::cpu {
 // tiles would save more, but are less accurate and let a NaN reach outputs that do not depend on it.
 class Winograd {
  public:
-  // Whether it computes this convolution, and has enough channels for the products to outweigh the
-  // transforms.
-  static bool suits(const op::Conv& conv, const Extents& weights);
+  // Whether it computes this convolution, and the products are large enough to outweigh the transforms and
+  // the 16 calls of oneDNN.
+  static bool suits(const op::Conv& conv, const Extents& weights, double result_count);
 
   explicit Winograd(const Tensor& weights);
 

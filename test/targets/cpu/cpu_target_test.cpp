@@ -114,6 +114,41 @@ TEST_F(Cpu, OwnLoopsGiveTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST_F(Cpu, LongReductionsAreTakenInPiecesAndKeepTheFirstOfEqualElements) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[2, 70, 1500]) {
+      %whole = round(%x)
+      %flat = reshape[shape={210000}](%whole)
+      %tall = reshape[shape={70000, 3}](%whole)
+      %all = reduce[axes={0}](%flat)
+      %first = reduce[kind=argmax, axes={0}](%flat)
+      %columns = reduce[kind=argmin, axes={0}](%tall)
+      %strips = reduce[axes={1}](%whole)
+      %rows = reduce[axes={2}](%whole)
+      %least = reduce[kind=min, axes={1}](%whole)
+      return %all, %first, %columns, %strips, %rows, %least
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {2, 70, 1500}, 1, -9, 9)};
+  const auto context = compile(module, 3)->make_context();
+  EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs)));
+  for (const int64_t at : {100000, 190000}) inputs[0].set_float(at, NAN);
+  EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs)));
+}
+
+TEST_F(Cpu, RepeatedRowsAndInterleavedColumnsAreReadWhole) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[3, 1001, 13], %gate: f32[3, 1, 13], %planes: f32[2, 3, 2500]) {
+      %spread = broadcast[shape={3, 1001, 13}](%gate)
+      %gated = mul(%x, %spread)
+      %negated = neg(%planes)
+      %pixels = transpose[permutation={0, 2, 1}](%negated)
+      return %gated, %pixels
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {3, 1001, 13}, 1), seeded(DType::kF32, {3, 1, 13}, 2),
+                          seeded(DType::kF32, {2, 3, 2500}, 3)};
+  EXPECT_TRUE(same_tensors(compile(module, 2)->make_context()->run(inputs), run(module, inputs)));
+}
+
 TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
   for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "onednn")}) {
     const Module module = layer(32, 3, stride);
