@@ -12,8 +12,8 @@ cmake -S . -B $build -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang+
   -DCMAKE_CXX_FLAGS="$checks -gline-tables-only"
 cmake --build $build --parallel "$(nproc)" --target "fuzz_$reader" onnx_test_data
 
+count=0
 copy_seeds() {
-  local count=0
   find "$@" -size -32 | while read -r seed; do cp "$seed" "$corpus/$((++count))"; done
 }
 
@@ -31,5 +31,7 @@ if [ ! -d "$corpus" ]; then
 fi
 
 # A lower limit on nodes keeps models that only expand to many of them from counting as hangs.
+# With this many counters the entropic schedule takes most of the time, and so does a search for leaks after each
+# input; leaks are still reported at the end.
 DYNAGRAPH_MAX_NODES=2000 "$build/bin/fuzz_$reader" -max_total_time="${2:-900}" -max_len=16384 -timeout=20 \
-  -print_funcs=0 -artifact_prefix="$build/" "$corpus" "${@:3}"
+  -entropic=0 -detect_leaks=0 -print_funcs=0 -artifact_prefix="$build/" "$corpus" "${@:3}"
