@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ir/known_values.hpp"
 #include "ir/ops/pointwise.hpp"
+#include "passes/rules/queries.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -24,13 +24,6 @@ std::string function_name(const Instruction& instruction) {
   }
   const bool is_keyword = pointwise->fn >= Fn::kNot && pointwise->fn <= Fn::kXor;
   return cat(is_keyword ? "fn::bit_" : "fn::", name_of(pointwise->fn));
-}
-
-bool may_divide_by_zero(const Instruction& instruction) {
-  const auto* pointwise = instruction.as<op::Pointwise>();
-  if (pointwise == nullptr || pointwise->fn < Fn::kDiv || pointwise->fn > Fn::kMod) return false;
-  return !is_float(instruction.types[0].dtype) &&
-         Dim(0).interval().within(element_range(instruction.inputs[1]));
 }
 
 }  // namespace
@@ -83,9 +76,10 @@ Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
     const Names names = elements(input, input.rank() == 0 ? Lanes(lanes.size()) : lanes);
     for (size_t lane = 0; lane < lanes.size(); ++lane) operands[lane].push_back(names[lane]);
   }
+  const bool may_divide_by_zero = rules::can_fault(instruction);
   Names results;
   for (Names& own : operands) {
-    if (may_divide_by_zero(instruction)) {
+    if (may_divide_by_zero) {
       const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
       own[1] = cat("fn::nonzero_divisor(", own[1], ", ", kernel().table(slot), ')');
     }

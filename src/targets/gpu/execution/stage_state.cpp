@@ -76,31 +76,6 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
   }
 }
 
-std::function<void(Queue&)> StageState::bind_step(size_t step, const Instance& instance,
-                                                  const SizeValues& sizes) const {
-  if (const auto* library = std::get_if<LibraryWork>(&plan().steps[step].work)) {
-    std::vector<DeviceSpan> spans;
-    for (const BufferId id : library->buffers) spans.push_back(instance.spans[id]);
-    return library->bind(device_, sizes, spans);
-  }
-  const auto& work = std::get<KernelWork>(plan().steps[step].work);
-  Grid grid{.threads = static_cast<uint32_t>(work.threads),
-            .shared_bytes = static_cast<uint32_t>(work.shared_bytes)};
-  for (size_t axis = 0; axis < 3; ++axis) {
-    grid.blocks[axis] = std::clamp<int64_t>(sizes.evaluate(work.blocks[axis]), 1,
-                                            axis == 0 ? INT32_MAX / work.threads : 65535);
-  }
-  std::vector<uint64_t> words = {table_.span.address};
-  for (const Argument& argument : work.arguments) {
-    const auto* buffer = std::get_if<BufferId>(&argument);
-    words.push_back(buffer != nullptr ? instance.spans[*buffer].address
-                                      : sizes.evaluate(std::get<Dim>(argument)));
-  }
-  return [kernel = stage_.kernels[step].get(), grid, words = std::move(words)](Queue& queue) {
-    queue.launch(*kernel, grid, words);
-  };
-}
-
 StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   // No kernel tests these, so no instance exists for sizes that fail them.
   for (const SizeCheck& check : host_checks_) {
@@ -109,7 +84,9 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   Instance instance;
   place_buffers(instance, sizes);
   for (size_t step = 0; step < plan().steps.size(); ++step) {
-    instance.tasks.push_back({bind_step(step, instance, sizes), plan().steps[step].after});
+    instance.tasks.push_back(
+        {bind_step(plan().steps[step], stage_.kernels[step], device_, table_.span, instance.spans, sizes),
+         plan().steps[step].after});
   }
   return instance;
 }

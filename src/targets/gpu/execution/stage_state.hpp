@@ -39,7 +39,6 @@ class StageState {
 
   Instance make_instance(const SizeValues& sizes);
   void place_buffers(Instance& instance, const SizeValues& sizes);
-  std::function<void(Queue&)> bind_step(size_t step, const Instance& instance, const SizeValues& sizes) const;
   void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                     const std::function<void(const StepReport&)>& observer) const;
   void bind_sizes(const int64_t* words, SizeValues& sizes) const;

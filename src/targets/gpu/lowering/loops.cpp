@@ -22,6 +22,11 @@ constexpr size_t kMostSharedArguments = 112;
 
 }  // namespace
 
+Value before_fused_reshapes(Value value, const StoredValues& stored) {
+  while (value.as<op::Reshape>() != nullptr && !stored.contains(value)) value = value.input(0);
+  return value;
+}
+
 void LoopQueue::add_store(const Value& value, BufferId target) {
   const auto own = stored_.find(value);
   add_parts(value, own == stored_.end() || own->second != target, target, std::nullopt);
@@ -155,8 +160,7 @@ void LoopQueue::launch_wave(std::vector<size_t> loops) {
 
 void LoopQueue::launch_together(const std::vector<size_t>& loops) {
   for (size_t next = 0; next < loops.size();) {
-    Value last = loops_[loops[next]].value;
-    while (last.as<op::Reshape>() != nullptr && !stored_.contains(last)) last = last.input(0);
+    const Value last = before_fused_reshapes(loops_[loops[next]].value, stored_);
     const bool only_copies = loops_[loops[next]].is_copy && stored_.contains(last);
     KernelWriter kernel(plan_, {only_copies ? "loop_copy" : cat("loop_", last.instruction->op.name())},
                         kLoopThreads);

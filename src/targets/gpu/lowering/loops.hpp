@@ -9,6 +9,9 @@
 
 namespace dg::gpu {
 
+// The value behind any reshapes that are not stored.
+Value before_fused_reshapes(Value value, const StoredValues& stored);
+
 // Holds back the loops that store elementwise values until a kernel needs their results. Small loops that do
 // not depend on each other then share one launch, as the five levels of a pyramid do.
 class LoopQueue {

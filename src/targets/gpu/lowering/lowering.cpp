@@ -6,7 +6,6 @@
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/indexing.hpp"
-#include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/loop_fusion.hpp"
@@ -77,8 +76,8 @@ class StageLowering {
   }
 
   // A buffer that holds the value's elements in order, which may be one that holds them under another shape.
-  BufferId buffer_of(Value source, bool may_be_input) {
-    while (source.as<op::Reshape>() != nullptr && !stored_.contains(source)) source = source.input(0);
+  BufferId buffer_of(const Value& value, bool may_be_input) {
+    const Value source = before_fused_reshapes(value, stored_);
     if (const auto* constant = source.as<op::Constant>()) return plan_.add_weights(constant->value);
     const auto found = stored_.find(source);
     if (found != stored_.end() &&

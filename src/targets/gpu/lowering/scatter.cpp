@@ -2,6 +2,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
+#include "passes/rules/queries.hpp"
 #include "targets/gpu/lowering/ranker.hpp"
 
 // Updates to one row apply in their order, with no floating-point atomics: a replacing scatter lets only the
@@ -9,14 +10,9 @@
 namespace dg::gpu {
 namespace {
 
-Value under_reshapes(Value value) {
-  while (value.as<op::Reshape>() != nullptr) value = value.input(0);
-  return value;
-}
-
 bool are_distinct(Value rows) {
-  rows = under_reshapes(rows);
-  if (rows.as<op::Slice>() != nullptr) return are_distinct(rows.input(0));
+  rows = rules::before_reshapes(rows);
+  while (rows.as<op::Slice>() != nullptr) rows = rules::before_reshapes(rows.input(0));
   if (const auto* constant = rows.as<op::Constant>()) {
     Extents sorted = constant->value.ints();
     std::ranges::sort(sorted);

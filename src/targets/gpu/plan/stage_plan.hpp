@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -43,10 +44,12 @@ struct KernelWork {
   std::vector<Argument> arguments;
 };
 
+// Puts a step's work on a queue.
+using Issue = std::function<void(Queue&)>;
+
 // A call into a vendor's library. `bind` runs before recording, once for each set of host sizes and
 // addresses, and may be slow; what it returns only issues the work. Contexts call it from their own threads.
 struct LibraryWork {
-  using Issue = std::function<void(Queue&)>;
   std::function<Issue(Device&, const SizeValues&, std::span<const DeviceSpan>)> bind;
   std::vector<BufferId> buffers;  // whose spans `bind` gets
 };
@@ -58,6 +61,10 @@ struct Step {
   std::vector<BufferId> writes;
   std::vector<size_t> after;
 };
+
+// Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.
+Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& device, DeviceSpan table,
+                std::span<const DeviceSpan> buffers, const SizeValues& sizes);
 
 // A place in a kernel that can fault. Its two words hold whether it did, and the lowest bad index.
 struct FaultSite {

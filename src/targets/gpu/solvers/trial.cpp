@@ -75,11 +75,14 @@ Trial::Trial(Bench& bench, const StagePlan& plan, std::span<const std::string> c
       buffers_(bench.operands) {
   bench.queue->fill(table_.span, 0);
   while (buffers_.size() < plan.buffers.size()) buffers_.push_back(allocate(plan.buffers[buffers_.size()]));
+  std::vector<DeviceSpan> spans;
+  for (const Allocation& buffer : buffers_) spans.push_back(buffer.span);
   auto next_code = code.begin();
   for (const Step& step : plan.steps) {
-    const auto* kernel = std::get_if<KernelWork>(&step.work);
-    steps_.push_back(kernel != nullptr ? bind(*kernel, *next_code++)
-                                       : bind(std::get<LibraryWork>(step.work)));
+    const auto* work = std::get_if<KernelWork>(&step.work);
+    steps_.push_back(bind_step(step,
+                               work != nullptr ? bench.device.load(*next_code++, work->source.name) : nullptr,
+                               bench.device, table_.span, spans, bench.problem.typical));
   }
 }
 
@@ -89,7 +92,7 @@ Tensor Trial::result(uint8_t scratch_byte) {
   const DeviceSpan span = bench_.operands.back().span;
   queue.fill(span, 0xff);
   for (const DeviceSpan& scratch : scratch_) queue.fill(scratch, scratch_byte);
-  for (const LibraryWork::Issue& step : steps_) step(queue);
+  for (const Issue& step : steps_) step(queue);
   Tensor result(problem.result_dtype, {problem.typical.evaluate(problem.results())});
   queue.download(result.data(), {span.address, result.bytes()});
   queue.wait();
@@ -115,29 +118,6 @@ Allocation Trial::allocate(const Buffer& buffer) {
   Allocation allocation = allocate_bytes(bench_.device, bytes);
   scratch_.push_back(allocation.span);
   return allocation;
-}
-
-LibraryWork::Issue Trial::bind(const KernelWork& work, const std::string& code) const {
-  const SizeValues& sizes = bench_.problem.typical;
-  std::vector<uint64_t> words = {table_.span.address};
-  for (const Argument& argument : work.arguments) {
-    const auto* buffer = std::get_if<BufferId>(&argument);
-    words.push_back(buffer != nullptr ? buffers_[*buffer].span.address
-                                      : sizes.evaluate(std::get<Dim>(argument)));
-  }
-  Grid grid = {{}, static_cast<uint32_t>(work.threads), static_cast<uint32_t>(work.shared_bytes)};
-  for (size_t axis = 0; axis < grid.blocks.size(); ++axis) {
-    grid.blocks[axis] = std::max<int64_t>(1, sizes.evaluate(work.blocks[axis]));
-  }
-  return [kernel = bench_.device.load(code, work.source.name), grid, words](Queue& queue) {
-    queue.launch(*kernel, grid, words);
-  };
-}
-
-LibraryWork::Issue Trial::bind(const LibraryWork& work) const {
-  std::vector<DeviceSpan> spans;
-  for (const BufferId buffer : work.buffers) spans.push_back(buffers_[buffer].span);
-  return work.bind(bench_.device, bench_.problem.typical, spans);
 }
 
 }  // namespace dg::gpu

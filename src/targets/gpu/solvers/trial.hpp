@@ -48,14 +48,12 @@ class Trial {
 
  private:
   Allocation allocate(const Buffer& buffer);
-  LibraryWork::Issue bind(const KernelWork& work, const std::string& code) const;
-  LibraryWork::Issue bind(const LibraryWork& work) const;
 
   Bench& bench_;
   Allocation table_;
   std::vector<Allocation> buffers_;
   std::vector<DeviceSpan> scratch_;
-  std::vector<LibraryWork::Issue> steps_;
+  std::vector<Issue> steps_;
 };
 
 }  // namespace dg::gpu

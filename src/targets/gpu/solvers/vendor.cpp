@@ -28,7 +28,7 @@ class PreparedCalls {
     problem_.weights = problem_.bias = std::nullopt;
   }
 
-  LibraryWork::Issue bind(Device& device, const SizeValues& sizes, std::span<const DeviceSpan> spans) {
+  Issue bind(Device& device, const SizeValues& sizes, std::span<const DeviceSpan> spans) {
     if (sizes.evaluate(problem_.results()) == 0) return [](Queue&) {};
     const auto address = [&](size_t i) { return reinterpret_cast<void*>(spans[i].address); };
     const VendorAddresses addresses = {address(0),

@@ -132,7 +132,7 @@ TEST_F(Tuner, AChoiceIsRememberedOnDiskAndInArtifacts) {
 }
 
 TEST_F(Tuner, ALibraryThatRefusesIsPassedOver) {
-  const auto refuse = [](Device&, const SizeValues&, std::span<const DeviceSpan>) -> LibraryWork::Issue {
+  const auto refuse = [](Device&, const SizeValues&, std::span<const DeviceSpan>) -> Issue {
     throw DeviceError() << "no engine";
   };
   const auto lower = [=](const Site& site) { site.plan.add_step({site.info, LibraryWork{refuse}}); };

@@ -1,0 +1,31 @@
+#include "targets/gpu/plan/stage_plan.hpp"
+
+#include <algorithm>
+
+namespace dg::gpu {
+
+Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& device, DeviceSpan table,
+                std::span<const DeviceSpan> buffers, const SizeValues& sizes) {
+  if (const auto* library = std::get_if<LibraryWork>(&step.work)) {
+    std::vector<DeviceSpan> spans;
+    for (const BufferId id : library->buffers) spans.push_back(buffers[id]);
+    return library->bind(device, sizes, spans);
+  }
+  const auto& work = std::get<KernelWork>(step.work);
+  Grid grid{.threads = static_cast<uint32_t>(work.threads),
+            .shared_bytes = static_cast<uint32_t>(work.shared_bytes)};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    grid.blocks[axis] = std::clamp<int64_t>(sizes.evaluate(work.blocks[axis]), 1,
+                                            axis == 0 ? INT32_MAX / work.threads : 65535);
+  }
+  std::vector<uint64_t> words = {table.address};
+  for (const Argument& argument : work.arguments) {
+    const auto* buffer = std::get_if<BufferId>(&argument);
+    words.push_back(buffer != nullptr ? buffers[*buffer].address : sizes.evaluate(std::get<Dim>(argument)));
+  }
+  return [kernel = std::move(kernel), grid, words = std::move(words)](Queue& queue) {
+    queue.launch(*kernel, grid, words);
+  };
+}
+
+}  // namespace dg::gpu
