@@ -4,7 +4,7 @@
 #include "runtime/backend.hpp"
 #include "targets/gpu/codegen/element_writer.hpp"
 #include "targets/gpu/lowering/loops.hpp"
-#include "targets/gpu/solvers/solver.hpp"
+#include "targets/gpu/solvers/choices.hpp"
 
 namespace dg::gpu {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "targets/gpu/plan/plan_builder.hpp"
 #include "targets/gpu/solvers/problem.hpp"
-#include "targets/gpu/solvers/solver.hpp"
 
 // What a solver is, and the list of them. See docs/solvers.md.
 namespace dg::gpu {
@@ -24,6 +24,13 @@ Machine machine_of(const Compiler& compiler, const Device* device, const Compile
 
 // Constants in the forms that solvers asked for, by the original's address and the form's name.
 using RepackedConstants = std::map<std::pair<const std::byte*, std::string>, Tensor>;
+
+// A `conv` or `matmul`, with its inputs and result stored in arena or weight buffers.
+struct Contraction {
+  const Instruction& instruction;
+  std::vector<BufferId> inputs;
+  BufferId result;
+};
 
 // Where a candidate adds its steps.
 struct Site {

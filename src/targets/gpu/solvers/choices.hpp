@@ -2,19 +2,10 @@
 
 #include <memory>
 #include <span>
-#include <string>
-#include <vector>
 
-#include "targets/gpu/plan/plan_builder.hpp"
+#include "targets/gpu/solvers/registry.hpp"
 
 namespace dg::gpu {
-
-// A `conv` or `matmul`, with its inputs and result stored in arena or weight buffers.
-struct Contraction {
-  const Instruction& instruction;
-  std::vector<BufferId> inputs;
-  BufferId result;
-};
 
 // Chooses how each convolution and matrix product of a program is computed.
 class SolverChoices {

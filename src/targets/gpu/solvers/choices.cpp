@@ -1,4 +1,4 @@
-#include "targets/gpu/solvers/solver.hpp"
+#include "targets/gpu/solvers/choices.hpp"
 
 #include <algorithm>
 #include <cmath>
