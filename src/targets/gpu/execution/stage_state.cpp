@@ -31,13 +31,6 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
       records_(!switch_on("GPU_DEBUG")),
       table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)) {
   if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
-  const auto is_host_size = [&](const Dim& symbol) {
-    return std::ranges::count(stage.host_sizes, symbol) > 0;
-  };
-  for (const SizeCheck& check : plan().checks) {
-    const bool host_decides = std::ranges::all_of(check.requirement.condition.symbols(), is_host_size);
-    (host_decides ? host_checks_ : data_checks_).push_back(check);
-  }
   reset(queue);
 }
 
@@ -78,7 +71,7 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
 
 StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   // No kernel tests these, so no instance exists for sizes that fail them.
-  for (const SizeCheck& check : host_checks_) {
+  for (const SizeCheck& check : plan().host_checks) {
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }
   Instance instance;
@@ -158,7 +151,7 @@ void StageState::collect(SizeValues& sizes) {
     if (words[site.slot - plan().address_words()] != 0 && (fault == nullptr || site.order < fault->order))
       fault = &site;
   }
-  for (const SizeCheck& check : data_checks_) {
+  for (const SizeCheck& check : plan().data_checks) {
     if (fault != nullptr && fault->order < check.order) break;
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }

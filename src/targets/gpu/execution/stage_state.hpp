@@ -51,8 +51,6 @@ class StageState {
   Allocation report_;
   Allocation arena_;
   std::vector<uint64_t> ports_;  // as they stand in the table
-  std::vector<SizeCheck> host_checks_;
-  std::vector<SizeCheck> data_checks_;
   std::map<Extents, Instance> instances_;
   Instance* prepared_ = nullptr;
 };

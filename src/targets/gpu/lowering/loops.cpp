@@ -20,6 +20,12 @@ constexpr size_t kMostSharedLoops = 48;
 // Well below the 512 words that a kernel's argument may have.
 constexpr size_t kMostSharedArguments = 112;
 
+struct GuardsOrder {
+  bool operator()(const std::vector<Dim>& a, const std::vector<Dim>& b) const {
+    return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(), DimOrder());
+  }
+};
+
 }  // namespace
 
 Value before_fused_reshapes(Value value, const StoredValues& stored) {
@@ -39,7 +45,7 @@ void LoopQueue::add_parts(const Value& value, bool is_copy, BufferId target,
   const auto* concat = value.as<op::Concat>();
   if (is_computed && concat != nullptr) {
     Placement part = placement.value_or(Placement{value.shape(), Shape(value.rank())});
-    part.concats.push_back(value.instruction);
+    for (const Dim& symbol : used_symbols(*value.instruction)) part.symbols.insert(symbol);
     for (const Value& input : value.instruction->inputs) {
       add_parts(input, true, target, part);
       part.origin[concat->axis] = part.origin[concat->axis] + input.dim(concat->axis);
@@ -56,24 +62,24 @@ void LoopQueue::add_read_size(const Instruction& instruction) {
 }
 
 size_t LoopQueue::add_loop(Loop loop) {
-  std::vector<const Instruction*> covered;
-  if (loop.placement) covered = loop.placement->concats;
-  if (!loop.is_copy) covered.push_back(loop.value.instruction);
   loop.condition = plan_.condition;
-  loop.sources = sources_of(covered, loop.is_copy ? Values{loop.value} : loop.value.instruction->inputs);
+  loop.sources = loop.is_copy ? sources_of(nullptr, {loop.value})
+                              : sources_of(loop.value.instruction, loop.value.instruction->inputs);
+  if (loop.placement)
+    loop.sources.symbols.insert(loop.placement->symbols.begin(), loop.placement->symbols.end());
   loop.needs = loops_behind(loop.sources);
   loops_.push_back(std::move(loop));
   return loops_.size() - 1;
 }
 
-LoopQueue::Sources LoopQueue::sources_of(const std::vector<const Instruction*>& instructions,
-                                         Values values) const {
+// `user` is the instruction that reads the values, or null if they are only copied.
+LoopQueue::Sources LoopQueue::sources_of(const Instruction* user, Values values) const {
   Sources sources;
   const auto add_symbols = [&](const std::vector<Dim>& symbols) {
     sources.symbols.insert(symbols.begin(), symbols.end());
   };
   add_symbols(plan_.condition.symbols());
-  for (const Instruction* instruction : instructions) add_symbols(used_symbols(*instruction));
+  if (user != nullptr) add_symbols(used_symbols(*user));
   std::unordered_set<Value> seen;
   while (!values.empty()) {
     const Value value = values.back();
@@ -93,20 +99,21 @@ LoopQueue::Sources LoopQueue::sources_of(const std::vector<const Instruction*>& 
 // The waiting loops that write them.
 std::vector<size_t> LoopQueue::loops_behind(const Sources& sources) const {
   std::set<size_t> found;
+  const auto add = [&](size_t loop) {
+    if (!loops_[loop].is_done) found.insert(loop);
+  };
   for (const Dim& symbol : sources.symbols) {
-    if (const auto loop = by_symbol_.find(symbol); loop != by_symbol_.end()) found.insert(loop->second);
+    if (const auto loop = by_symbol_.find(symbol); loop != by_symbol_.end()) add(loop->second);
   }
   for (const BufferId buffer : sources.buffers) {
-    if (const auto writers = by_target_.find(buffer); writers != by_target_.end()) {
-      found.insert(writers->second.begin(), writers->second.end());
-    }
+    if (const auto writers = by_target_.find(buffer); writers != by_target_.end())
+      std::ranges::for_each(writers->second, add);
   }
-  std::erase_if(found, [&](size_t loop) { return loops_[loop].is_done; });
   return {found.begin(), found.end()};
 }
 
 void LoopQueue::flush_for(const Instruction& instruction) {
-  flush(loops_behind(sources_of({&instruction}, instruction.inputs)));
+  flush(loops_behind(sources_of(&instruction, instruction.inputs)));
 }
 
 void LoopQueue::flush_for(BufferId buffer) { flush(by_target_[buffer]); }
@@ -124,37 +131,52 @@ void LoopQueue::flush(const std::vector<size_t>& wanted) {
   std::map<size_t, std::vector<size_t>, std::greater<>> waves;
   for (const auto& [loop, wave] : waves_before_end) {
     if (std::exchange(loops_[loop].is_done, true)) continue;
-    waves[wave].insert(waves[wave].begin(), loop);
+    waves[wave].push_back(loop);
     for (const size_t needed : loops_[loop].needs)
       waves_before_end[needed] = std::max(waves_before_end[needed], wave + 1);
   }
   const Dim condition = plan_.condition;
-  for (auto& [wave, loops] : waves) launch_wave(std::move(loops));
+  for (const auto& [wave, loops] : waves) launch_wave({loops.rbegin(), loops.rend()});
   plan_.condition = condition;
 }
 
 // Loops share a launch only under the same guards, or a failed check would stop one that it does not concern.
-void LoopQueue::launch_wave(std::vector<size_t> loops) {
+void LoopQueue::launch_wave(const std::vector<size_t>& loops) {
   const auto is_small = [](const Loop& loop) {
     return typical_bound(loop.value.count()) <= kMostSharedElements;
   };
-  std::map<size_t, std::vector<Dim>> guards;
+  // Those that may share: the small ones, and the parts of one whole.
+  struct Peers {
+    std::vector<size_t> small;
+    std::map<BufferId, std::vector<size_t>> parts;
+  };
+  std::map<std::vector<Dim>, Peers, GuardsOrder> by_guards;
+  std::map<size_t, Peers*> waiting;
   for (const size_t number : loops) {
     const Loop& loop = loops_[number];
     plan_.condition = loop.condition;
-    guards[number] = plan_.guards(loop.sources.buffers, loop.sources.symbols);
+    Peers& peers =
+        by_guards[joined(plan_.guards(loop.sources.buffers, loop.sources.symbols), {loop.condition})];
+    if (is_small(loop)) peers.small.push_back(number);
+    if (loop.placement) peers.parts[loop.target].push_back(number);
+    waiting[number] = &peers;
   }
-  while (!loops.empty()) {
-    const Loop& first = loops_[loops[0]];
-    const auto others = std::stable_partition(loops.begin() + 1, loops.end(), [&](size_t number) {
-      const Loop& loop = loops_[number];
-      const bool is_same_whole = loop.placement && first.placement && loop.target == first.target;
-      return loop.condition == first.condition && guards[number] == guards[loops[0]] &&
-             (is_same_whole || (is_small(first) && is_small(loop)));
-    });
+  while (!waiting.empty()) {
+    const auto [number, peers] = *waiting.begin();
+    const Loop& first = loops_[number];
+    std::set<size_t> candidates = {number};
+    const auto take = [&](std::vector<size_t>& from) {
+      candidates.insert(from.begin(), from.end());
+      from.clear();
+    };
+    if (is_small(first)) take(peers->small);
+    if (first.placement) take(peers->parts[first.target]);
+    std::vector<size_t> together;
+    for (const size_t candidate : candidates) {
+      if (waiting.erase(candidate) != 0) together.push_back(candidate);
+    }
     plan_.condition = first.condition;
-    launch_together({loops.begin(), others});
-    loops.erase(loops.begin(), others);
+    launch_together(together);
   }
 }
 
@@ -193,7 +215,7 @@ Dim LoopQueue::write_loop(ElementWriter& code, const Loop& loop) const {
     merge_origins(code.kernel().info().origins, loop.read_size->origins);
   } else {
     if (loop.placement) {
-      for (const Instruction* concat : loop.placement->concats) code.kernel().covers(*concat);
+      code.kernel().covers(loop.placement->symbols);
       lanes = map_lanes(lanes, loop.placement->whole, [&](Shape at) {
         std::ranges::transform(at, loop.placement->origin, at.begin(), std::plus());
         return at;

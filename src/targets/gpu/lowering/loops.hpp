@@ -32,7 +32,7 @@ class LoopQueue {
   struct Placement {
     Shape whole;
     Shape origin;
-    std::vector<const Instruction*> concats;  // whose checks it relies on
+    DimSet symbols;  // of the concats, on whose checks it relies
   };
 
   // What computing a value reads.
@@ -56,10 +56,10 @@ class LoopQueue {
   void add_parts(const Value& value, bool is_copy, BufferId target,
                  const std::optional<Placement>& placement);
   size_t add_loop(Loop loop);
-  Sources sources_of(const std::vector<const Instruction*>& instructions, Values values) const;
+  Sources sources_of(const Instruction* user, Values values) const;
   std::vector<size_t> loops_behind(const Sources& sources) const;
   void flush(const std::vector<size_t>& wanted);
-  void launch_wave(std::vector<size_t> loops);
+  void launch_wave(const std::vector<size_t>& loops);
   void launch_together(const std::vector<size_t>& loops);
   Dim write_loop(ElementWriter& code, const Loop& loop) const;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "ir/ops/pointwise.hpp"
@@ -75,10 +76,18 @@ class SegmentRanking {
 
   // What must all hold of a candidate. Of the two sides of an `and`, the first is the cheap one.
   Values conditions_of(const Value& mask) const {
-    if (!mask) return {};
-    if (!rules::is_function(mask, Fn::kAnd) || lowering_.stored.contains(mask)) return {mask};
-    Values all = conditions_of(mask.input(0));
-    for (const Value& condition : conditions_of(mask.input(1))) all.push_back(condition);
+    Values all;
+    std::unordered_set<Value> seen;
+    for (Values open = {mask}; !open.empty();) {
+      const Value next = open.back();
+      open.pop_back();
+      if (!next || !seen.insert(next).second) continue;
+      if (rules::is_function(next, Fn::kAnd) && !lowering_.stored.contains(next)) {
+        open.insert(open.end(), {next.input(1), next.input(0)});
+      } else {
+        all.push_back(next);
+      }
+    }
     return all;
   }
 

@@ -35,6 +35,7 @@ class KernelWriter {
   void cooperative() { cooperative_ = true; }
   // Makes the kernel wait for, and check, the sizes that the instruction uses.
   void covers(const Instruction& instruction);
+  void covers(const DimSet& symbols) { sizes_.reads.insert(symbols.begin(), symbols.end()); }
 
   // These give expressions that are valid anywhere in the kernel, also inside a lambda that captures by
   // value. A size is a literal, or a variable of type i32 or i64 as its interval needs.

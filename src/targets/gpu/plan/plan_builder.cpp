@@ -97,7 +97,24 @@ void PlanBuilder::enter(const Instruction& instruction) {
 void PlanBuilder::add_check(const Instruction& instruction, const Requirement& requirement) {
   Requirement guarded = requirement;
   guarded.condition = select(condition, requirement.condition, 1);
-  plan_.checks.push_back({std::move(guarded), instruction.place(), order_.at(&instruction)});
+  const Dim holds = guarded.condition;
+  (host_known(holds) ? plan_.host_checks : plan_.data_checks)
+      .push_back({std::move(guarded), instruction.place(), order_.at(&instruction)});
+  if (host_known(holds) || !guarded_conditions_.insert(holds).second) return;
+  guards_.push_back({holds});
+  for (const Dim& symbol : holds.symbols()) {
+    if (!host_sizes_.contains(symbol)) guards_.back().symbols.push_back(number_of(symbol));
+  }
+}
+
+size_t PlanBuilder::number_of(const Dim& symbol) {
+  return symbol_numbers_.try_emplace(symbol, symbol_numbers_.size()).first->second;
+}
+
+BitSet PlanBuilder::settled_after(const std::vector<size_t>& steps) const {
+  BitSet settled;
+  for (const size_t step : steps) settled.insert(settled_[step]);
+  return settled;
 }
 
 std::vector<size_t> PlanBuilder::producers(const std::vector<BufferId>& reads, const DimSet& sizes) const {
@@ -118,16 +135,12 @@ std::vector<size_t> PlanBuilder::producers(const std::vector<BufferId>& reads, c
 
 // A check guards every kernel that comes after all its sizes, so a failure also stops whatever follows.
 std::vector<Dim> PlanBuilder::guards(const std::vector<BufferId>& reads, const DimSet& sizes) const {
-  const std::vector<size_t> before = producers(reads, sizes);
-  const auto is_settled = [&](const Dim& symbol) {
-    return host_sizes_.contains(symbol) ||
-           std::ranges::any_of(before, [&](size_t step) { return settled_[step].contains(symbol); });
-  };
+  const BitSet settled = settled_after(producers(reads, sizes));
+  const auto is_settled = [&](size_t symbol) { return settled.contains(symbol); };
   std::vector<Dim> conditions;
   if (condition != 1) conditions.push_back(condition);
-  for (const SizeCheck& check : plan_.checks) {
-    const Dim& holds = check.requirement.condition;
-    if (!host_known(holds) && std::ranges::all_of(holds.symbols(), is_settled)) conditions.push_back(holds);
+  for (const Guard& guard : guards_) {
+    if (std::ranges::all_of(guard.symbols, is_settled)) conditions.push_back(guard.condition);
   }
   return conditions;
 }
@@ -139,10 +152,11 @@ void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
   const std::vector<size_t> before = producers(touched, sizes.reads);
   step.after.insert(step.after.end(), before.begin(), before.end());
 
-  DimSet settled = sizes.writes;
-  for (const size_t earlier : step.after) settled.insert(settled_[earlier].begin(), settled_[earlier].end());
-  settled_.push_back(std::move(settled));
-  for (const Dim& symbol : sizes.writes) size_writers_[symbol] = number;
+  settled_.push_back(settled_after(step.after));
+  for (const Dim& symbol : sizes.writes) {
+    settled_.back().insert(number_of(symbol));
+    size_writers_[symbol] = number;
+  }
   for (const BufferId id : step.writes) buffer_writers_[id] = {number};
   plan_.steps.push_back(std::move(step));
 }

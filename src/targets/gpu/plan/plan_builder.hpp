@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/backend.hpp"
+#include "targets/gpu/plan/bit_set.hpp"
 #include "targets/gpu/plan/stage_plan.hpp"
 
 namespace dg::gpu {
@@ -29,7 +30,7 @@ class PlanBuilder {
   // Over host symbols.
   Dim bound(const Dim& dim) const;
 
-  // Arena and weight buffers are aligned to 256 bytes; inputs and outputs only to their element.
+  // Buffers are aligned to 256 bytes, but an input only to its element.
   BufferId add_arena(const TensorType& type);
   // Not initialised. `count` is over host symbols.
   BufferId add_scratch(DType dtype, const Dim& count);
@@ -65,9 +66,17 @@ class PlanBuilder {
   StagePlan finish() &&;
 
  private:
+  // The condition of one or more checks on data, and the numbers of its data symbols.
+  struct Guard {
+    Dim condition;
+    std::vector<size_t> symbols;
+  };
+
   BufferId add_buffer(Buffer buffer);
   Dim where_reached(const Dim& capacity) const;
   std::vector<size_t> producers(const std::vector<BufferId>& reads, const DimSet& sizes) const;
+  size_t number_of(const Dim& symbol);
+  BitSet settled_after(const std::vector<size_t>& steps) const;
 
   Architecture architecture_;
   DimSet host_sizes_;
@@ -78,7 +87,10 @@ class PlanBuilder {
   std::map<std::pair<const Instruction*, size_t>, size_t> fault_slots_;
   std::map<const std::byte*, std::vector<BufferId>> weights_;
   std::vector<std::vector<size_t>> buffer_writers_;
-  std::vector<DimSet> settled_;  // by step: the symbols that are final once it has ended
+  std::vector<Guard> guards_;
+  DimSet guarded_conditions_;
+  std::unordered_map<Dim, size_t> symbol_numbers_;
+  std::vector<BitSet> settled_;  // by step: the symbols that are final once it has ended
 };
 
 }  // namespace dg::gpu

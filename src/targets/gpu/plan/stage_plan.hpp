@@ -98,7 +98,8 @@ struct StagePlan {
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
   std::vector<FaultSite> faults;
-  std::vector<SizeCheck> checks;
+  std::vector<SizeCheck> host_checks;  // those that the host's sizes decide
+  std::vector<SizeCheck> data_checks;
   // The table starts with the addresses of the inputs and outputs. The other words are 0 when a run starts.
   size_t table_words = 0;
   size_t address_words() const { return inputs.size() + outputs.size(); }

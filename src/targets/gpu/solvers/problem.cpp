@@ -193,8 +193,8 @@ std::vector<Problem> find_problems(const Stage& stage) {
   const SizeValues typical = typical_sizes(finder.problems);
   const DimSet host_sizes(stage.host_sizes.begin(), stage.host_sizes.end());
   for (Problem& problem : finder.problems) {
-    problem.typical = typical;
     for (const Dim& symbol : used_symbols(*problem.instruction)) {
+      problem.typical.bind(symbol, typical.evaluate(symbol));
       problem.host_driven = problem.host_driven && host_sizes.contains(symbol);
     }
   }

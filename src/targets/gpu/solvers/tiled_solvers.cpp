@@ -39,9 +39,10 @@ BufferId merged_weights(const Site& site, int64_t count) {
 std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
   std::vector<int64_t> counts = {1};
   if (unit == TileUnit::kFma || !is_half(problem.dtype) || !problem.weights) return counts;
-  for (int64_t count = 2; count <= problem.groups; ++count) {
+  constexpr int64_t kMostWide = 32;
+  for (int64_t count = 2; count <= std::min(problem.groups, kMostWide); ++count) {
     const int64_t widest = count * std::max(problem.channels.constant(), problem.filters.constant());
-    if (problem.groups % count == 0 && widest >= 16 && widest <= 32) counts.push_back(count);
+    if (problem.groups % count == 0 && widest >= 16 && widest <= kMostWide) counts.push_back(count);
   }
   return counts;
 }
