@@ -38,12 +38,12 @@ class GpuBackend : public Backend {
  public:
   GpuBackend(std::span<const Stage> stages, const Compiler& compiler, std::shared_ptr<Device> device,
              const CompileOptions& options)
-      : device_(std::move(device)),
-        architecture_(compiler.architecture().name),
-        solvers_(choose_solvers(stages, compiler, device_, options)) {
+      : device_(std::move(device)), architecture_(compiler.architecture().name) {
+    const std::unique_ptr<SolverChoices> solvers = choose_solvers(stages, compiler, device_, options);
+    artifacts_ = solvers->artifacts();
     for (const Stage& stage : stages) {
       plan_memory(stages_.emplace_back(
-          CompiledStage{lower_stage(stage, compiler.architecture(), *solvers_), stage.host_sizes}));
+          CompiledStage{lower_stage(stage, compiler.architecture(), *solvers), stage.host_sizes}));
     }
     build_kernels(compiler, options);
     if (device_) upload_weights();
@@ -64,32 +64,29 @@ class GpuBackend : public Backend {
     return all;
   }
 
-  Artifacts artifacts() const override {
-    Artifacts all = solvers_->artifacts();
-    all.insert(code_objects_.begin(), code_objects_.end());
-    return all;
-  }
+  Artifacts artifacts() const override { return artifacts_; }
 
  private:
   void build_kernels(const Compiler& compiler, const CompileOptions& options) {
     std::vector<KernelSource> sources;
-    std::vector<std::shared_ptr<const Kernel>*> places;
+    std::map<std::string, std::vector<std::shared_ptr<const Kernel>*>> places;  // by key
     for (CompiledStage& stage : stages_) {
       stage.kernels.resize(stage.plan.steps.size());
       for (size_t step = 0; step < stage.kernels.size(); ++step) {
         const auto* work = std::get_if<KernelWork>(&stage.plan.steps[step].work);
         if (work == nullptr) continue;
-        sources.push_back(work->source);
-        places.push_back(&stage.kernels[step]);
+        auto& same = places[kernel_key(compiler, work->source)];
+        if (same.empty()) sources.push_back(work->source);
+        same.push_back(&stage.kernels[step]);
       }
     }
-    const std::vector<std::string> code = compile_kernels(compiler, sources, options.saved.get());
-    std::map<std::string, std::shared_ptr<const Kernel>> loaded;
+    std::vector<std::string> code = compile_kernels(compiler, sources, options.saved.get());
     for (size_t i = 0; i < sources.size(); ++i) {
       const std::string key = kernel_key(compiler, sources[i]);
-      if (code_objects_.emplace(key, code[i]).second && device_)
-        loaded[key] = device_->load(code[i], sources[i].name);
-      *places[i] = loaded[key];
+      const std::shared_ptr<const Kernel> kernel =
+          device_ ? device_->load(code[i], sources[i].name) : nullptr;
+      for (std::shared_ptr<const Kernel>* place : places.at(key)) *place = kernel;
+      artifacts_[key] = std::move(code[i]);
     }
   }
 
@@ -120,9 +117,8 @@ class GpuBackend : public Backend {
 
   std::shared_ptr<Device> device_;  // null if the GPU is absent
   std::string architecture_;
-  std::unique_ptr<SolverChoices> solvers_;
   std::vector<CompiledStage> stages_;
-  Artifacts code_objects_;
+  Artifacts artifacts_;  // the tuner's choices and the code objects
   size_t weight_bytes_ = 0;
 };
 
