@@ -40,7 +40,9 @@ class Runner : public StageRunner {
     observer_ = options.observer;
     counted_ = queue_->counters();
     input_bytes_.reset();
-    found_sizes_.clear();
+    for (const auto& state : states_) {
+      if (state) state->forget_sizes();
+    }
     device_pool_->restart_peak();
   }
 
@@ -76,7 +78,7 @@ class Runner : public StageRunner {
   void wait(SizeValues& sizes) override {
     try {
       queue_->wait();
-      for (StageState* state : started_) collect(*state, sizes);
+      for (StageState* state : started_) state->collect(sizes);
     } catch (const Error&) {
       abandon_started();
       throw;
@@ -118,11 +120,7 @@ class Runner : public StageRunner {
     for (const auto& state : states_) {
       if (!state) continue;
       stats.device_bytes += state->bytes();
-      for (const DataSize& size : state->plan().sizes) {
-        const auto found = found_sizes_.find(&size);
-        if (found != found_sizes_.end())
-          stats.sizes.push_back({size.place, found->second.first, found->second.second});
-      }
+      for (SizeReport& size : state->found_sizes()) stats.sizes.push_back(std::move(size));
     }
     return stats;
   }
@@ -132,13 +130,6 @@ class Runner : public StageRunner {
     size_t bytes = 0;
     for (const Tensor& tensor : tensors) bytes += tensor.memory() == Memory::kDevice ? tensor.bytes() : 0;
     return bytes;
-  }
-
-  void collect(StageState& state, SizeValues& sizes) {
-    state.collect(sizes);
-    for (const DataSize& size : state.plan().sizes) {
-      found_sizes_[&size] = {sizes.evaluate(size.symbol), sizes.evaluate(size.bound)};
-    }
   }
 
   // The last run failed, or was never finished.
@@ -171,7 +162,6 @@ class Runner : public StageRunner {
   std::vector<Allocation> outputs_;
   Queue::Counters counted_;
   std::optional<size_t> input_bytes_;
-  std::unordered_map<const DataSize*, std::pair<int64_t, int64_t>> found_sizes_;  // the value and its bound
 };
 
 }  // namespace

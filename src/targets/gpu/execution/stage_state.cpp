@@ -85,13 +85,13 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes) {
 }
 
 void StageState::prepare(const SizeValues& sizes) {
-  const Extents key = sizes.evaluate(stage_.host_sizes);
-  auto found = instances_.find(key);
+  host_sizes_ = sizes.evaluate(stage_.host_sizes);
+  auto found = instances_.find(host_sizes_);
   // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
   const bool is_worth_recording = found != instances_.end() || instances_.empty();
   if (found == instances_.end()) {
     Instance made = make_instance(sizes);
-    found = instances_.emplace(key, std::move(made)).first;
+    found = instances_.emplace(host_sizes_, std::move(made)).first;
   }
   prepared_ = &found->second;
   prepared_->is_worth_recording = is_worth_recording && records_ && prepared_->tasks.size() > 1;
@@ -157,6 +157,17 @@ void StageState::collect(SizeValues& sizes) {
   }
   if (fault != nullptr) throw failure_of(*fault, words[fault->slot + 1 - plan().address_words()], sizes);
   std::fill_n(report_.host, report_.span.bytes, std::byte{0});
+  found_sizes_.clear();
+  for (const DataSize& size : plan().sizes) found_sizes_.push_back(sizes.evaluate(size.symbol));
+}
+
+std::vector<SizeReport> StageState::found_sizes() const {
+  SizeValues host;
+  for (size_t i = 0; i < host_sizes_.size(); ++i) host.bind(stage_.host_sizes[i], host_sizes_[i]);
+  std::vector<SizeReport> reports;
+  for (size_t i = 0; i < found_sizes_.size(); ++i)
+    reports.push_back({plan().sizes[i].place, found_sizes_[i], host.evaluate(plan().sizes[i].bound)});
+  return reports;
 }
 
 }  // namespace dg::gpu

@@ -23,6 +23,9 @@ class StageState {
              const std::function<void(const StepReport&)>& observer);
   // After a wait: binds the sizes that the stage found, and throws its first fault or failed check.
   void collect(SizeValues& sizes);
+  // The sizes of the last `collect` since `forget_sizes`, with their bounds.
+  std::vector<SizeReport> found_sizes() const;
+  void forget_sizes() { found_sizes_.clear(); }
   // Forgets a run that did not end well.
   void reset(Queue& queue);
 
@@ -53,6 +56,8 @@ class StageState {
   std::vector<uint64_t> ports_;  // as they stand in the table
   std::map<Extents, Instance> instances_;
   Instance* prepared_ = nullptr;
+  Extents host_sizes_;  // those that it is prepared for
+  Extents found_sizes_;
 };
 
 }  // namespace dg::gpu
