@@ -114,6 +114,22 @@ TEST_P(Lowered, AChainTooLongForOneKernelIsCut) {
   EXPECT_EQ(expect_right(text + "return %v1000 }", {test::seeded(DType::kF32, {9}, 6)}), 3);
 }
 
+TEST_P(Lowered, AChainOfViewsAloneIsCutToo) {
+  std::string text = "graph(%v0: f32[2, 3]) {\n";
+  for (int i = 0; i < 24'000; ++i) {
+    text += cat("%v", i + 1, " = ", i % 2 == 0 ? "transpose[permutation={1, 0}]" : "reshape[shape={2, 3}]",
+                "(%v", i, ")\n");
+  }
+  EXPECT_LT(expect_right(text + "return %v24000 }", {test::seeded(DType::kF32, {2, 3}, 6)}), 100);
+}
+
+TEST_P(Lowered, AMaskOfSharedConditionsIsNotUnfolded) {
+  std::string text = "graph(%m0: bool[4], %keys: f32[4]) {\n";
+  for (int i = 0; i < 64; ++i) text += cat("%m", i + 1, " = and(%m", i, ", %m", i, ")\n");
+  expect_right(text + "%best, %at = select_topk[limits={2}](%m64, %keys) defines n return %best, %at }",
+               {test::bools({1, 0, 1, 1}), test::f32({1, 9, 3, 2})});
+}
+
 TEST_P(Lowered, SeparateBuffersGiveTheSameResults) {
   const ScopedSwitch separate("GPU_SEPARATE_BUFFERS", "1");
   expect_right(R"(graph(%x: f32[3, 500]) {
