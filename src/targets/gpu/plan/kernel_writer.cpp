@@ -47,6 +47,10 @@ std::string KernelWriter::size(const Dim& dim) {
   } else if (dim.is_symbol()) {
     sizes_.reads.insert(dim);
     value = cat("table[", plan_.size_slot(dim), "]");
+    // A skipped kernel leaves 0, but the sizes that follow rely on the interval: they may divide by it.
+    const Interval range = dim.interval();
+    if (range.min > 0) value = cat("greatest<i64>(", value, ", ", integer_literal(range.min), ')');
+    if (range.max < 0) value = cat("least<i64>(", value, ", ", integer_literal(range.max), ')');
   } else {
     value = operation_text(dim, [&](const Dim& operand) { return size(operand); });
   }

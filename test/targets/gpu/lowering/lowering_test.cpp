@@ -151,6 +151,21 @@ TEST_P(Lowered, ABranchThatTheHostRulesOutNeedsNoMemory) {
                {test::seeded(DType::kF32, {50'000, 1, 1}, 8)});
 }
 
+TEST_P(Lowered, ASizeOfABranchNotTakenIsNoDivisorOfZero) {
+  const ScopedSwitch as_written("GPU_OPTIMIZE", "0");
+  expect_right(R"(graph(%taken: bool[], %k: i64[]) {
+    read_size[low=0, high=1](%taken) defines c
+    %y = if[condition=c](%k) graph(%a: i64[]) {
+      read_size[low=1, high=12](%a) defines n
+      %some = iota[count=12 / n]()
+      return %some
+    } graph(%b: i64[]) {
+      %two = iota[count=2]()
+      return %two }
+    return %y })",
+               {Tensor::zeros(DType::kBool, {}), test::i64({}, {3})});
+}
+
 TEST_P(Lowered, AFailedCheckDoesNotMakeAnEarlierOneFail) {
   expect_same_error(R"(graph(%k: i64[], %mask: bool[4]) {
     %at = nonzero(%mask) defines n
