@@ -10,8 +10,6 @@
 namespace dg::gpu {
 namespace {
 
-constexpr int64_t kMostSmallOffset = int64_t{1} << 30;
-
 bool reads_each_pixel_once(const Problem::Axis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && provably_equal(axis.input, axis.output);
 }

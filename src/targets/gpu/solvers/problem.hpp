@@ -11,6 +11,8 @@
 
 namespace dg::gpu {
 
+inline constexpr int64_t kMostSmallOffset = int64_t{1} << 30;
+
 // A convolution or a matrix product in one form: result[row, filter] is a sum over taps x channels. A matrix
 // product, and a convolution that reads each pixel once, have no axes.
 struct Problem {

@@ -41,6 +41,8 @@ std::vector<Candidate> propose_gemv(const Problem& problem, const Machine& machi
   const auto most_lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(loads), machine.architecture.wave_size);
   std::vector<Candidate> candidates;
   for (int64_t lanes = most_lanes; lanes >= std::max<int64_t>(1, most_lanes / 4); lanes /= 4) {
+    // The kernel numbers the lanes of all results in the type of its offsets.
+    if (problem.has_small_offsets() && problem.results().interval().max >= kMostSmallOffset / lanes) continue;
     const int64_t each = (loads + lanes - 1) / lanes;
     const int64_t unroll = std::min<int64_t>(each, 8);
     const auto lower = [=](const Site& site) {

@@ -76,6 +76,17 @@ TEST(Precision, F32ReachesNvidiasMatrixUnitsOnlyAsTf32) {
   EXPECT_THAT(problem.candidates("mma", *compiler), Not(testing::IsEmpty()));
 }
 
+TEST(Gemv, ItsLanesAreNeverTooManyFor32Bits) {
+  const ScopedSwitch force("FORCE_SOLVERS", "gemv:lanes64");
+  const auto solver_for = [](int64_t rows) {
+    const std::string text =
+        cat("graph(%x: f32[", rows, ", 33], %w: f32[33, 8]) { %y = matmul(%x, %w) return %y }");
+    return solver_of(*make_target(open_simulator())->compile(parse_module(text), {}));
+  };
+  EXPECT_EQ(solver_for(1 << 20), "gemv:lanes64");
+  EXPECT_NE(solver_for(1 << 22), "gemv:lanes64");
+}
+
 // With an empty cache, and the plain solver beside whatever a test adds.
 class Tuner : public testing::Test {
  protected:
