@@ -59,7 +59,9 @@ class GpuBackend : public Backend {
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> all;
     for (const CompiledStage& stage : stages_) {
-      for (const Step& step : stage.plan.steps) all.push_back(step.info);
+      for (const Step& step : stage.plan.steps) {
+        if (!step.stands_in_for) all.push_back(step.info);
+      }
     }
     return all;
   }

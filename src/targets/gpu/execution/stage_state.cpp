@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/switches.hpp"
 #include "ir/faults.hpp"
 
@@ -69,6 +70,20 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
   }
 }
 
+// Null if the step is idle at these sizes.
+Issue StageState::bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const {
+  const std::vector<Step>& steps = plan().steps;
+  const Step& step = steps[number];
+  if (step.stands_in_for && !instance.is_idle[*step.stands_in_for]) return nullptr;
+  try {
+    return bind_step(step, stage_.kernels[number], device_, table_.span, instance.spans, sizes);
+  } catch (const DeviceError& refusal) {
+    if (number + 1 == steps.size() || steps[number + 1].stands_in_for != number) throw;
+    log(LogLevel::kInfo, cat("our own kernel takes over: ", refusal.what()));
+    return nullptr;
+  }
+}
+
 StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   // No kernel tests these, so no instance exists for sizes that fail them.
   for (const SizeCheck& check : plan().host_checks) {
@@ -77,9 +92,11 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   Instance instance;
   place_buffers(instance, sizes);
   for (size_t step = 0; step < plan().steps.size(); ++step) {
-    instance.tasks.push_back(
-        {bind_step(plan().steps[step], stage_.kernels[step], device_, table_.span, instance.spans, sizes),
-         plan().steps[step].after});
+    Issue issue = bind_unless_idle(step, instance, sizes);
+    instance.is_idle.push_back(!issue);
+    // An idle task still passes on the order among the others.
+    if (!issue) issue = [](Queue&) {};
+    instance.tasks.push_back({std::move(issue), plan().steps[step].after});
   }
   return instance;
 }
@@ -113,6 +130,7 @@ void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const S
 void StageState::run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                               const std::function<void(const StepReport&)>& observer) const {
   for (size_t number = 0; number < instance.tasks.size(); ++number) {
+    if (instance.is_idle[number]) continue;
     const Step& step = plan().steps[number];
     const auto results = [&] {
       std::vector<int64_t> table(table_.span.bytes / kWord);

@@ -35,13 +35,15 @@ class StageState {
     std::vector<DeviceSpan> spans;  // by buffer; empty for ports
     std::vector<Allocation> separate;
     size_t separate_bytes = 0;
-    std::vector<Task> tasks;
+    std::vector<Task> tasks;    // by step
+    std::vector<bool> is_idle;  // by step: its library refused, or it stands in for one that did not
     bool is_worth_recording = false;
     std::unique_ptr<Recording> recording;
   };
 
   Instance make_instance(const SizeValues& sizes);
   void place_buffers(Instance& instance, const SizeValues& sizes);
+  Issue bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const;
   void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                     const std::function<void(const StepReport&)>& observer) const;
   void bind_sizes(const int64_t* words, SizeValues& sizes) const;

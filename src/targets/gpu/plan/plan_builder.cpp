@@ -161,6 +161,12 @@ void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
   plan_.steps.push_back(std::move(step));
 }
 
+void PlanBuilder::add_stand_ins(const std::function<void()>& add) {
+  const size_t first = plan_.steps.size();
+  add();
+  for (size_t step = first; step < plan_.steps.size(); ++step) plan_.steps[step].stands_in_for = first - 1;
+}
+
 std::optional<PlanBuilder::Report> PlanBuilder::add_report() {
   const auto words = static_cast<int64_t>(plan_.table_words - plan_.address_words());
   if (words == 0) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -53,6 +54,8 @@ class PlanBuilder {
   // What must hold before a kernel with these inputs may touch memory.
   std::vector<Dim> guards(const std::vector<BufferId>& reads, const DimSet& sizes) const;
   void add_step(Step step, const SizeUses& sizes = {});
+  // The steps that `add` adds stand in for the last one so far.
+  void add_stand_ins(const std::function<void()>& add);
 
   struct Report {
     BufferId buffer;

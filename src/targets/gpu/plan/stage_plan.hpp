@@ -60,6 +60,8 @@ struct Step {
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
   std::vector<size_t> after;
+  // The library's step that this one replaces, at sizes that the library refuses. Otherwise it does not run.
+  std::optional<size_t> stands_in_for;
 };
 
 // Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.

@@ -8,6 +8,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/switches.hpp"
+#include "ir/edit.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/solvers/tuner.hpp"
 
@@ -86,8 +87,12 @@ class Choices final : public SolverChoices {
     const Use& use = found->second;
     const auto chosen = std::ranges::find(use.options, use.decision->chosen, &Option::name);
     // With the plain solver disabled, the tuner still falls back on it.
-    (chosen != use.options.end() ? *chosen : menu_.plain(use.problem))
-        .lower(plan, use.problem, contraction, repacked_);
+    const Option option = chosen != use.options.end() ? *chosen : menu_.plain(use.problem);
+    option.lower(plan, use.problem, contraction, repacked_);
+    // The tuner has tried a library at one size only. One that is forced has no rival, and its refusal shows.
+    const auto own = std::ranges::find_if_not(use.options, &Option::vendor);
+    if (option.vendor() && own != use.options.end() && !used_symbols(contraction.instruction).empty())
+      plan.add_stand_ins([&] { own->lower(plan, use.problem, contraction, repacked_); });
   }
 
   Artifacts artifacts() const override { return artifacts_; }

@@ -155,6 +155,44 @@ TEST_F(Tuner, ALibraryThatRefusesIsPassedOver) {
   EXPECT_EQ(chosen, "direct");
 }
 
+TEST_F(Tuner, OurOwnKernelStandsInAtSizesThatALibraryRefuses) {
+  // It takes only even batches, and gives zeros, so that the result shows who ran.
+  const auto lower = [](const Site& site) {
+    const auto bind = [batch = site.problem.batch](Device&, const SizeValues& sizes,
+                                                   std::span<const DeviceSpan> spans) -> Issue {
+      if (sizes.evaluate(batch) % 2 != 0) throw DeviceError() << "no engine";
+      return [result = spans[0]](Queue& queue) { queue.fill(result, 0); };
+    };
+    const std::vector<BufferId> result = {site.buffers.result};
+    site.plan.add_step({site.info, LibraryWork{bind, result}, site.buffers.inputs, result});
+  };
+  const ScopedSolver library(
+      {"library", [=](const Problem&, const Machine&) { return std::vector<Candidate>{{"", 0, lower}}; },
+       [] { return "1"; }});
+  const std::string text = "graph<n in 1..8>(%x: f32[n, 3], %w: f32[3, 2]) { %y = matmul(%x, %w) return %y }";
+  const auto compile = [&](const std::shared_ptr<const Artifacts>& saved) {
+    return make_target(open_simulator())
+        ->compile(parse_module(text), {.exhaustive_tune = true, .saved = saved});
+  };
+  const ScopedSwitch enable("DISABLE_SOLVERS", "gemv,grouped,fma,mfma");
+  const ScopedSwitch quiet("TRACE_BENCHMARKING", "0");
+  const auto saved = std::make_shared<Artifacts>(compile(nullptr)->artifacts());
+  for (auto& [key, record] : *saved) {
+    if (key.starts_with("choice-")) record = "library 1";
+  }
+  const std::shared_ptr<const Executable> program = compile(saved);
+  ASSERT_EQ(solver_of(*program), "library");
+
+  const std::unique_ptr<Context> context = program->make_context();
+  for (const int64_t batch : {2, 3, 3, 2}) {
+    const test::Tensors inputs = {test::seeded(DType::kF32, {batch, 3}, 1),
+                                  test::seeded(DType::kF32, {3, 2}, 2)};
+    const test::Tensors zeros = {Tensor::zeros(DType::kF32, {batch, 2})};
+    EXPECT_TRUE(test::same_tensors(context->run(inputs), batch == 2 ? zeros : test::run(text, inputs), 1e-5))
+        << batch;
+  }
+}
+
 TEST_F(Tuner, SkipBenchmarkingTimesNothing) {
   const ScopedSwitch enable("DISABLE_SOLVERS", "");
   const ScopedSwitch skip("SKIP_BENCHMARKING", "1");
