@@ -91,6 +91,8 @@ class Queue {
 
   // The vendor's stream on which work is being issued, for its libraries.
   virtual void* native_stream() const = 0;
+  // Such a call counts as one launch, unless it is in a graph, whose kernels can be counted.
+  void count_library_call() { ++counters_.launches; }
   const Counters& counters() const { return counters_; }
 
  protected:

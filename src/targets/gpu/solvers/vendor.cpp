@@ -41,6 +41,7 @@ class PreparedCalls {
       const std::scoped_lock lock(vendor_mutex());
       device.make_current();
       call(queue.native_stream(), addresses);
+      queue.count_library_call();
     };
   }
 
