@@ -4,8 +4,21 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "ir/ops/selection.hpp"
 
 namespace dg::gpu {
+
+namespace {
+
+// Each segment of a merged select_topk counts a mask of its own, whose node tells it from the others.
+std::string place_of_size(const Instruction& instruction, size_t number) {
+  if (instruction.as<op::SelectTopK>() == nullptr || instruction.symbols.size() == 1)
+    return instruction.place();
+  const Instruction& mask = *instruction.inputs[2 * number].instruction;
+  return mask.origins.empty() ? instruction.place() : mask.place();
+}
+
+}  // namespace
 
 PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
     : architecture_(architecture), host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()) {
@@ -88,9 +101,10 @@ void PlanBuilder::enter(const Instruction& instruction) {
   // Leaves room for one site for each axis.
   constexpr size_t kMostSites = 1024;
   order_.emplace(&instruction, order_.size() * kMostSites);
-  for (const Dim& symbol : instruction.symbols) {
+  for (size_t i = 0; i < instruction.symbols.size(); ++i) {
+    const Dim& symbol = instruction.symbols[i];
     size_slots_[symbol] = add_counters(1);
-    plan_.sizes.push_back({symbol, bound(symbol), instruction.place(), size_slots_[symbol]});
+    plan_.sizes.push_back({symbol, bound(symbol), place_of_size(instruction, i), size_slots_[symbol]});
   }
 }
 

@@ -76,6 +76,8 @@ TEST_P(Lowered, RetinaNetsPostProcessingIsAFewLaunchesWithNoWait) {
   const RunStats stats = context->stats();
   EXPECT_EQ(stats.host_syncs, 0);
   EXPECT_LE(stats.kernel_launches, 20);
+  ASSERT_GE(stats.sizes.size(), 5);
+  EXPECT_NE(stats.sizes[0].place, stats.sizes[1].place);
   EXPECT_LE(stats.device_bytes, inputs[0].bytes() + inputs[1].bytes() + (48 * kMebibyte));
 }
 
