@@ -16,7 +16,7 @@ struct TileShape {
 // Each of a thread's pieces of a tile takes registers for its place, and on AMD also for its elements.
 constexpr int kMostPieces = 24;
 constexpr int kRegisters = 65536;  // of a compute unit
-// Split tiles each take a word of the table, which is uploaded for every run.
+// Split tiles each take a word of the table, which the last kernel of every run goes through.
 constexpr int64_t kMostSplitTiles = 1024;
 
 bool takes(TileUnit unit, DType dtype, const Machine& machine) {

@@ -10,7 +10,7 @@
 namespace dg::gpu::sim {
 namespace {
 
-// Few, so that the grids which are sized by them stay small.
+// Only reported: solvers assume those of a real GPU.
 constexpr int kComputeUnits = 4;
 
 using Command = std::function<void(Shuffler&)>;
