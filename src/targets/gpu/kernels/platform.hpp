@@ -12,9 +12,10 @@
 // By the whole block    sync_block(), sync_block_or(flag)
 // By the whole wave     sync_wave(), ballot(flag), shuffle(value, lane), shuffle_xor(value, mask),
 //                       shuffle_up(value, delta), in which the first `delta` lanes keep their value
-// Memory                Span, Vec, fence(), load_fresh(address), atomic_add, atomic_min, atomic_max,
-// atomic_or Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros,
-// trailing_zeros, math:: Failure               trap(why)
+// Memory                Span, Vec, fence(), load_fresh(address)
+// Atomics               atomic_add, atomic_min, atomic_max, atomic_or
+// Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros, math::
+// Failure               trap(why)
 
 #if DG_CUDA
 #include "kernels/platform/cuda.hpp"
