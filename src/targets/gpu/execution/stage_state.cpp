@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/switches.hpp"
 #include "ir/faults.hpp"
 
@@ -31,13 +32,6 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
       records_(!switch_on("GPU_DEBUG")),
       table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)) {
   if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
-  const auto is_host_size = [&](const Dim& symbol) {
-    return std::ranges::count(stage.host_sizes, symbol) > 0;
-  };
-  for (const SizeCheck& check : plan().checks) {
-    const bool host_decides = std::ranges::all_of(check.requirement.condition.symbols(), is_host_size);
-    (host_decides ? host_checks_ : data_checks_).push_back(check);
-  }
   reset(queue);
 }
 
@@ -76,52 +70,45 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
   }
 }
 
-std::function<void(Queue&)> StageState::bind_step(size_t step, const Instance& instance,
-                                                  const SizeValues& sizes) const {
-  if (const auto* library = std::get_if<LibraryWork>(&plan().steps[step].work)) {
-    std::vector<DeviceSpan> spans;
-    for (const BufferId id : library->buffers) spans.push_back(instance.spans[id]);
-    return library->bind(device_, sizes, spans);
+// Null if the step is idle at these sizes.
+Issue StageState::bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const {
+  const std::vector<Step>& steps = plan().steps;
+  const Step& step = steps[number];
+  if (step.stands_in_for && !instance.is_idle[*step.stands_in_for]) return nullptr;
+  try {
+    return bind_step(step, stage_.kernels[number], device_, table_.span, instance.spans, sizes);
+  } catch (const DeviceError& refusal) {
+    if (number + 1 == steps.size() || steps[number + 1].stands_in_for != number) throw;
+    log(LogLevel::kInfo, cat("our own kernel takes over: ", refusal.what()));
+    return nullptr;
   }
-  const auto& work = std::get<KernelWork>(plan().steps[step].work);
-  Grid grid{.threads = static_cast<uint32_t>(work.threads),
-            .shared_bytes = static_cast<uint32_t>(work.shared_bytes)};
-  for (size_t axis = 0; axis < 3; ++axis) {
-    grid.blocks[axis] = std::clamp<int64_t>(sizes.evaluate(work.blocks[axis]), 1,
-                                            axis == 0 ? INT32_MAX / work.threads : 65535);
-  }
-  std::vector<uint64_t> words = {table_.span.address};
-  for (const Argument& argument : work.arguments) {
-    const auto* buffer = std::get_if<BufferId>(&argument);
-    words.push_back(buffer != nullptr ? instance.spans[*buffer].address
-                                      : sizes.evaluate(std::get<Dim>(argument)));
-  }
-  return [kernel = stage_.kernels[step].get(), grid, words = std::move(words)](Queue& queue) {
-    queue.launch(*kernel, grid, words);
-  };
 }
 
 StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   // No kernel tests these, so no instance exists for sizes that fail them.
-  for (const SizeCheck& check : host_checks_) {
+  for (const SizeCheck& check : plan().host_checks) {
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }
   Instance instance;
   place_buffers(instance, sizes);
   for (size_t step = 0; step < plan().steps.size(); ++step) {
-    instance.tasks.push_back({bind_step(step, instance, sizes), plan().steps[step].after});
+    Issue issue = bind_unless_idle(step, instance, sizes);
+    instance.is_idle.push_back(!issue);
+    // An idle task still passes on the order among the others.
+    if (!issue) issue = [](Queue&) {};
+    instance.tasks.push_back({std::move(issue), plan().steps[step].after});
   }
   return instance;
 }
 
 void StageState::prepare(const SizeValues& sizes) {
-  const Extents key = sizes.evaluate(stage_.host_sizes);
-  auto found = instances_.find(key);
+  host_sizes_ = sizes.evaluate(stage_.host_sizes);
+  auto found = instances_.find(host_sizes_);
   // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
   const bool is_worth_recording = found != instances_.end() || instances_.empty();
   if (found == instances_.end()) {
     Instance made = make_instance(sizes);
-    found = instances_.emplace(key, std::move(made)).first;
+    found = instances_.emplace(host_sizes_, std::move(made)).first;
   }
   prepared_ = &found->second;
   prepared_->is_worth_recording = is_worth_recording && records_ && prepared_->tasks.size() > 1;
@@ -143,6 +130,7 @@ void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const S
 void StageState::run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                               const std::function<void(const StepReport&)>& observer) const {
   for (size_t number = 0; number < instance.tasks.size(); ++number) {
+    if (instance.is_idle[number]) continue;
     const Step& step = plan().steps[number];
     const auto results = [&] {
       std::vector<int64_t> table(table_.span.bytes / kWord);
@@ -181,12 +169,23 @@ void StageState::collect(SizeValues& sizes) {
     if (words[site.slot - plan().address_words()] != 0 && (fault == nullptr || site.order < fault->order))
       fault = &site;
   }
-  for (const SizeCheck& check : data_checks_) {
+  for (const SizeCheck& check : plan().data_checks) {
     if (fault != nullptr && fault->order < check.order) break;
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }
   if (fault != nullptr) throw failure_of(*fault, words[fault->slot + 1 - plan().address_words()], sizes);
   std::fill_n(report_.host, report_.span.bytes, std::byte{0});
+  found_sizes_.clear();
+  for (const DataSize& size : plan().sizes) found_sizes_.push_back(sizes.evaluate(size.symbol));
+}
+
+std::vector<SizeReport> StageState::found_sizes() const {
+  SizeValues host;
+  for (size_t i = 0; i < host_sizes_.size(); ++i) host.bind(stage_.host_sizes[i], host_sizes_[i]);
+  std::vector<SizeReport> reports;
+  for (size_t i = 0; i < found_sizes_.size(); ++i)
+    reports.push_back({plan().sizes[i].place, found_sizes_[i], host.evaluate(plan().sizes[i].bound)});
+  return reports;
 }
 
 }  // namespace dg::gpu

@@ -23,6 +23,9 @@ class StageState {
              const std::function<void(const StepReport&)>& observer);
   // After a wait: binds the sizes that the stage found, and throws its first fault or failed check.
   void collect(SizeValues& sizes);
+  // The sizes of the last `collect` since `forget_sizes`, with their bounds.
+  std::vector<SizeReport> found_sizes() const;
+  void forget_sizes() { found_sizes_.clear(); }
   // Forgets a run that did not end well.
   void reset(Queue& queue);
 
@@ -32,14 +35,15 @@ class StageState {
     std::vector<DeviceSpan> spans;  // by buffer; empty for ports
     std::vector<Allocation> separate;
     size_t separate_bytes = 0;
-    std::vector<Task> tasks;
+    std::vector<Task> tasks;    // by step
+    std::vector<bool> is_idle;  // by step: its library refused, or it stands in for one that did not
     bool is_worth_recording = false;
     std::unique_ptr<Recording> recording;
   };
 
   Instance make_instance(const SizeValues& sizes);
   void place_buffers(Instance& instance, const SizeValues& sizes);
-  std::function<void(Queue&)> bind_step(size_t step, const Instance& instance, const SizeValues& sizes) const;
+  Issue bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const;
   void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                     const std::function<void(const StepReport&)>& observer) const;
   void bind_sizes(const int64_t* words, SizeValues& sizes) const;
@@ -52,10 +56,10 @@ class StageState {
   Allocation report_;
   Allocation arena_;
   std::vector<uint64_t> ports_;  // as they stand in the table
-  std::vector<SizeCheck> host_checks_;
-  std::vector<SizeCheck> data_checks_;
   std::map<Extents, Instance> instances_;
   Instance* prepared_ = nullptr;
+  Extents host_sizes_;  // those that it is prepared for
+  Extents found_sizes_;
 };
 
 }  // namespace dg::gpu

@@ -1,12 +1,12 @@
 #include "targets/gpu/lowering/lowering.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/indexing.hpp"
-#include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/loop_fusion.hpp"
@@ -28,6 +28,20 @@ Lower written_lowering(const Instruction& instruction) {
   return found->second;
 }
 
+// ElementWriter recurses along what is fused, and the choice of that sets no limit on a chain of views.
+std::unordered_set<const Instruction*> find_shallow_fused(const Module& module) {
+  constexpr int kDeepest = 512;
+  std::unordered_set<const Instruction*> fused = find_fused(module);
+  std::unordered_map<const Instruction*, int> depths;
+  for (const auto& instruction : module.instructions) {
+    int depth = 0;
+    for (const Value& input : instruction->inputs) depth = std::max(depth, depths[input.instruction]);
+    if (depth == kDeepest) fused.erase(instruction.get());
+    if (fused.contains(instruction.get())) depths[instruction.get()] = depth + 1;
+  }
+  return fused;
+}
+
 class StageLowering {
  public:
   StageLowering(const Stage& stage, const Architecture& architecture, const SolverChoices& solvers)
@@ -44,7 +58,7 @@ class StageLowering {
 
  private:
   void lower_module(const Module& module) {
-    const std::unordered_set<const Instruction*> fused = find_fused(module);
+    const std::unordered_set<const Instruction*> fused = find_shallow_fused(module);
     const Users users = find_users(module);
     for (const auto& instruction : module.instructions) {
       plan_.enter(*instruction);
@@ -77,8 +91,8 @@ class StageLowering {
   }
 
   // A buffer that holds the value's elements in order, which may be one that holds them under another shape.
-  BufferId buffer_of(Value source, bool may_be_input) {
-    while (source.as<op::Reshape>() != nullptr && !stored_.contains(source)) source = source.input(0);
+  BufferId buffer_of(const Value& value, bool may_be_input) {
+    const Value source = before_fused_reshapes(value, stored_);
     if (const auto* constant = source.as<op::Constant>()) return plan_.add_weights(constant->value);
     const auto found = stored_.find(source);
     if (found != stored_.end() &&

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -43,10 +44,12 @@ struct KernelWork {
   std::vector<Argument> arguments;
 };
 
+// Puts a step's work on a queue.
+using Issue = std::function<void(Queue&)>;
+
 // A call into a vendor's library. `bind` runs before recording, once for each set of host sizes and
 // addresses, and may be slow; what it returns only issues the work. Contexts call it from their own threads.
 struct LibraryWork {
-  using Issue = std::function<void(Queue&)>;
   std::function<Issue(Device&, const SizeValues&, std::span<const DeviceSpan>)> bind;
   std::vector<BufferId> buffers;  // whose spans `bind` gets
 };
@@ -57,7 +60,13 @@ struct Step {
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
   std::vector<size_t> after;
+  // The library's step that this one replaces, at sizes that the library refuses. Otherwise it does not run.
+  std::optional<size_t> stands_in_for;
 };
+
+// Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.
+Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& device, DeviceSpan table,
+                std::span<const DeviceSpan> buffers, const SizeValues& sizes);
 
 // A place in a kernel that can fault. Its two words hold whether it did, and the lowest bad index.
 struct FaultSite {
@@ -91,7 +100,8 @@ struct StagePlan {
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
   std::vector<FaultSite> faults;
-  std::vector<SizeCheck> checks;
+  std::vector<SizeCheck> host_checks;  // those that the host's sizes decide
+  std::vector<SizeCheck> data_checks;
   // The table starts with the addresses of the inputs and outputs. The other words are 0 when a run starts.
   size_t table_words = 0;
   size_t address_words() const { return inputs.size() + outputs.size(); }

@@ -10,8 +10,6 @@
 namespace dg::gpu {
 namespace {
 
-constexpr int64_t kMostSmallOffset = int64_t{1} << 30;
-
 bool reads_each_pixel_once(const Problem::Axis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && provably_equal(axis.input, axis.output);
 }
@@ -193,8 +191,8 @@ std::vector<Problem> find_problems(const Stage& stage) {
   const SizeValues typical = typical_sizes(finder.problems);
   const DimSet host_sizes(stage.host_sizes.begin(), stage.host_sizes.end());
   for (Problem& problem : finder.problems) {
-    problem.typical = typical;
     for (const Dim& symbol : used_symbols(*problem.instruction)) {
+      problem.typical.bind(symbol, typical.evaluate(symbol));
       problem.host_driven = problem.host_driven && host_sizes.contains(symbol);
     }
   }

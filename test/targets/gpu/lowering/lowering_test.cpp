@@ -76,6 +76,8 @@ TEST_P(Lowered, RetinaNetsPostProcessingIsAFewLaunchesWithNoWait) {
   const RunStats stats = context->stats();
   EXPECT_EQ(stats.host_syncs, 0);
   EXPECT_LE(stats.kernel_launches, 20);
+  ASSERT_GE(stats.sizes.size(), 5);
+  EXPECT_NE(stats.sizes[0].place, stats.sizes[1].place);
   EXPECT_LE(stats.device_bytes, inputs[0].bytes() + inputs[1].bytes() + (48 * kMebibyte));
 }
 
@@ -114,6 +116,22 @@ TEST_P(Lowered, AChainTooLongForOneKernelIsCut) {
   EXPECT_EQ(expect_right(text + "return %v1000 }", {test::seeded(DType::kF32, {9}, 6)}), 3);
 }
 
+TEST_P(Lowered, AChainOfViewsAloneIsCutToo) {
+  std::string text = "graph(%v0: f32[2, 3]) {\n";
+  for (int i = 0; i < 24'000; ++i) {
+    text += cat("%v", i + 1, " = ", i % 2 == 0 ? "transpose[permutation={1, 0}]" : "reshape[shape={2, 3}]",
+                "(%v", i, ")\n");
+  }
+  EXPECT_LT(expect_right(text + "return %v24000 }", {test::seeded(DType::kF32, {2, 3}, 6)}), 100);
+}
+
+TEST_P(Lowered, AMaskOfSharedConditionsIsNotUnfolded) {
+  std::string text = "graph(%m0: bool[4], %keys: f32[4]) {\n";
+  for (int i = 0; i < 64; ++i) text += cat("%m", i + 1, " = and(%m", i, ", %m", i, ")\n");
+  expect_right(text + "%best, %at = select_topk[limits={2}](%m64, %keys) defines n return %best, %at }",
+               {test::bools({1, 0, 1, 1}), test::f32({1, 9, 3, 2})});
+}
+
 TEST_P(Lowered, SeparateBuffersGiveTheSameResults) {
   const ScopedSwitch separate("GPU_SEPARATE_BUFFERS", "1");
   expect_right(R"(graph(%x: f32[3, 500]) {
@@ -133,6 +151,21 @@ TEST_P(Lowered, ABranchThatTheHostRulesOutNeedsNoMemory) {
     } graph(%b: f32[n, 1, 1]) { return %b }
     return %y })",
                {test::seeded(DType::kF32, {50'000, 1, 1}, 8)});
+}
+
+TEST_P(Lowered, ASizeOfABranchNotTakenIsNoDivisorOfZero) {
+  const ScopedSwitch as_written("GPU_OPTIMIZE", "0");
+  expect_right(R"(graph(%taken: bool[], %k: i64[]) {
+    read_size[low=0, high=1](%taken) defines c
+    %y = if[condition=c](%k) graph(%a: i64[]) {
+      read_size[low=1, high=12](%a) defines n
+      %some = iota[count=12 / n]()
+      return %some
+    } graph(%b: i64[]) {
+      %two = iota[count=2]()
+      return %two }
+    return %y })",
+               {Tensor::zeros(DType::kBool, {}), test::i64({}, {3})});
 }
 
 TEST_P(Lowered, AFailedCheckDoesNotMakeAnEarlierOneFail) {
