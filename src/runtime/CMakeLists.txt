@@ -1,1 +1,1 @@
-dg_layer(runtime USES ir)
+dg_layer(runtime USES ir NUMERIC statistics.cpp)

@@ -6,8 +6,8 @@
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "runtime/backend.hpp"
-#include "runtime/observers.hpp"
 #include "runtime/schedule.hpp"
+#include "runtime/tracing.hpp"
 
 namespace dg {
 namespace {
@@ -47,7 +47,7 @@ class StagedContext : public Context {
     is_running_ = false;
     const Schedule& schedule = program_->staged.schedule;
     frame_ = open_frame(schedule, inputs);
-    runner_->begin(with_tracing(options));
+    runner_->begin(tracing_.added_to(options));
     try {
       for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
       const auto& last = std::get<StageAction>(schedule.actions.back());
@@ -130,6 +130,7 @@ class StagedContext : public Context {
 
   std::shared_ptr<const StagedProgram> program_;
   std::unique_ptr<StageRunner> runner_;
+  Tracing tracing_;
   SizeValues sizes_;
   Frame frame_;
   bool is_running_ = false;

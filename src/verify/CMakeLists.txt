@@ -1,4 +1,4 @@
-dg_layer(verify USES cases engine FOLDERS debug NUMERIC compare.cpp debug/statistics.cpp)
+dg_layer(verify USES cases engine FOLDERS debug NUMERIC compare.cpp)
 
 # The script is embedded, so that an installed driver needs no file beside it.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS run_onnxruntime.py)

@@ -101,6 +101,16 @@ class SearchTest(DriverCase):
         self.assert_refused("Gather 'b'", "verify", *words, "--locate", "--reference", "ref")
 
 
+class TraceTest(DriverCase):
+    def test_each_step_is_printed_with_the_range_of_its_results(self) -> None:
+        x = self.array("x", [-2, numpy.nan, 3, numpy.inf])
+        words = (self.model("g (float[n] x) => (float[n] y) { y = Neg(x) }"), "--input", f"x={x}")
+        for target in ("--ref", "--cpu"):
+            self.drive("run", *words, target, env={"DYNAGRAPH_TRACE_EVAL": "2"})
+            self.assertIn("Run instruction: ", self.errors)
+            self.assertIn("; min -3, max 2, 1 NaN, 1 infinite\n", self.errors)
+
+
 class DumpTest(DriverCase):
     def dump(self, *words: object, status: int = 0) -> dict[str, dict[str, str]]:
         self.drive("run", *words, "--cpu", "--dump", "out/dump", status=status)

@@ -5,7 +5,7 @@
 #include "base/error.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/ops/sources.hpp"
-#include "runtime/observers.hpp"
+#include "runtime/tracing.hpp"
 
 namespace dg {
 namespace {
@@ -30,7 +30,7 @@ class RefContext : public Context {
     stats_ = {.stages = 1};
     failure_ = nullptr;
     try {
-      results_ = evaluate_observed(inputs, with_tracing(options).observer);
+      results_ = evaluate_observed(inputs, tracing_.added_to(options).observer);
     } catch (const RunError&) {
       failure_ = std::current_exception();
     }
@@ -65,6 +65,7 @@ class RefContext : public Context {
   }
 
   std::shared_ptr<const Module> module_;
+  Tracing tracing_;
   std::vector<Tensor> results_;
   std::exception_ptr failure_;
   RunStats stats_;

@@ -7,8 +7,8 @@
 
 #include "base/file.hpp"
 #include "onnx/tensor_file.hpp"
+#include "runtime/statistics.hpp"
 #include "verify/debug/nodes.hpp"
-#include "verify/debug/statistics.hpp"
 
 namespace dg {
 namespace {

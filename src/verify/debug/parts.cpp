@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/switches.hpp"
+#include "runtime/statistics.hpp"
 #include "verify/data_set.hpp"
-#include "verify/debug/statistics.hpp"
 
 namespace dg {
 

@@ -6,7 +6,7 @@
 
 #include "base/hash.hpp"
 #include "base/log.hpp"
-#include "verify/debug/statistics.hpp"
+#include "runtime/statistics.hpp"
 
 namespace dg {
 namespace {

@@ -1,4 +1,4 @@
-#include "verify/debug/statistics.hpp"
+#include "runtime/statistics.hpp"
 
 #include <cmath>
 
