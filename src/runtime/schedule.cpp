@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "ir/edit.hpp"
@@ -14,6 +15,7 @@ namespace dg {
 namespace {
 
 using Site = Placement::Site;
+using Instructions = std::vector<Instruction*>;
 
 enum class Role : uint8_t { kMain, kBranch, kLoopBody };
 
@@ -36,6 +38,12 @@ class Scheduler {
     placements_ = place_instructions(module, role == Role::kLoopBody ? module.parameters[0] : Value{});
     whole.breaks.insert(whole.breaks.end(), placements_.breaks.begin(), placements_.breaks.end());
     exports_.resize(placements_.last_level + 1);
+    exported_.resize(exports_.size());
+    by_level_.resize(exports_.size());
+    for (const auto& instruction : module.instructions) {
+      by_level_[placement(instruction.get()).level].push_back(instruction.get());
+      positions_.emplace(instruction.get(), positions_.size());
+    }
   }
 
   Schedule make() && {
@@ -76,11 +84,30 @@ class Scheduler {
 
   const Placement& placement(const Instruction* instruction) const { return placements_.of.at(instruction); }
 
-  std::vector<Instruction*> placed_at(Site site, size_t level) const {
-    std::vector<Instruction*> found;
-    for (const auto& instruction : module_.instructions) {
-      const Placement& own = placement(instruction.get());
-      if (own.site == site && own.level == level) found.push_back(instruction.get());
+  Instructions placed_at(Site site, size_t level) const {
+    Instructions found = by_level_[level];
+    std::erase_if(found, [&](const Instruction* instruction) { return placement(instruction).site != site; });
+    return found;
+  }
+
+  void put_in_order(Instructions& instructions) const {
+    std::ranges::sort(instructions, {},
+                      [&](const Instruction* instruction) { return positions_.at(instruction); });
+  }
+
+  // The roots, and all that they read through instructions whose site `follows` accepts, each once.
+  Instructions with_sources(const Instructions& roots, bool (*follows)(Site)) const {
+    Instructions found;
+    std::unordered_set<const Instruction*> seen;
+    const auto add = [&](Instruction* instruction) {
+      if (seen.insert(instruction).second) found.push_back(instruction);
+    };
+    std::ranges::for_each(roots, add);
+    size_t next = 0;
+    while (next < found.size()) {
+      for (const Value& input : found[next++]->inputs) {
+        if (follows(placement(input.instruction).site)) add(input.instruction);
+      }
     }
     return found;
   }
@@ -89,25 +116,22 @@ class Scheduler {
   void export_for(const Value& value, size_t level) {
     const Placement& own = placement(value.instruction);
     if (own.site != Site::kDevice && own.site != Site::kAnywhere) return;
-    Values& exports = exports_[own.site == Site::kDevice ? own.level : level];
-    if (std::ranges::find(exports, value) == exports.end()) exports.push_back(value);
+    if (own.site == Site::kDevice) level = own.level;
+    if (exported_[level].insert(value).second) exports_[level].push_back(value);
   }
 
-  std::unordered_set<const Instruction*> members_of_stage(size_t level) const {
-    const std::vector<Instruction*> own = placed_at(Site::kDevice, level);
-    std::unordered_set<const Instruction*> members(own.begin(), own.end());
-    const auto repeat = [&](const Value& value) {
-      if (placement(value.instruction).site == Site::kAnywhere) members.insert(value.instruction);
-    };
-    std::ranges::for_each(exports_[level], repeat);
-    for (auto at = module_.instructions.rbegin(); at != module_.instructions.rend(); ++at) {
-      if (members.contains(at->get())) std::ranges::for_each((*at)->inputs, repeat);
+  Instructions members_of_stage(size_t level) const {
+    Instructions roots = placed_at(Site::kDevice, level);
+    for (const Value& value : exports_[level]) {
+      if (placement(value.instruction).site == Site::kAnywhere) roots.push_back(value.instruction);
     }
+    Instructions members = with_sources(roots, [](Site site) { return site == Site::kAnywhere; });
+    put_in_order(members);
     return members;
   }
 
   std::optional<std::pair<Stage, StageAction>> extract_stage(size_t level) {
-    const std::unordered_set<const Instruction*> members = members_of_stage(level);
+    const Instructions members = members_of_stage(level);
     if (members.empty() && (role_ != Role::kMain || level != placements_.last_level)) return std::nullopt;
     Stage stage;
     StageAction action{.outputs = exports_[level]};
@@ -125,8 +149,7 @@ class Scheduler {
       }
       return values;
     };
-    for (const auto& instruction : module_.instructions) {
-      if (!members.contains(instruction.get())) continue;
+    for (const Instruction* instruction : members) {
       const Instruction& copy = append_copy(stage.module, *instruction, mapped(instruction->inputs));
       for (size_t i = 0; i < copy.types.size(); ++i) inside[instruction->result(i)] = copy.result(i);
       action.defines_sizes |= !defined_symbols(copy).empty();
@@ -137,24 +160,20 @@ class Scheduler {
   }
 
   void add_host_actions(size_t level) {
-    std::unordered_set<const Instruction*> needed;
-    for (auto at = module_.instructions.rbegin(); at != module_.instructions.rend(); ++at) {
-      const Placement& own = placement(at->get());
-      if (own.site == Site::kHost && own.level == level) needed.insert(at->get());
-      if (!needed.contains(at->get())) continue;
-      for (const Value& input : (*at)->inputs) needed.insert(input.instruction);
-    }
-    for (const auto& instruction : module_.instructions) {
-      const Placement& own = placement(instruction.get());
-      if (own.site == Site::kControl && own.level == level) {
-        ControlAction action{instruction.get(), {}};
-        const Role role = instruction->as<op::Loop>() != nullptr ? Role::kLoopBody : Role::kBranch;
-        for (Module& inner : instruction->modules)
-          action.modules.push_back(Scheduler(inner, role, whole_).make());
-        schedule_.actions.emplace_back(std::move(action));
-      } else if (own.site != Site::kParameter && needed.contains(instruction.get())) {
-        schedule_.actions.emplace_back(HostAction{instruction.get()});
+    Instructions all =
+        with_sources(placed_at(Site::kHost, level), [](Site site) { return site != Site::kParameter; });
+    std::ranges::copy(placed_at(Site::kControl, level), std::back_inserter(all));
+    put_in_order(all);
+    for (Instruction* instruction : all) {
+      if (placement(instruction).site != Site::kControl) {
+        schedule_.actions.emplace_back(HostAction{instruction});
+        continue;
       }
+      ControlAction action{instruction, {}};
+      const Role role = instruction->as<op::Loop>() != nullptr ? Role::kLoopBody : Role::kBranch;
+      for (Module& inner : instruction->modules)
+        action.modules.push_back(Scheduler(inner, role, whole_).make());
+      schedule_.actions.emplace_back(std::move(action));
     }
   }
 
@@ -163,7 +182,10 @@ class Scheduler {
   StagedModule& whole_;
   Schedule schedule_;
   Placements placements_;
-  std::vector<Values> exports_;  // by level
+  std::vector<Instructions> by_level_;
+  std::unordered_map<const Instruction*, size_t> positions_;  // in the module
+  std::vector<Values> exports_;                               // by level
+  std::vector<std::unordered_set<Value>> exported_;           // the same, for finding
 };
 
 }  // namespace

@@ -57,5 +57,25 @@ TEST(Stages, IndependentUnboundedSizesShareOneBreak) {
               ElementsAre("Range 'first': its size, which comes from Range 'first', has no useful bound"));
 }
 
+TEST(Stages, AViewIsRepeatedOnlyInTheStagesThatUseIt) {
+  Module module = parse_module(R"(graph(%x: i64[1, 1], %k: i64[]) {
+    %view = transpose[perm={1, 0}](%x)
+    %early = neg(%view)
+    read_size[low=0](%k) defines k
+    %wide = broadcast[shape={k, 1}](%view)
+    %late = neg(%wide)
+    return %early, %late })");
+  const StagedModule staged = cut_into_stages(module);
+  ASSERT_EQ(staged.stages.size(), 2);
+  const auto count = [&](size_t stage, std::string_view name) {
+    return std::ranges::count(staged.stages[stage].module.instructions, name,
+                              [](const auto& instruction) { return instruction->op.name(); });
+  };
+  EXPECT_EQ(count(0, "transpose"), 1);
+  EXPECT_EQ(count(1, "transpose"), 1);
+  EXPECT_EQ(count(0, "broadcast"), 0);
+  EXPECT_EQ(count(1, "broadcast"), 1);
+}
+
 }  // namespace
 }  // namespace dg
