@@ -250,6 +250,7 @@ class target {
   std::string description() const;
 
   // A copy in the memory that it computes in, or on the host. One that is already there is not copied.
+  // Device memory is read after the work on the default stream.
   argument to_device(const argument& value) const;
   argument to_host(const argument& value) const;
   // Fills `to`, which must be standard and of the same type and lengths, and waits. Each may be in either

@@ -46,7 +46,8 @@ argument target::to_device(const argument& value) const {
 
 argument target::to_host(const argument& value) const {
   return with_public_errors([&] {
-    const dg::Tensor tensor = state_->target->to_host(access::make_tensor(value, state_.get()));
+    void* const default_stream = nullptr;
+    const dg::Tensor tensor = state_->to_host(access::make_tensor(value, state_.get()), default_stream);
     if (tensor.memory() != dg::Memory::kHost) throw input_error(description() + " cannot read device memory");
     return access::make_argument(tensor);
   });

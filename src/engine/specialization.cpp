@@ -82,8 +82,9 @@ class Specializer : public Executable, public std::enable_shared_from_this<Speci
       return finding;
     }
     options.results = Memory::kHost;
-    const Tensor contents = prefix ? prefix->run(inputs, options)[0]
-                                   : target_.target->to_host(inputs[*input_position(recipe_, value_)]).copy();
+    const Tensor contents =
+        prefix ? prefix->run(inputs, options)[0]
+               : target_.to_host(inputs[*input_position(recipe_, value_)], options.stream).copy();
     finding.key = cat(contents.extents(), std::string_view(contents.data<char>(), contents.bytes()));
     finding.options.known_values[value_] = contents;
     return finding;

@@ -24,7 +24,8 @@ ChosenTarget on_device(const std::string& name, const std::shared_ptr<gpu::Devic
           .ordinal = device->info().ordinal,
           .target = gpu::make_target(device),
           .holds = [device](const void* pointer) { return device->holds(pointer); },
-          .copy_on_device = [device](const Tensor& from, const Tensor& to) { copy_on(*device, from, to); }};
+          .copy_on_device = [device](const Tensor& from, const Tensor& to) { copy_on(*device, from, to); },
+          .wait_for = [device](void* stream) { device->make_queue(stream)->wait(); }};
 }
 
 ChosenTarget for_architecture(const std::string& name, const std::string& architecture) {
@@ -39,6 +40,11 @@ ChosenTarget for_architecture(const std::string& name, const std::string& archit
 }
 
 }  // namespace
+
+Tensor ChosenTarget::to_host(const Tensor& tensor, std::optional<void*> stream) const {
+  if (stream && wait_for && tensor.memory() == Memory::kDevice) wait_for(*stream);
+  return target->to_host(tensor);
+}
 
 ChosenTarget open_target(const std::string& name) {
   if (name == "auto") return open_target(gpu::gpu_present() ? "gpu" : cpu::available() ? "cpu" : "ref");

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/target.hpp"
@@ -18,6 +19,11 @@ struct ChosenTarget {
   std::function<bool(const void*)> holds;
   // Between two tensors of one size in device memory, after the work on the default stream. Null likewise.
   std::function<void(const Tensor& from, const Tensor& to)> copy_on_device;
+  // Returns once the work on a caller's stream has ended. Null likewise.
+  std::function<void(void* stream)> wait_for;
+
+  // As the target's, but a tensor in device memory is read only after the work on `stream`, if one is given.
+  Tensor to_host(const Tensor& tensor, std::optional<void*> stream) const;
 
   // The oracle runs a model as it was imported.
   bool runs_passes() const { return backend != "ref"; }

@@ -52,7 +52,7 @@ class StagedContext : public Context {
       for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
       const auto& last = std::get<StageAction>(schedule.actions.back());
       runner_->start(last.stage, Frame::get(frame_.shared, last.inputs), sizes_, options.results);
-    } catch (const RunError&) {
+    } catch (...) {
       // Kernels may still be reading the caller's inputs, and a fault of theirs came first.
       runner_->wait(sizes_);
       throw;
