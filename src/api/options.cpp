@@ -102,8 +102,8 @@ void compile_options::set_exhaustive_tune_flag(bool value) { state_->compile.exh
 void compile_options::set_tf32(bool value) { state_->compile.tf32 = value; }
 
 void compile_options::set_threads(size_t count) {
-  if (count > dg::kMostThreads)
-    throw input_error(dg::cat(count, " threads are more than ", dg::kMostThreads));
+  constexpr size_t kMost = dg::CompileOptions::kMostThreads;
+  if (count > kMost) throw input_error(dg::cat(count, " threads are more than ", kMost));
   state_->compile.threads = static_cast<int>(count);
 }
 

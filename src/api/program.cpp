@@ -42,7 +42,7 @@ arguments start(const program& handle, const program_parameters& inputs, std::op
                 std::optional<memory> results) {
   return with_public_errors([&] {
     const dg::Program& model = inner(handle);
-    const dg::RunOptions options = {.results = results ? memory_of(*results) : model.result_memory,
+    const dg::RunOptions options = {.results = results ? memory_of(*results) : model.recipe().results,
                                     .stream = stream};
     return access::make_arguments({access::state(handle), &model},
                                   model.start(ordered_inputs(model, inputs), options));
@@ -74,14 +74,8 @@ program access::make_program(dg::Program inner) {
 }
 
 void program::compile(const target& where, const compile_options& options) {
-  with_public_errors([&] {
-    dg::Program& model = inner(*this);
-    dg::CompileOptions chosen = access::state(options)->compile;
-    chosen.saved = model.compile_options().saved;
-    model.compile_options() = std::move(chosen);
-    model.result_memory = access::state(options)->results;
-    model.compile(*access::state(where));
-  });
+  const auto& chosen = *access::state(options);
+  with_public_errors([&] { inner(*this).compile(*access::state(where), chosen.compile, chosen.results); });
 }
 
 bool program::is_compiled() const { return state_ && state_->program.is_compiled(); }
@@ -116,7 +110,7 @@ run_statistics program::profile(const program_parameters& inputs) const {
   return with_public_errors([&] {
     const dg::Program& model = inner(*this);
     dg::RunStats stats;
-    model.run(ordered_inputs(model, inputs), {.results = model.result_memory}, &stats);
+    model.run(ordered_inputs(model, inputs), {.results = model.recipe().results}, &stats);
     return run_statistics{static_cast<size_t>(stats.kernel_launches), static_cast<size_t>(stats.host_syncs),
                           static_cast<size_t>(stats.stages), stats.device_bytes};
   });

@@ -68,6 +68,7 @@ std::vector<Tensor> Run::finish(RunStats* stats) {
 Program::Program(Recipe recipe) : recipe_(std::move(recipe)) {
   check_size_options(recipe_);
   imported_ = import_recipe(recipe_);
+  if (recipe_.trim > 0 && !imported()) throw InputError() << "there are no instructions to trim.\n" << text();
   signature_ = signature_of(recipe_, imported_.module);
   conversion_noted_ = std::vector<std::atomic_flag>(signature_.inputs.size());
 }
@@ -79,14 +80,19 @@ std::string Program::text() const {
              value.empty() ? "the ranks of its inputs" : cat("the contents of '", value, "'"), ".\n");
 }
 
-void Program::compile(ChosenTarget target) {
+void Program::compile(ChosenTarget target, CompileOptions options, Memory results) {
   if (recipe_.passes.half && !target.runs_passes()) {
     log(LogLevel::kWarn,
         cat("the ref target computes in the model's own types, not in ", *recipe_.passes.half));
   }
   Imported copy = {.needed_value = imported_.needed_value};
   if (imported()) copy.module = imported()->clone();
-  executable_ = compile_imported(std::move(copy), recipe_, target);
+  Recipe recipe = recipe_;
+  recipe.compile = std::move(options);
+  recipe.compile.saved = recipe_.compile.saved;
+  recipe.results = results;
+  executable_ = compile_imported(std::move(copy), recipe, target);
+  recipe_ = std::move(recipe);
   target_ = std::move(target);
   pool_ = std::make_shared<ContextPool>(executable_);
 }

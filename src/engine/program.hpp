@@ -45,11 +45,12 @@ class Program {
   // The IR: as compiled, once it is.
   std::string text() const;
 
-  // These take effect at the next `compile`.
+  // They take effect at the next `compile`.
   PassOptions& pass_options() { return recipe_.passes; }
-  CompileOptions& compile_options() { return recipe_.compile; }
 
-  void compile(ChosenTarget target);
+  void compile(ChosenTarget target) { compile(std::move(target), recipe_.compile, recipe_.results); }
+  // Puts these into the recipe, which keeps its saved artifacts. If it throws, nothing has changed.
+  void compile(ChosenTarget target, CompileOptions options, Memory results);
   bool is_compiled() const { return executable_ != nullptr; }
   // All that follow throw InputError unless it is compiled.
   const ChosenTarget& target() const;
@@ -62,9 +63,6 @@ class Program {
                           RunStats* stats = nullptr) const {
     return start(std::move(inputs), options).finish(stats);
   }
-
-  // Where its users want results unless they say otherwise. It is saved with the program.
-  Memory result_memory = Memory::kHost;
 
  private:
   void require_compiled() const;

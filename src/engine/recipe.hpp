@@ -19,9 +19,9 @@ struct Recipe {
   int64_t trim = 0;
   PassOptions passes;
   CompileOptions compile;
+  // Where its users want results unless they say otherwise.
+  Memory results = Memory::kHost;
 };
-
-inline constexpr int64_t kMostThreads = 4096;
 
 // The sizes that one axis of a model's input may take.
 Interval size_range(const onnx::ImportOptions& options, const onnx::ValueInfo& input, size_t axis);

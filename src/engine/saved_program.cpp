@@ -113,14 +113,18 @@ void write_recipe(Writer& out, const Recipe& recipe) {
   if (recipe.compile.tf32) out.add("tf32", "");
   if (recipe.compile.exhaustive_tune) out.add("exhaustive_tune", "");
   out.add("threads", encoded(recipe.compile.threads));
+  if (recipe.results == Memory::kDevice) out.add("results_on_device", "");
 }
 
 Recipe read_recipe(const Entries& entries) {
-  const auto number = [&](const std::string& name) {
+  const auto number = [&](const std::string& name, int64_t most) {
     std::string_view bytes = entries[name];
-    return take_number(bytes);
+    const int64_t value = take_number(bytes);
+    if (value < 0 || value > most)
+      throw InputError() << "the saved program is damaged: its '" << name << "' is " << value;
+    return value;
   };
-  Recipe recipe = {.model = onnx::parse_model(entries["model"], {}), .trim = number("trim")};
+  Recipe recipe = {.model = onnx::parse_model(entries["model"], {}), .trim = number("trim", INT32_MAX)};
   std::string_view default_size = entries["default_size"];
   recipe.import.default_size = take_range(default_size);
   for (auto [name, bytes] : entries.in("input_sizes")) {
@@ -133,9 +137,11 @@ Recipe read_recipe(const Entries& entries) {
   for (const auto& [pattern, unused] : entries.in("keep_fp32")) recipe.passes.keep_fp32.push_back(pattern);
   recipe.compile.tf32 = entries.has("tf32");
   recipe.compile.exhaustive_tune = entries.has("exhaustive_tune");
-  recipe.compile.threads = static_cast<int>(number("threads"));
+  recipe.compile.threads = static_cast<int>(number("threads", CompileOptions::kMostThreads));
+  if (entries.has("results_on_device")) recipe.results = Memory::kDevice;
   const Entries::Named artifacts = entries.in("artifact");
   recipe.compile.saved = std::make_shared<Artifacts>(artifacts.begin(), artifacts.end());
+  check_size_options(recipe);
   return recipe;
 }
 
@@ -147,7 +153,6 @@ std::string save_program(const Program& program) {
   Writer out;
   out.add("release", version());
   write_recipe(out, program.recipe());
-  if (program.result_memory == Memory::kDevice) out.add("results_on_device", "");
   if (program.is_compiled()) {
     out.add("target", program.target().name);
     out.add("target_description", program.target().target->description());
@@ -159,7 +164,10 @@ std::string save_program(const Program& program) {
 SavedProgram read_saved_program(std::string_view bytes) {
   const Entries entries(bytes);
   SavedProgram saved = {.recipe = read_recipe(entries), .release = std::string(entries["release"])};
-  if (entries.has("results_on_device")) saved.result_memory = Memory::kDevice;
+  if (saved.recipe.trim > 0 && saved.release != version()) {
+    throw InputError() << "the program was trimmed by dynagraph " << saved.release
+                       << ", whose instructions may differ; trim the ONNX model again";
+  }
   if (entries.has("target")) {
     saved.target = entries["target"];
     saved.target_description = entries["target_description"];
@@ -192,7 +200,6 @@ void SavedProgram::note_rebuild(const Program& program) const {
 Program load_program(std::string_view bytes, const std::optional<ChosenTarget>& target) {
   const SavedProgram saved = read_saved_program(bytes);
   Program program(saved.recipe);
-  program.result_memory = saved.result_memory;
   if (target || !saved.target.empty()) {
     program.compile(target ? *target : saved.reopen_target());
     saved.note_rebuild(program);

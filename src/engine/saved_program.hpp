@@ -6,14 +6,12 @@
 
 #include "engine/program.hpp"
 
-// A saved program is "DYNAGRPH", the format's version, the digest of the rest, and then a list of named
-// entries. Numbers are 8 bytes, little-endian; a name and its contents each follow their length. It holds the
-// recipe, so any later release can rebuild it; the artifacts only save time.
+// A saved program holds the recipe, so any later release can rebuild it; the artifacts only save time.
+// docs/saved-programs.md has the format.
 namespace dg {
 
 struct SavedProgram {
   Recipe recipe;  // with the artifacts
-  Memory result_memory = Memory::kHost;
   std::string release;
   std::string target;  // its name; empty if the program was not compiled
   std::string target_description;

@@ -39,7 +39,6 @@ class Specializer : public Executable, public std::enable_shared_from_this<Speci
     if (value_.empty() || is_input(recipe_, value_)) return;
     Recipe prefix = recipe_;
     prefix.import.outputs = {value_};
-    prefix.trim = 0;
     prefix_ = compile_recipe(prefix, target_);
   }
 

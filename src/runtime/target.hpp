@@ -20,6 +20,8 @@ namespace dg {
 using Artifacts = std::map<std::string, std::string>;
 
 struct CompileOptions {
+  static constexpr int kMostThreads = 1024;
+
   bool tf32 = false;
   bool exhaustive_tune = false;
   int threads = 0;  // of the cpu target; 0 is one for each core

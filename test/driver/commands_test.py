@@ -115,6 +115,8 @@ class PrintTest(DriverCase):
         model = self.model("g (float[1] x) => (float[1] z) { y = Neg(x) z = Exp(y) }")
         self.assertEqual(self.outputs(model, "--ref", "--fill1", "x", "--trim", 1), [-1])
         self.assert_refused("cannot trim 9", "read", model, "--trim", 9)
+        any_rank = self.model("g (float[] x) => (float[] z) { y = Neg(x) z = Exp(y) }")
+        self.assert_refused("no instructions to trim", "read", any_rank, "--trim", 1)
 
     def test_names_stay_text(self) -> None:
         path = self.model(NEGATE)

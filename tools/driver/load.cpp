@@ -58,8 +58,7 @@ void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
   if (line.has("--keep-fp32")) recipe.passes.keep_fp32 = line.words("--keep-fp32");
   recipe.compile.tf32 |= line.has("--tf32");
   recipe.compile.exhaustive_tune |= line.has("--exhaustive-tune");
-  recipe.compile.threads =
-      static_cast<int>(line.integer("--threads", 1, kMostThreads).value_or(recipe.compile.threads));
+  recipe.compile.threads = thread_count(line).value_or(recipe.compile.threads);
 }
 
 ChosenTarget choose_target(const CommandLine& line, const SavedProgram& source) {
@@ -81,6 +80,10 @@ std::string target_name(const CommandLine& line) {
   if (detail.empty()) return std::string(flag.substr(2));
   return cat(flag.substr(2), ':',
              detail == "--arch" ? *line.text("--arch") : cat(*line.integer("--device", 0)));
+}
+
+std::optional<int> thread_count(const CommandLine& line) {
+  return line.integer("--threads", 1, CompileOptions::kMostThreads);
 }
 
 Program load(const CommandLine& line) { return Program(with_load_flags(line, read_source(line))); }

@@ -22,6 +22,8 @@ class Stopwatch {
 // As `open_target` takes it; empty if the flags choose none.
 std::string target_name(const CommandLine& line);
 
+std::optional<int> thread_count(const CommandLine& line);
+
 // The program that the file and the load flags describe.
 Program load(const CommandLine& line);
 

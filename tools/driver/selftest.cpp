@@ -36,7 +36,7 @@ ExitStatus selftest_command(const CommandLine& line) {
   const std::string name = target_name(line);
   const ChosenTarget chosen = open_target(name.empty() ? "auto" : name);
   SelftestPlan plan{.only = line.words("--only")};
-  plan.options.threads = static_cast<int>(line.integer("--threads", 1).value_or(0));
+  plan.options.threads = thread_count(line).value_or(0);
   plan.tunes = chosen.backend == "cuda" || chosen.backend == "hip";
   if (plan.tunes || chosen.backend == "sim") {
     for (const gpu::Solver& solver : gpu::all_solvers())

@@ -1,0 +1,55 @@
+#include "engine/saved_program.hpp"
+
+#include <gmock/gmock.h>
+
+#include "base/hash.hpp"
+#include "engine/version.hpp"
+
+namespace dg {
+namespace {
+
+Recipe pick_recipe() { return {.model = onnx::load_model("test/api/pick.onnx")}; }
+
+std::string bytes_of(int64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
+
+// The later of two entries counts. The checksum is made to fit.
+std::string with_entry(std::string file, const std::string& name, const std::string& contents) {
+  file += bytes_of(std::ssize(name)) + name + bytes_of(std::ssize(contents)) + contents;
+  return file.replace(16, 32, digest(file.substr(48)));
+}
+
+auto refused_for(const std::string& cause) {
+  return testing::ThrowsMessage<InputError>(testing::HasSubstr(cause));
+}
+
+TEST(SavedProgram, NumbersOutOfRangeAreRefusedAndUnknownEntriesIgnored) {
+  const std::string file = save_program(Program(pick_recipe()));
+  const auto reading = [&](const std::string& name, const std::string& contents) {
+    return [changed = with_entry(file, name, contents)] { read_saved_program(changed); };
+  };
+  EXPECT_THAT(reading("trim", bytes_of(INT64_MAX)), refused_for("its 'trim' is"));
+  EXPECT_THAT(reading("threads", bytes_of(-1)), refused_for("its 'threads' is -1"));
+  EXPECT_THAT(reading("default_size", bytes_of(0) + bytes_of(INT64_MAX)), refused_for("not a range"));
+  EXPECT_THAT(reading("input_sizes/values", ""), refused_for("has 1 dimensions, but 0"));
+  EXPECT_EQ(read_saved_program(with_entry(file, "later", "anything")).release, version());
+}
+
+TEST(SavedProgram, OnlyTheReleaseThatTrimmedItOpensIt) {
+  Recipe recipe = pick_recipe();
+  recipe.trim = 1;
+  const std::string file = save_program(Program(recipe));
+  EXPECT_EQ(read_saved_program(file).recipe.trim, 1);
+  EXPECT_THAT([&] { read_saved_program(with_entry(file, "release", "0.0.1")); }, refused_for("trimmed by"));
+}
+
+TEST(SavedProgram, KeepsTheOptionsOfTheLastCompileThatSucceeded) {
+  Program program(pick_recipe());
+  program.compile(open_target("ref"), {.tf32 = true}, Memory::kDevice);
+  EXPECT_THROW(program.compile(open_target("cpu"), {.threads = -1}, Memory::kHost), Error);
+  const Recipe recipe = read_saved_program(save_program(program)).recipe;
+  EXPECT_TRUE(recipe.compile.tf32);
+  EXPECT_EQ(recipe.results, Memory::kDevice);
+}
+
+}  // namespace
+}  // namespace dg
