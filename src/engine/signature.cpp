@@ -1,5 +1,6 @@
 #include "engine/signature.hpp"
 
+#include <map>
 #include <set>
 
 #include "base/error.hpp"
@@ -16,11 +17,6 @@ std::vector<std::string> names_of(const std::vector<Named>& items) {
   std::vector<std::string> names;
   for (const Named& item : items) names.push_back(item.name);
   return names;
-}
-
-const onnx::ValueInfo* find_value(const std::vector<onnx::ValueInfo>& values, const std::string& name) {
-  const auto found = std::ranges::find(values, name, &onnx::ValueInfo::name);
-  return found == values.end() ? nullptr : &*found;
 }
 
 std::string size_name(const onnx::ValueInfo* declared, size_t rank, size_t axis) {
@@ -110,18 +106,15 @@ Signature signature_of(const Recipe& recipe, const std::optional<Module>& module
     signature.inputs.push_back(declared_input(input, recipe.import));
   }
   if (module) {
+    std::map<std::string_view, const onnx::ValueInfo*> declared;
+    for (const onnx::ValueInfo& output : info.outputs) declared.emplace(output.name, &output);
     for (size_t i = 0; i < module->outputs.size(); ++i) {
       const std::string& name = module->output_names[i];
-      signature.outputs.push_back(
-          inferred_port(name, module->outputs[i].type(), find_value(info.outputs, name)));
+      signature.outputs.push_back(inferred_port(name, module->outputs[i].type(), declared[name]));
     }
     return signature;
   }
-  for (const std::string& name :
-       recipe.import.outputs.empty() ? names_of(info.outputs) : recipe.import.outputs) {
-    const onnx::ValueInfo* declared = find_value(info.outputs, name);
-    signature.outputs.push_back({name, declared ? declared->dtype : DType::kF32});
-  }
+  for (const onnx::ValueInfo& output : info.outputs) signature.outputs.push_back({output.name, output.dtype});
   return signature;
 }
 
@@ -147,7 +140,7 @@ void check_size_options(const Recipe& recipe) {
   check_range(recipe.import.default_size, "unknown dimensions");
   for (const auto& [name, ranges] : recipe.import.input_sizes) {
     require_name(name, names_of(inputs), "input");
-    const auto& declared = find_value(inputs, name)->shape;
+    const auto& declared = std::ranges::find(inputs, name, &onnx::ValueInfo::name)->shape;
     if (declared && declared->size() != ranges.size()) {
       throw InputError() << "input '" << name << "' has " << declared->size() << " dimensions, but "
                          << ranges.size() << " sizes were given";

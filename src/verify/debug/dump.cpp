@@ -3,7 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 
-#include <set>
+#include <map>
 
 #include "base/file.hpp"
 #include "onnx/tensor_file.hpp"
@@ -24,14 +24,12 @@ class FileNames {
     }
     stem.erase(0, stem.find_first_not_of("._-"));
     if (stem.empty()) stem = "value";
-    std::string unique = stem;
-    for (int copy = 2; !taken_.insert(absl::AsciiStrToLower(unique)).second; ++copy)
-      unique = cat(stem, '~', copy);
-    return unique + ".npy";
+    const int uses = ++uses_[absl::AsciiStrToLower(stem)];
+    return uses == 1 ? stem + ".npy" : cat(stem, '~', uses, ".npy");
   }
 
  private:
-  std::set<std::string> taken_;  // some file systems ignore case
+  std::map<std::string, int> uses_;  // some file systems ignore case
 };
 
 std::vector<Tensor> compute_until_fault(const Program& program, const std::vector<Tensor>& inputs,
