@@ -24,7 +24,7 @@ struct access;
 
 #pragma GCC visibility push(default)
 
-enum dynagraph_shape_datatype_t {
+enum dynagraph_shape_datatype_t : int {
   dynagraph_shape_bool_type,
   dynagraph_shape_int8_type,
   dynagraph_shape_int16_type,
@@ -80,6 +80,7 @@ using optimals = std::set<std::size_t>;
 
 // The sizes that a dimension may take, both ends included.
 struct dynamic_dimension {
+  // The `max` of an input dimension that nothing has limited. A larger one may be set, up to 2^47.
   static constexpr std::size_t unlimited = std::numeric_limits<std::int32_t>::max();
 
   dynamic_dimension(std::size_t least, std::size_t most, const optimals& /*unused*/ = {})
@@ -297,7 +298,7 @@ class compile_options {
   void set_exhaustive_tune_flag(bool value = true);
   // Lets fp32 convolutions and matrix products round their inputs to TF32.
   void set_tf32(bool value = true);
-  // Of the cpu target. The default, 0, is one for each core.
+  // Of the cpu target. The default, 0, is one for each core; the most is 1024.
   void set_threads(std::size_t count);
   // Does nothing: dynagraph has no approximations to turn off.
   void set_fast_math(bool /*value*/ = true) {}
@@ -324,7 +325,8 @@ struct run_statistics {
   std::size_t device_bytes = 0;  // the peak, with weights and inputs
 };
 
-// Any number of threads may call the const members at once; they share the weights.
+// Any number of threads may call the const members at once; they share the weights. `compile` and the
+// `quantize_` functions need the program, with all its copies, to themselves.
 class program {
  public:
   // Empty, until a parsed or loaded one is assigned to it.

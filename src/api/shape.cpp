@@ -9,7 +9,7 @@ static_assert(dynagraph_shape_half_type == static_cast<int>(dg::DType::kF16) &&
               dynagraph_shape_double_type == static_cast<int>(dg::DType::kF64));
 
 dg::DType dtype_of(dynagraph_shape_datatype_t type) {
-  if (type > dynagraph_shape_double_type)
+  if (type < dynagraph_shape_bool_type || type > dynagraph_shape_double_type)
     throw input_error(dg::cat(static_cast<int>(type), " is not an element type"));
   return static_cast<dg::DType>(type);
 }
@@ -43,7 +43,15 @@ shape::shape(dynagraph_shape_datatype_t type, std::vector<size_t> lengths, std::
   const std::vector<size_t> dense = this->strides();
   bool differs = false;
   for (size_t axis = 0; axis < ndim(); ++axis) differs |= lengths_[axis] > 1 && strides[axis] != dense[axis];
-  if (differs && elements() > 0) strides_ = std::move(strides);
+  if (!differs || elements() == 0) return;
+  size_t room = (PTRDIFF_MAX / dg::size_of(dtype_of(type))) - 1;  // for the offset of the last element
+  for (size_t axis = 0; axis < ndim(); ++axis) {
+    const size_t steps = lengths_[axis] - 1;
+    if (steps > 0 && strides[axis] > room / steps)
+      throw input_error(dg::cat("the strides [", dg::join(strides), "] reach beyond any memory"));
+    room -= steps * strides[axis];
+  }
+  strides_ = std::move(strides);
 }
 
 shape::shape(dynagraph_shape_datatype_t type, dynamic_dimensions dimensions) : shape(type) {
@@ -56,6 +64,7 @@ shape::shape(dynagraph_shape_datatype_t type, dynamic_dimensions dimensions) : s
 
 std::vector<size_t> shape::strides() const {
   if (!standard()) return strides_;
+  elements();  // rejects lengths whose product overflows
   const dg::Extents dense = dg::strides_of(extents_of(*this));
   return {dense.begin(), dense.end()};
 }

@@ -33,6 +33,10 @@ TEST(Shape, RefusesNonsense) {
   EXPECT_THROW(shape(dynagraph_shape_float_type, dynamic_dimensions{{4, 2}}), input_error);
   EXPECT_THROW(argument(shape(dynagraph_shape_float_type, {size_t{1} << 40, size_t{1} << 40})), input_error);
   EXPECT_THROW(argument(shape(dynagraph_shape_float_type, {2}), nullptr), input_error);
+  EXPECT_THROW(shape(dynagraph_shape_float_type, {3}, {size_t{1} << 63}), input_error);
+  EXPECT_THROW(shape(dynagraph_shape_float_type, {2, size_t{1} << 40, size_t{1} << 40}).strides(),
+               input_error);
+  EXPECT_THROW(shape(static_cast<dynagraph_shape_datatype_t>(-1)).ndim(), input_error);
 }
 
 TEST(Argument, BorrowsAndReadsInRowMajorOrder) {
