@@ -27,14 +27,19 @@ def device_of(where: target) -> Device:
     return _BACKEND_KINDS.get(where.backend, _CPU), where.ordinal
 
 
+def _from_bits(type_string: str, bits: NDArray[Any]) -> "argument":
+    """A copy of an array that has the type's own dtype or, for bf16, uint16. Pickles name this."""
+    copy = _core.argument.zeros(shape(type_string, bits.shape))
+    copy.view()[...] = bits
+    return argument(copy)
+
+
 def _from_numpy(value: Any) -> _core.argument:
     array = numpy.asarray(value)
     if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     if array.dtype.name == "bfloat16":
-        copy = _core.argument.zeros(shape("bf16_type", array.shape))
-        copy.view()[...] = array.view(numpy.uint16)
-        return copy
+        return _from_bits("bf16_type", array.view(numpy.uint16))._handle
     if array.dtype.kind not in "biuf":
         raise InputError(f"an array of {array.dtype} cannot be an argument")
     return _core.argument.from_array(array)
@@ -72,8 +77,9 @@ class argument:
     @classmethod
     def _on(cls, where: target, handle: _core.argument) -> "argument":
         made = cls(handle)
+        made._target = where
         if handle.on_device():
-            made._target, made._device = where, device_of(where)
+            made._device = device_of(where)
         return made
 
     def _for(self, where: target) -> _core.argument:
@@ -131,7 +137,8 @@ class argument:
         return self._handle.capsule(*self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return argument, (self.numpy(),)
+        host = from_gpu(self) if self.on_device() else self
+        return _from_bits, (self.get_shape().type_string(), host._handle.view())
 
     def __repr__(self) -> str:
         return f"argument({self.get_shape()}{', on the device' if self.on_device() else ''})"
@@ -147,10 +154,15 @@ def generate_argument(s: shape, seed: int = 0) -> argument:
     return argument(_core.argument.generate(s, seed))
 
 
+def _bf16_bits(value: float) -> int:
+    """Rounds to nearest, ties to even."""
+    bits = int(numpy.float32(value).view(numpy.uint32))
+    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+
+
 def fill_argument(s: shape, value: float) -> argument:
     filled = _core.argument.zeros(s)
-    bf16 = s.type_string() == "bf16_type"
-    filled.view()[...] = numpy.float32(value).view(numpy.uint32) >> 16 if bf16 else value
+    filled.view()[...] = _bf16_bits(value) if s.type_string() == "bf16_type" else value
     return argument(filled)
 
 

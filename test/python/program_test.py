@@ -64,6 +64,9 @@ class ArgumentTest(unittest.TestCase):
     def test_makers(self) -> None:
         layout = dynagraph.shape(type="bf16_type", lens=[2, 2])
         self.assertEqual(dynagraph.fill_argument(layout, 1.5).tolist(), [1.5] * 4)
+        rounded = pickle.loads(pickle.dumps(dynagraph.fill_argument(layout, 0.1)))
+        self.assertEqual(rounded.get_shape(), layout)
+        self.assertEqual(rounded.tolist(), [float(ml_dtypes.bfloat16(0.1))] * 4)
         self.assertEqual(dynagraph.generate_argument(layout).get_shape(), layout)
         array = numpy.arange(3, dtype="i4")
         borrowed = dynagraph.argument_from_pointer(dynagraph.shape("int32", [3]), array.ctypes.data)
@@ -122,6 +125,10 @@ class ProgramTest(unittest.TestCase):
             program.run_async({"values": values, "at": [9]}, 0).wait()
         with self.assertRaisesRegex(dynagraph.InputError, "no use to ref"):
             compiled().run({"values": values, "at": [0]})
+
+    def test_from_gpu_takes_the_results_of_a_host_target(self) -> None:
+        positive, _ = compiled().run({"values": [1.0], "at": [0]}, on_device=True)
+        self.assertEqual(dynagraph.from_gpu(positive).tolist(), [1])
 
     def test_threads_share_a_program(self) -> None:
         program = compiled()
