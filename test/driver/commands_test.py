@@ -5,6 +5,7 @@ import re
 import shutil
 import unittest
 
+import numpy
 import onnx
 from driver_case import PICK, ROOT, SHAPES, DriverCase
 
@@ -21,6 +22,12 @@ class CommandLineTest(DriverCase):
             self.assertIn(f"Example:\n  dynagraph-driver {command}", text)
             for flag in re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE):
                 self.assertTrue(re.search(flag + r"(?![\w-])", docs), f"{flag} is not in docs/")
+
+    def test_every_variable_is_in_the_table_of_switches(self) -> None:
+        table = (ROOT / "docs" / "debugging.md").read_text().partition("## Switches")[2]
+        names = re.findall(r"^  ([A-Z_]+)=", self.drive(), re.MULTILINE)
+        self.assertIn("LOG_LEVEL", names)
+        self.assertEqual(set(re.findall(r"`([A-Z_]+)=", table)), set(names))
 
     def test_version_and_lists(self) -> None:
         self.assertRegex(self.drive("--version"), r"^dynagraph \d+\.\d+\.\d+\n$")
@@ -40,6 +47,10 @@ class CommandLineTest(DriverCase):
             ("not 'many'", "time", PICK, "-n", "many"),
             ("not '0'", "time", PICK, "-n", "0"),
             ("not 'nan'", "verify", PICK, "--atol", "nan"),
+            ("a share from 0 to 1", "verify", PICK, "--min-matched", "90"),
+            ("from 1 to 1024", "selftest", "--threads", "1025"),
+            ("did you mean 'values'?", "run", PICK, "--input", "valeus=absent.npy"),
+            ("takes NAME=FILE", "run", PICK, "--input", "absent.npy"),
             ("--fp16 takes no value", "run", PICK, "--fp16=1"),
             ("do not go together", "run", PICK, "--ref", "--sim"),
             ("--arch needs", "run", PICK, "--ref", "--arch", "gfx90a"),
@@ -54,6 +65,35 @@ class CommandLineTest(DriverCase):
         ):
             with self.subTest(words):
                 self.assert_refused(str(cause), *words)
+
+    def test_paths_may_hold_spaces_and_accents(self) -> None:
+        folder = self.folder / "mes modèles, v=2"
+        folder.mkdir()
+        shutil.copy(PICK, folder / "MODÈLE 1.ONNX")
+        numpy.savez(folder / "entrées.npz", at=[1], values=numpy.float32([4, 5]))
+        self.drive("compile", folder / "MODÈLE 1.ONNX", "--ref", "-o", folder / "sauvé 1")
+        words = (folder / "sauvé 1", "--input", folder / "entrées.npz")
+        self.drive(
+            "run", *words, "--save-inputs", folder / "jeu 1", "--save-outputs", folder / "jeu 1"
+        )
+        self.assertEqual(numpy.load(folder / "jeu 1" / "output_1.npy").tolist(), [5])
+        self.drive("verify", folder / "sauvé 1", "--data", folder / "jeu 1")
+
+    def test_a_run_with_no_end_or_beyond_memory_is_refused(self) -> None:
+        endless = """g (float[1] x) => (float[1] y) <bool always = {1}> {
+            y = Loop("", always, x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e) {
+              d = Identity(c)  e = Neg(a) }> }"""
+        huge = (
+            "g (float[1] x) => (float[] y) <int64[2] s = {8000000, 8000000}> { y = Expand(x, s) }"
+        )
+        for graph, cause in (
+            (endless, "not ended after 50 iterations"),
+            (huge, "out of host memory"),
+        ):
+            for target in ("--ref", "--cpu"):
+                env = {"DYNAGRAPH_MAX_LOOP_ITERATIONS": "50"}
+                self.drive("run", self.model(graph), target, status=2, env=env)
+                self.assertIn(cause, self.errors)
 
     def test_file_may_follow_a_list(self) -> None:
         self.assertIn("values: f32[5]", self.drive("params", "--input-dim", "@values", 5, PICK))
@@ -130,6 +170,18 @@ class PrintTest(DriverCase):
         self.drive("perf", path, "--ref", "-n", 1, "--trace", "trace.json")
         events = json.loads((self.folder / "trace.json").read_text())["traceEvents"]
         self.assertEqual(events[-1]["args"]["nodes"], ["Neg " + name])
+
+    def test_names_that_are_not_utf8_leave_the_output_valid(self) -> None:
+        path = self.model("g (float[SIZE] x) => (float[SIZE] NAME) { NAME = Neg(x) }")
+        contents = path.read_bytes().replace(b"NAME", b'\xff"\\\xc3').replace(b"SIZE", b"a\n\xf0b")
+        path.write_bytes(contents)
+        self.drive("read", path, "--graphviz", "-o", "graph.dot")
+        self.assertIn(
+            'label="\ufffd\\"\\\\\ufffd\\n"', (self.folder / "graph.dot").read_text("utf-8")
+        )
+        self.drive("perf", path, "--ref", "-n", 1, "--trace", "trace.json")
+        events = json.loads((self.folder / "trace.json").read_text("utf-8"))["traceEvents"]
+        self.assertEqual(events[-1]["args"]["nodes"], ['Neg \ufffd"\\\ufffd'])
 
 
 if __name__ == "__main__":

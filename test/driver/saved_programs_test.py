@@ -3,7 +3,7 @@
 import unittest
 from pathlib import Path
 
-from driver_case import PICK, DriverCase
+from driver_case import DRIVER, PICK, SHAPES, DriverCase
 
 # One file of each format, as users have kept them: never write them again. Each came from
 #   compile test/api/pick.onnx --gpu --arch gfx90a --fp16 --dim-param @n "{min:1,max:64}" -o FILE
@@ -41,6 +41,17 @@ class SavedProgramsTest(DriverCase):
         case = PICK.parents[1] / "cases" / "external_weights"
         self.drive("read", case / "model.onnx", "-o", "saved")
         self.drive("verify", "saved", "--ref", "--data", case)
+
+    def test_a_write_that_fails_midway_leaves_the_old_file_and_no_other(self) -> None:
+        saved = self.folder / "saved"
+        saved.write_text("old")
+        small_files_only = ("bash", "-c", 'trap "" XFSZ; ulimit -f 4; exec "$@"', "bash")
+        self.execute(
+            *small_files_only, DRIVER, "read", SHAPES / "model.onnx", "-o", saved, status=2
+        )
+        self.assertIn("cannot write", self.errors)
+        self.assertEqual(saved.read_text(), "old")
+        self.assertEqual(list(self.folder.iterdir()), [saved])
 
     def test_a_failed_compile_leaves_the_old_file(self) -> None:
         self.drive("compile", PICK, "--ref", "-o", "saved")

@@ -14,9 +14,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kLoad, "--input-dim", "", "@NAME N...",
      "Fix an input's shape. For one that has ranges: the shape to generate."},
     {kLoad, "--dyn-input-dim", "", "@NAME SIZES...",
-     "A size or a range for each dimension, as \"[{min:1,max:8},3,224,224]\". One compile serves them all, "
-     "so "
-     "optimals have nothing to do."},
+     "A size or a range for each dimension, as \"[{min:1,max:8},3,224,224]\". "
+     "One compile serves them all, so optimals have nothing to do."},
     {kLoad, "--default-dyn-dim", "", "RANGE", "The range of every unknown dimension, as \"{min:1,max:8}\"."},
     {kLoad, "--dim-param", "", "@NAME SIZE...", "The size or range of the dimensions with that name."},
     {kLoad, "--trim", "-t", "N", "Drop the last N instructions that `read` prints."},

@@ -1,5 +1,6 @@
 #include "graphviz.hpp"
 
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <unordered_map>
 
@@ -9,11 +10,17 @@
 namespace dg::driver {
 namespace {
 
+// With U+FFFD in place of bytes that are not UTF-8, which is the encoding that dot expects.
+std::string as_utf8(const std::string& text) {
+  using nlohmann::json;
+  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
+}
+
 // A label in which no character of a model's names means anything to dot.
 std::string label(const std::vector<std::string>& lines) {
   std::string text = "label=\"";
   for (const std::string& line : lines) {
-    for (const char letter : line) {
+    for (const char letter : as_utf8(line)) {
       if (letter == '"' || letter == '\\') text += '\\';
       text +=
           letter == '&' ? "&amp;" : std::string(1, static_cast<unsigned char>(letter) < ' ' ? ' ' : letter);

@@ -1,5 +1,7 @@
 #include "inputs.hpp"
 
+#include <absl/strings/match.h>
+
 #include <iostream>
 
 #include "base/error.hpp"
@@ -14,29 +16,32 @@ namespace {
 
 using GivenInputs = std::map<size_t, Tensor>;  // by position
 
-// Both a name and a path may hold "=", so the longest name that fits is taken.
-std::pair<size_t, std::string> split_input_flag(const std::string& word, const Signature& signature) {
+// The input that NAME=FILE gives. Both a name and a path may hold "=", so the longest name that fits is
+// taken.
+std::optional<size_t> named_input(const std::string& word, const Signature& signature) {
   std::optional<size_t> best;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {
     const std::string& name = signature.inputs[i].name;
     if (word.starts_with(name + '=') && (!best || name.size() > signature.inputs[*best].name.size()))
       best = i;
   }
-  if (best) return {*best, word.substr(signature.inputs[*best].name.size() + 1)};
-  const size_t equals = word.rfind('=');
-  if (equals == std::string::npos) throw InputError() << "--input takes NAME=FILE, not '" << word << "'";
-  return {signature.input_position(word.substr(0, equals)), word.substr(equals + 1)};
+  return best;
 }
 
 GivenInputs read_given_inputs(const CommandLine& line, const Signature& signature) {
   GivenInputs given;
   for (const std::string& word : line.words("--input")) {
-    if (word.ends_with(".npz") && word.find('=') == std::string::npos) {
+    if (const std::optional<size_t> position = named_input(word, signature)) {
+      given[*position] =
+          onnx::read_tensor_file(word.substr(signature.inputs[*position].name.size() + 1)).tensor;
+    } else if (absl::EndsWithIgnoreCase(word, ".npz")) {
       for (const auto& [name, tensor] : onnx::read_tensors(word))
         given[signature.input_position(name)] = tensor;
     } else {
-      const auto [position, path] = split_input_flag(word, signature);
-      given[position] = onnx::read_tensor_file(path).tensor;
+      // This throws, with the nearest name.
+      if (const size_t equals = word.rfind('='); equals != std::string::npos)
+        signature.input_position(word.substr(0, equals));
+      throw InputError() << "--input takes NAME=FILE, not '" << word << "'";
     }
   }
   for (const auto& [position, tensor] : given) check_shape(signature.inputs[position], tensor);

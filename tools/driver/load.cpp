@@ -8,6 +8,7 @@
 #include "engine/saved_program.hpp"
 #include "size_flags.hpp"
 #include "test_model.hpp"
+#include "timing.hpp"
 
 namespace dg::driver {
 namespace {

@@ -1,23 +1,13 @@
 #pragma once
 
-#include <chrono>
+#include <optional>
+#include <string>
 
 #include "command_line.hpp"
 #include "engine/program.hpp"
 #include "report.hpp"
 
 namespace dg::driver {
-
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // As `open_target` takes it; empty if the flags choose none.
 std::string target_name(const CommandLine& line);

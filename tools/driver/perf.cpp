@@ -7,12 +7,12 @@
 #include "inputs.hpp"
 #include "load.hpp"
 #include "timing.hpp"
+#include "verify/debug/steps.hpp"
 
 namespace dg::driver {
 namespace {
 
 constexpr int64_t kMostObservedRuns = 11;
-constexpr size_t kMostNodesShown = 4;
 
 // The median time of each step. The same inputs take the same steps in every run.
 std::vector<StepTime> time_steps(const TimedRuns& runs) {
@@ -30,14 +30,6 @@ std::vector<StepTime> time_steps(const TimedRuns& runs) {
   }
   for (size_t i = 0; i < steps.size(); ++i) steps[i].milliseconds = Times(samples[i]).median();
   return steps;
-}
-
-std::string nodes_text(const Origins& nodes) {
-  std::vector<std::string> shown;
-  for (size_t i = 0; i < std::min(nodes.size(), kMostNodesShown); ++i)
-    shown.push_back(cat(nodes[i].type, " '", nodes[i].name, "'"));
-  return cat(join(shown),
-             nodes.size() > shown.size() ? cat(" and ", nodes.size() - shown.size(), " more") : "");
 }
 
 struct Total {

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "load.hpp"
-
 namespace dg::driver {
 
 Times::Times(std::vector<double> milliseconds) : sorted_(std::move(milliseconds)) {

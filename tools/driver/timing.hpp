@@ -1,11 +1,23 @@
 #pragma once
 
+#include <chrono>
 #include <vector>
 
 #include "command_line.hpp"
 #include "engine/program.hpp"
 
 namespace dg::driver {
+
+class Stopwatch {
+ public:
+  double milliseconds() const {
+    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
 
 // Some times in milliseconds, sorted.
 class Times {

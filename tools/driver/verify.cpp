@@ -49,6 +49,9 @@ std::string_view check_flags(const CommandLine& line) {
   if (reference != "ref" && reference != "onnxruntime")
     throw InputError() << "--reference takes onnxruntime or ref, not '" << reference << "'";
   line.require_for("--trim", reference == "ref", "--reference ref");
+  if (line.number("--min-matched").value_or(0) > 1)
+    throw InputError() << "--min-matched takes a share from 0 to 1, not '" << *line.text("--min-matched")
+                       << "'";
   line.require_for("--reproducer", line.has("--locate"), "--locate");
   return line.one_of({"--locate", "--bisect", "--reduce", "--per-instruction"});
 }

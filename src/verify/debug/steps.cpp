@@ -100,13 +100,18 @@ std::vector<size_t> nodes_out_of_range(const PartChecker& checker, const NodeLis
 
 }  // namespace
 
+std::string nodes_text(const Origins& nodes) {
+  constexpr size_t kMostShown = 4;
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(nodes.size(), kMostShown); ++i)
+    shown.push_back(cat(nodes[i].type, " '", nodes[i].name, "'"));
+  return cat(join(shown),
+             nodes.size() > shown.size() ? cat(" and ", nodes.size() - shown.size(), " more") : "");
+}
+
 std::string describe(const StepInfo& step) {
-  constexpr size_t kMostNodes = 4;
-  std::string text = step.solver.empty() ? step.name : cat(step.name, " by the solver ", step.solver);
-  for (size_t i = 0; i < std::min(step.origins.size(), kMostNodes); ++i)
-    text += cat(i == 0 ? ", for " : ", ", step.origins[i].type, " '", step.origins[i].name, '\'');
-  if (step.origins.size() > kMostNodes) text += cat(" and ", step.origins.size() - kMostNodes, " more nodes");
-  return text;
+  return cat(step.name, step.solver.empty() ? "" : " by the solver ", step.solver,
+             step.origins.empty() ? "" : ", for ", nodes_text(step.origins));
 }
 
 std::optional<Variation> find_variation(const Program& program, std::vector<Tensor> inputs, int64_t runs) {

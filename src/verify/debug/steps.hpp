@@ -10,6 +10,8 @@
 // Faults that show in the steps of the program as it was compiled, and might not in any part of it.
 namespace dg {
 
+// As "Conv 'a', Relu 'b'". Of many, it names the first few.
+std::string nodes_text(const Origins& nodes);
 // As "conv by the solver fma:64x64x16_s2, for Conv 'a', Relu 'b'".
 std::string describe(const StepInfo& step);
 
