@@ -81,8 +81,9 @@ class CommandLineTest(DriverCase):
 
     def test_a_run_with_no_end_or_beyond_memory_is_refused(self) -> None:
         endless = """g (float[1] x) => (float[1] y) <bool always = {1}> {
-            y = Loop("", always, x) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e) {
-              d = Identity(c)  e = Neg(a) }> }"""
+            y = Loop("", always, x)
+              <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] e) {
+                d = Identity(c)  e = Neg(a) }> }"""
         huge = (
             "g (float[1] x) => (float[] y) <int64[2] s = {8000000, 8000000}> { y = Expand(x, s) }"
         )

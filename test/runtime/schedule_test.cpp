@@ -59,7 +59,7 @@ TEST(Stages, IndependentUnboundedSizesShareOneBreak) {
 
 TEST(Stages, AViewIsRepeatedOnlyInTheStagesThatUseIt) {
   Module module = parse_module(R"(graph(%x: i64[1, 1], %k: i64[]) {
-    %view = transpose[perm={1, 0}](%x)
+    %view = transpose[permutation={1, 0}](%x)
     %early = neg(%view)
     read_size[low=0](%k) defines k
     %wide = broadcast[shape={k, 1}](%view)
