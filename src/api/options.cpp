@@ -46,7 +46,8 @@ argument target::to_device(const argument& value) const {
 
 argument target::to_host(const argument& value) const {
   return with_public_errors([&] {
-    const dg::Tensor tensor = state_->target->to_host(access::make_tensor(value, state_.get()));
+    void* const default_stream = nullptr;
+    const dg::Tensor tensor = state_->to_host(access::make_tensor(value, state_.get()), default_stream);
     if (tensor.memory() != dg::Memory::kHost) throw input_error(description() + " cannot read device memory");
     return access::make_argument(tensor);
   });
@@ -101,8 +102,8 @@ void compile_options::set_exhaustive_tune_flag(bool value) { state_->compile.exh
 void compile_options::set_tf32(bool value) { state_->compile.tf32 = value; }
 
 void compile_options::set_threads(size_t count) {
-  if (count > dg::kMostThreads)
-    throw input_error(dg::cat(count, " threads are more than ", dg::kMostThreads));
+  constexpr size_t kMost = dg::CompileOptions::kMostThreads;
+  if (count > kMost) throw input_error(dg::cat(count, " threads are more than ", kMost));
   state_->compile.threads = static_cast<int>(count);
 }
 

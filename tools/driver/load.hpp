@@ -1,6 +1,7 @@
 #pragma once
 
-#include <chrono>
+#include <optional>
+#include <string>
 
 #include "command_line.hpp"
 #include "engine/program.hpp"
@@ -8,19 +9,10 @@
 
 namespace dg::driver {
 
-class Stopwatch {
- public:
-  double milliseconds() const {
-    return std::chrono::duration<double, std::milli>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
-
 // As `open_target` takes it; empty if the flags choose none.
 std::string target_name(const CommandLine& line);
+
+std::optional<int> thread_count(const CommandLine& line);
 
 // The program that the file and the load flags describe.
 Program load(const CommandLine& line);
