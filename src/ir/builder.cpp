@@ -71,7 +71,7 @@ bool clamping_matters(const Instruction& instruction, const std::vector<std::vec
   if (pointwise == nullptr) return false;
   const Fn fn = pointwise->fn;
   if (fn == Fn::kMin || fn == Fn::kMax || fn == Fn::kWhere) return false;
-  return fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod || operands_with(is_large) > 1;
+  return is_division(fn) || operands_with(is_large) > 1;
 }
 
 }  // namespace
@@ -98,17 +98,8 @@ Instruction& Builder::add_instruction(const Op& op, Values inputs, std::vector<M
 std::optional<Value> Builder::fold(const Instruction& instruction) {
   if (changes_nothing(instruction)) return instruction.inputs[0];
   if (const std::optional<Tensor> value = evaluate_small(instruction)) return constant(*value);
-  if (!is_trackable(instruction)) return std::nullopt;
-  std::vector<std::vector<Dim>> inputs;
-  for (const Value& input : instruction.inputs) {
-    std::optional<std::vector<Dim>> elements = tracked_elements(input);
-    if (!elements) return std::nullopt;
-    inputs.push_back(std::move(*elements));
-  }
-  const std::optional<std::vector<Dim>> elements = track(instruction, inputs);
-  if (!elements) return std::nullopt;
-  const TensorType& type = instruction.types[0];
-  return add(op::Sizes{*elements, *static_extents(type.shape), type.dtype});
+  if (const std::optional<op::Sizes> tracked = as_sizes(instruction)) return add(*tracked);
+  return std::nullopt;
 }
 
 void Builder::require(const Dim& condition, std::string message, std::vector<Dim> values) {

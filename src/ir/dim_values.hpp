@@ -14,6 +14,8 @@ namespace dg {
 
 using DimSet = std::unordered_set<Dim>;
 
+inline DimSet to_dim_set(const std::vector<Dim>& dims) { return {dims.begin(), dims.end()}; }
+
 // The values of symbols in one run.
 class SizeValues {
  public:

@@ -24,11 +24,14 @@ void for_each_dim(const Instruction& instruction, const std::function<void(const
 
 std::vector<Dim> defined_symbols(const Instruction& instruction) {
   std::vector<Dim> symbols = instruction.symbols;
-  for (const Module& module : instruction.modules) {
-    symbols = joined(std::move(symbols), module.input_sizes);
-    for (const auto& inner : module.instructions)
-      symbols = joined(std::move(symbols), defined_symbols(*inner));
-  }
+  for (const Module& module : instruction.modules)
+    symbols = joined(std::move(symbols), defined_symbols(module));
+  return symbols;
+}
+
+std::vector<Dim> defined_symbols(const Module& module) {
+  std::vector<Dim> symbols = module.input_sizes;
+  for (const auto& inner : module.instructions) symbols = joined(std::move(symbols), defined_symbols(*inner));
   return symbols;
 }
 

@@ -16,7 +16,9 @@ void for_each_dim(const Instruction& instruction, const std::function<void(const
 // The symbols that an instruction or its sub-modules define. Those of an `if`'s branches are visible after
 // it.
 std::vector<Dim> defined_symbols(const Instruction& instruction);
-// The symbols that it needs from elsewhere, oldest first.
+// The input sizes of a module, and all that its instructions define.
+std::vector<Dim> defined_symbols(const Module& module);
+// The symbols that an instruction needs from elsewhere, oldest first.
 std::vector<Dim> used_symbols(const Instruction& instruction);
 
 // Applies `sizes` to the instruction and its sub-modules, and infers their types again. A symbol whose bound

@@ -24,11 +24,6 @@ bool is_small_integer(const TensorType& type) {
   return type.count().constant() <= kMostTrackedElements;
 }
 
-bool is_view(const Instruction& instruction) {
-  return instruction.as<op::Reshape>() != nullptr || instruction.as<op::Transpose>() != nullptr ||
-         instruction.as<op::Broadcast>() != nullptr || instruction.as<op::Slice>() != nullptr;
-}
-
 Interval range_of(DType dtype) { return {lowest_integer(dtype), highest_integer(dtype)}; }
 
 // Moves numbered elements with the reference evaluation, and looks the numbers up.
@@ -126,17 +121,16 @@ std::optional<Elements> track_reduction(const Instruction& instruction, Reductio
                                         const Elements& input) {
   if (instruction.types[0].count() != 1 || kind > Reduction::kMax) return std::nullopt;
   if (input.empty()) return std::nullopt;
-  constexpr std::array kSteps = {Fn::kAdd, Fn::kMul, Fn::kMin, Fn::kMax};
   Dim total = input[0];
   for (size_t i = 1; i < input.size(); ++i) {
-    total = *track_fn(kSteps[static_cast<size_t>(kind)], instruction.types[0].dtype, {total, input[i]});
+    total = *track_fn(step_of(kind), instruction.types[0].dtype, {total, input[i]});
   }
   return Elements{total};
 }
 
 std::optional<Elements> track_unchecked(const Instruction& instruction, const std::vector<Elements>& inputs) {
   const auto* scatter = instruction.as<op::Scatter>();
-  if (is_view(instruction) || instruction.as<op::Concat>() != nullptr ||
+  if (op::is_view(instruction.op) || instruction.as<op::Concat>() != nullptr ||
       instruction.as<op::Gather>() != nullptr ||
       (scatter != nullptr && scatter->combine == op::Scatter::Combine::kReplace)) {
     return track_movement(instruction, inputs);
@@ -185,7 +179,7 @@ Interval range_of_expression(Value value, int depth) {
     range = {0, std::max<int64_t>(iota->count.interval().max - 1, 0)};
   } else if (const std::optional<Dim> size = position_bound(value)) {
     range = {0, std::max<int64_t>(size->interval().max - 1, 0)};
-  } else if (is_view(*value.instruction) || value.as<op::Gather>() != nullptr ||
+  } else if (op::is_view(value.instruction->op) || value.as<op::Gather>() != nullptr ||
              (value.as<op::Convert>() != nullptr && !is_float(value.input(0).dtype()) &&
               value.input(0).dtype() != DType::kU64)) {
     range = range_of_expression(value.input(0), depth + 1);
@@ -236,7 +230,7 @@ std::optional<Tensor> constant_of(Value value) {
 }
 
 std::optional<double> uniform_value(Value value) {
-  while (is_view(*value.instruction)) value = value.input(0);
+  while (op::is_view(value.instruction->op)) value = value.input(0);
   const auto* constant = value.as<op::Constant>();
   if (constant == nullptr || constant->value.count() == 0) return std::nullopt;
   const Tensor& tensor = constant->value;
@@ -272,6 +266,20 @@ std::optional<std::vector<Dim>> track(const Instruction& instruction,
   const DType dtype = instruction.types[0].dtype;
   const auto fits = [&](const Dim& element) { return element.interval().within(range_of(dtype)); };
   return result && std::ranges::all_of(*result, fits) ? result : std::nullopt;
+}
+
+std::optional<op::Sizes> as_sizes(const Instruction& instruction) {
+  if (!is_trackable(instruction)) return std::nullopt;
+  std::vector<Elements> inputs;
+  for (const Value& input : instruction.inputs) {
+    std::optional<Elements> elements = tracked_elements(input);
+    if (!elements) return std::nullopt;
+    inputs.push_back(std::move(*elements));
+  }
+  std::optional<Elements> result = track(instruction, inputs);
+  if (!result) return std::nullopt;
+  const TensorType& type = instruction.types[0];
+  return op::Sizes{std::move(*result), *static_extents(type.shape), type.dtype};
 }
 
 Interval element_range(Value value) { return range_of_expression(value, 0); }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/module.hpp"
+#include "ir/ops/sources.hpp"
 
 // What can be known about a value before the program runs.
 namespace dg {
@@ -28,6 +29,9 @@ bool is_trackable(const Instruction& instruction);
 // exactly right: the operator has none, or it might overflow or fault.
 std::optional<std::vector<Dim>> track(const Instruction& instruction,
                                       const std::vector<std::vector<Dim>>& inputs);
+
+// A `sizes` that gives the same result, if the instruction is trackable and its inputs' elements are known.
+std::optional<op::Sizes> as_sizes(const Instruction& instruction);
 
 // A range that holds every element of an integer or bool value.
 Interval element_range(Value value);

@@ -29,9 +29,12 @@ size_t hash_attribute(const std::vector<T>* values) {
   for (const T& value : *values) hash = hash_combine(hash, std::hash<T>()(value));
   return hash;
 }
-// The start of a tensor tells most apart, and weights are hashed again and again.
+// Weights are told apart by their ends, which spares reading all of them in every sweep of the rules.
 size_t hash_attribute(const Tensor* value) {
-  return hash_combine(value->count(), hash_bytes(value->data(), std::min<size_t>(value->bytes(), 256)));
+  const size_t sample = std::min<size_t>(value->bytes(), 1024);
+  const size_t ends = hash_combine(hash_bytes(value->data(), sample),
+                                   hash_bytes(value->data() + value->bytes() - sample, sample));
+  return hash_combine(ends, hash_attribute(&value->extents()));
 }
 size_t hash_attribute(const EnumField& field) { return *field.value; }
 

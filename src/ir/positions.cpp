@@ -33,7 +33,7 @@ std::optional<Dim> column_bound(Value rows, const op::Slice& column) {
 }
 
 std::optional<Dim> division_bound(Value value, Fn fn) {
-  if (fn != Fn::kDiv && fn != Fn::kMod && fn != Fn::kRem) return std::nullopt;
+  if (!is_division(fn)) return std::nullopt;
   const std::optional<double> divisor = uniform_value(value.input(1));
   if (!divisor || *divisor < 1 || *divisor > op::kLargestSize) return std::nullopt;
   const std::optional<Dim> dividend = position_bound(value.input(0));

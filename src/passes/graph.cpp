@@ -10,17 +10,7 @@
 namespace dg {
 namespace {
 
-// Weights are told apart by their ends, which spares reading all of them in every sweep.
-size_t hash_sample(const Tensor& tensor) {
-  const size_t sample = std::min<size_t>(tensor.bytes(), 1024);
-  size_t hash = hash_combine(hash_bytes(tensor.data(), sample),
-                             hash_bytes(tensor.data() + tensor.bytes() - sample, sample));
-  for (const int64_t extent : tensor.extents()) hash = hash_combine(hash, extent);
-  return hash;
-}
-
 size_t hash_computation(const Instruction& instruction) {
-  if (const auto* constant = instruction.as<op::Constant>()) return hash_sample(constant->value);
   if (const auto* check = instruction.as<op::Check>()) return check->condition.hash();
   size_t hash = instruction.op.hash();
   for (const Value input : instruction.inputs) hash = hash_combine(hash, std::hash<Value>()(input));
@@ -144,9 +134,7 @@ void Graph::replace_uses(Value value, Value replacement) {
   uses_.erase(value);
 }
 
-void Graph::replace_symbol(const Dim& symbol, const Dim& replacement) {
-  if (symbol != replacement) sizes_.add(symbol, replacement);
-}
+void Graph::replace_symbol(const Dim& symbol, const Dim& replacement) { sizes_.add(symbol, replacement); }
 
 bool Graph::is_unused(const Instruction& instruction) const {
   return std::ranges::all_of(instruction.results(), [&](Value result) { return use_count(result) == 0; });

@@ -34,9 +34,6 @@ using rules::is_one_of;
 bool is_source(const Instruction& instruction) {
   return is_one_of<op::Constant, op::Sizes, op::Iota>(instruction);
 }
-bool is_view(const Instruction& instruction) {
-  return is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice>(instruction);
-}
 bool has_inner_loop(const Instruction& instruction) {
   return is_one_of<op::Pool, op::RoiAlign, op::Reduce>(instruction);
 }
@@ -112,7 +109,7 @@ class FusionPlanner {
   // A short chain on one stored tensor moves no more memory than its own result would.
   static bool is_cheap_to_repeat(const Instruction& instruction, int depth = 0) {
     if (!is_fusible(instruction) || is_source(instruction)) return true;
-    if (depth > 6 || !(is_view(instruction) || is_one_of<op::Pointwise, op::Convert>(instruction)))
+    if (depth > 6 || !(op::is_view(instruction.op) || is_one_of<op::Pointwise, op::Convert>(instruction)))
       return false;
     const auto is_full = [](const Value& input) {
       return input.rank() > 0 && input.as<op::Broadcast>() == nullptr;
@@ -124,7 +121,7 @@ class FusionPlanner {
   }
 
   static bool is_worth_storing(const Instruction& instruction, const Use& use) {
-    if (is_source(instruction) || is_view(instruction)) return false;
+    if (is_source(instruction) || op::is_view(instruction.op)) return false;
     if (is_one_of<op::Concat>(instruction) && instruction.inputs.size() > kMostBranches) return true;
     // A bad index is an error even if no result needs the element that it picks.
     if (!use.whole && can_fault(instruction)) return true;
@@ -164,7 +161,7 @@ class FusionPlanner {
     const bool keeps_index = is_one_of<op::Pointwise, op::Convert, op::Bitcast, op::Reshape>(instruction);
     Operations all;
     const bool is_loaded = is_one_of<op::Constant>(instruction) && instruction.result().count() != 1;
-    if (is_loaded || (!is_view(instruction) && !is_source(instruction))) all.insert(own);
+    if (is_loaded || (!op::is_view(instruction.op) && !is_source(instruction))) all.insert(own);
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       for (const uint64_t operation : operations_of(*instruction.inputs[i].instruction)) {
         all.insert(keeps_index ? operation : hash_combine(operation, own + i));
@@ -174,12 +171,12 @@ class FusionPlanner {
   }
 
   void store_under_views(Value value) {
-    while (is_view(*value.instruction) && fused.contains(value.instruction)) value = value.input(0);
+    while (op::is_view(value.instruction->op) && fused.contains(value.instruction)) value = value.input(0);
     if (!is_source(*value.instruction)) fused.erase(value.instruction);
   }
 
   void store_if_too_long(const Instruction& instruction) {
-    if (is_view(instruction)) return;
+    if (op::is_view(instruction.op)) return;
     const auto length = [&](const Value& value) { return operations_of(*value.instruction).size(); };
     for (const Value& input : instruction.inputs) {
       if (length(input) > operations_allowed(instruction)) store_under_views(input);
@@ -209,7 +206,7 @@ bool is_fusible(const Instruction& instruction) {
     for (const int64_t axis : reduce->axes) length = length * instruction.inputs[0].dim(axis);
     return length.interval().max <= kLongestSerialReduction;
   }
-  return is_source(instruction) || is_view(instruction) ||
+  return is_source(instruction) || op::is_view(instruction.op) ||
          is_one_of<op::Pointwise, op::Convert, op::Bitcast, op::Concat, op::Gather, op::Ravel, op::Unravel,
                    op::Locate, op::Pool, op::RoiAlign>(instruction);
 }

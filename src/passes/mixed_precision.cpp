@@ -19,6 +19,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pooling.hpp"
 #include "ir/ops/sources.hpp"
+#include "passes/rules/queries.hpp"
 
 namespace dg {
 namespace {
@@ -58,9 +59,7 @@ bool moves(const Instruction& instruction) {
   if (const auto* scatter = instruction.as<op::Scatter>())
     return scatter->combine == op::Scatter::Combine::kReplace;
   if (const auto* pool = instruction.as<op::Pool>()) return pool->kind == op::Pool::Kind::kMax;
-  return instruction.as<op::Reshape>() || instruction.as<op::Transpose>() ||
-         instruction.as<op::Broadcast>() || instruction.as<op::Slice>() || instruction.as<op::Concat>() ||
-         instruction.as<op::Gather>() || instruction.as<op::RoiAlign>();
+  return op::is_view(instruction.op) || rules::is_one_of<op::Concat, op::Gather, op::RoiAlign>(instruction);
 }
 
 bool is_mild_arithmetic(const Instruction& instruction) {

@@ -33,14 +33,6 @@ void expect_passes(InferContext& context, const TensorType& given, const Module&
   }
 }
 
-DimSet symbols_of_body(const Module& body) {
-  DimSet symbols(body.input_sizes.begin(), body.input_sizes.end());
-  for (const auto& instruction : body.instructions) {
-    for (const Dim& symbol : defined_symbols(*instruction)) symbols.insert(symbol);
-  }
-  return symbols;
-}
-
 }  // namespace
 
 Types If::infer(InferContext& context) const {
@@ -82,7 +74,7 @@ Types Loop::infer(InferContext& context) const {
                  "the body must take an i64 scalar first, and give a bool scalar first");
   for (size_t i = 0; i < context.input_count(); ++i) expect_passes(context, context.input(i), body, i + 1);
 
-  const DimSet inner = symbols_of_body(body);
+  const DimSet inner = to_dim_set(defined_symbols(body));
   const auto varies = [&](const Dim& size) {
     return std::ranges::any_of(size.symbols(), [&](const Dim& symbol) { return inner.contains(symbol); });
   };

@@ -46,6 +46,11 @@ std::string placeholders(const Shape& shape) {
 
 }  // namespace
 
+bool is_view(const Op& op) {
+  return op.as<Reshape>() != nullptr || op.as<Transpose>() != nullptr || op.as<Broadcast>() != nullptr ||
+         op.as<Slice>() != nullptr;
+}
+
 Types Reshape::infer(InferContext& context) const {
   context.expect_inputs(1);
   const TensorType& x = context.input(0);

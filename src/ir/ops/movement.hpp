@@ -56,4 +56,7 @@ struct Concat {
   void evaluate(EvalContext& context) const;
 };
 
+// Whether it is a reshape, a transpose, a broadcast or a slice: each element is one of its only input's.
+bool is_view(const Op& op);
+
 }  // namespace dg::op

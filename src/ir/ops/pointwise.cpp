@@ -60,7 +60,6 @@ void Pointwise::evaluate(EvalContext& context) const {
   const auto at = [](const Tensor& operand, int64_t i) { return operand.rank() == 0 ? 0 : i; };
   const Tensor& a = context.inputs.front();
   const Tensor& b = context.inputs.back();
-  const bool divides = fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod;
   for (int64_t i = 0; i < result.count(); ++i) {
     if (fn == Fn::kWhere) {
       const Tensor& chosen = a.int_at(at(a, i)) != 0 ? context.inputs[1] : b;
@@ -68,7 +67,7 @@ void Pointwise::evaluate(EvalContext& context) const {
     } else if (is_float(a.dtype())) {
       result.set_float(i, apply_to_floats(fn, a.float_at(at(a, i)), b.float_at(at(b, i))));
     } else {
-      if (divides && b.int_at(at(b, i)) == 0) throw division_fault(context.instruction.place());
+      if (is_division(fn) && b.int_at(at(b, i)) == 0) throw division_fault(context.instruction.place());
       result.set_int(i, apply_to_integers(fn, a.dtype(), a.int_at(at(a, i)), b.int_at(at(b, i))));
     }
   }

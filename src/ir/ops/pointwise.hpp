@@ -31,6 +31,7 @@ enum class Fn : uint8_t {
 std::span<const std::string_view> fn_names();
 inline std::string_view name_of(Fn fn) { return fn_names()[static_cast<size_t>(fn)]; }
 size_t arity(Fn fn);
+inline bool is_division(Fn fn) { return fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod; }
 
 }  // namespace dg
 

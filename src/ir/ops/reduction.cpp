@@ -15,7 +15,7 @@ namespace {
 // A running sum, product, minimum or maximum of a tensor's elements, in double or int64.
 class Accumulator {
  public:
-  Accumulator(Reduction kind, DType dtype) : fn_(kSteps[static_cast<size_t>(kind)]), dtype_(dtype) {
+  Accumulator(Reduction kind, DType dtype) : fn_(step_of(kind)), dtype_(dtype) {
     if (kind == Reduction::kProduct) {
       real_ = 1;
       whole_ = 1;
@@ -41,8 +41,6 @@ class Accumulator {
   }
 
  private:
-  static constexpr std::array kSteps = {Fn::kAdd, Fn::kMul, Fn::kMin, Fn::kMax};
-
   Fn fn_;
   DType dtype_;
   double real_ = 0;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "ir/op.hpp"
+#include "ir/ops/pointwise.hpp"
 
 namespace dg {
 
@@ -11,6 +12,11 @@ namespace dg {
 enum class Reduction : uint8_t { kSum, kProduct, kMin, kMax, kArgMin, kArgMax };
 inline constexpr std::array<std::string_view, 6> kReductionNames = {"sum", "product", "min",
                                                                     "max", "argmin",  "argmax"};
+
+// The function that takes one more element into the total. The kArg kinds have none.
+constexpr Fn step_of(Reduction kind) {
+  return std::array{Fn::kAdd, Fn::kMul, Fn::kMin, Fn::kMax}.at(static_cast<size_t>(kind));
+}
 
 }  // namespace dg
 

@@ -16,10 +16,7 @@ namespace {
 // Replaces an `if` by one of its branches.
 Rewrite take_branch(Rewriter& rw, const Instruction& root, size_t taken) {
   const Module& branch = root.modules[taken];
-  DimSet kept;
-  for (const auto& instruction : branch.instructions) {
-    for (const Dim& symbol : defined_symbols(*instruction)) kept.insert(symbol);
-  }
+  const DimSet kept = to_dim_set(defined_symbols(branch));
   Rewrite rewrite = inline_module(rw.module(), branch, root.inputs);
   for (const Dim& symbol : defined_symbols(root)) {
     const Interval range = symbol.interval();

@@ -80,16 +80,9 @@ Rewrite fold_sizes(Rewriter& rw, const Match& m) {
 
 // Other rewrites can reveal that a small tensor is only arithmetic on sizes.
 Rewrite track_sizes(Rewriter& rw, const Match& m) {
-  if (m.root.inputs.empty() || !is_trackable(m.root)) return decline();
-  std::vector<std::vector<Dim>> inputs;
-  for (const Value input : m.root.inputs) {
-    std::optional<std::vector<Dim>> elements = tracked_elements(input);
-    if (!elements) return decline();
-    inputs.push_back(std::move(*elements));
-  }
-  const std::optional<std::vector<Dim>> elements = track(m.root, inputs);
-  if (!elements) return decline();
-  return rw.add(op::Sizes{*elements, *static_extents(m.result().shape()), m.result().dtype()});
+  const std::optional<op::Sizes> tracked = as_sizes(m.root);
+  if (!tracked) return decline();
+  return rw.add(*tracked);
 }
 
 Rewrite read_known_size(Rewriter& /*rw*/, const Match& m) {

@@ -16,8 +16,8 @@ namespace {
 bool is_empty(Value value) { return value.count().interval().max == 0; }
 
 bool may_divide_by_zero(const Instruction& instruction, Fn fn) {
-  const bool divides = fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod;
-  if (!divides || is_float(instruction.types[0].dtype) || is_empty(instruction.result())) return false;
+  if (!is_division(fn) || is_float(instruction.types[0].dtype) || is_empty(instruction.result()))
+    return false;
   const Interval divisor = element_range(instruction.inputs[1]);
   return divisor.min <= 0 && divisor.max >= 0;
 }

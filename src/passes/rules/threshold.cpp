@@ -27,12 +27,8 @@ bool is_ordinary(DType dtype, double value) {
   return is_half(dtype) ? value > 1e-3 && value < 1e3 : value > 1e-30 && value < 1e30;
 }
 
-bool is_view(Value value) {
-  return is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice>(*value.instruction);
-}
-
 bool is_probability(Value value) {
-  while (is_view(value)) value = value.input(0);
+  while (op::is_view(value.instruction->op)) value = value.input(0);
   return is_function(value, Fn::kSigmoid);
 }
 
@@ -53,7 +49,7 @@ std::optional<Screen> screen_of_product(Rewriter& rw, Value score, double least,
 std::optional<Screen> find_screen(Rewriter& rw, Value score, double threshold, int depth) {
   constexpr int kDeepest = 12;
   if (depth > kDeepest || !is_ordinary(score.dtype(), threshold)) return std::nullopt;
-  if (is_view(score)) {
+  if (op::is_view(score.instruction->op)) {
     std::optional<Screen> screen = find_screen(rw, score.input(0), threshold, depth + 1);
     if (screen) screen->x = rw.rebuild(*score.instruction, score.instruction->op, {screen->x});
     return screen;
