@@ -218,6 +218,7 @@ std::optional<Tensor> constant_of(Value value) {
   }
   try {
     for (const Instruction* instruction : order) {
+      if (!instruction->needs_no_check()) return std::nullopt;
       std::vector<Tensor> inputs;
       for (const Value& input : instruction->inputs)
         inputs.push_back(results[input.instruction][input.index]);
@@ -256,6 +257,7 @@ bool is_trackable(const Instruction& instruction) {
 
 std::optional<std::vector<Dim>> track(const Instruction& instruction,
                                       const std::vector<std::vector<Dim>>& inputs) {
+  if (!instruction.needs_no_check()) return std::nullopt;
   std::optional<Elements> result;
   try {
     result = track_unchecked(instruction, inputs);

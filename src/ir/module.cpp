@@ -35,6 +35,12 @@ std::vector<Requirement> Instruction::infer() {
   return std::move(context.requirements);
 }
 
+bool Instruction::needs_no_check() const {
+  InferContext context(*this);
+  op.infer(context);
+  return context.requirements.empty();
+}
+
 Module Module::clone() const {
   Module copy;
   Values arguments;

@@ -77,6 +77,8 @@ struct Instruction {
   // Works out `types` and `symbols` from the operator and the inputs, and returns what it could not prove.
   // A symbol is kept while its range and bound stay the same. Throws ModelError for inputs of the wrong kind.
   std::vector<Requirement> infer();
+  // Whether its sizes provably suit it. Otherwise it may be evaluated only after the checks that guard it.
+  bool needs_no_check() const;
 };
 
 // A graph in SSA form. Instructions come after those whose results or symbols they use. A sub-module sees no

@@ -35,6 +35,20 @@ TEST(Folding, LeavesAFaultToTheRunThatReachesIt) {
   expect_declined("fold_constants", "it faults", text);
 }
 
+TEST(Folding, LeavesWhatAFailingCheckGuards) {
+  for (const char* guarded :
+       {"%y = reshape[shape={3}](%at)", "%y, %i = topk[k=3](%at)", "%y = slice[start=900, count=1](%at)",
+        "%i = iota[count=n - 3]() %y = neg(%i)", "%wide = broadcast[shape={3}](%at) %y = neg(%wide)",
+        "%one = constant[value=f32[1, 1]{1}]() %wide = broadcast[shape={0, n - 3}](%one) %y = neg(%wide)"}) {
+    const Module module = optimized(cat(R"(graph() {
+      %mask = constant[value=bool[3]{1, 0, 1}]()
+      %at = nonzero(%mask) defines n
+      check[condition=zero(n - 3), message="too few"]() )",
+                                        guarded, " return %y }"));
+    EXPECT_EQ(error_of([&] { run(module, {}); }), "check: too few") << guarded;
+  }
+}
+
 TEST(Folding, KnownSizesReachTheirUsersAndDecideBranches) {
   expect_rewrite(R"(graph(%x: f32[4]) {
     %mask = constant[value=bool[3]{1, 0, 1}]()

@@ -19,16 +19,12 @@ constexpr int64_t kSmallConstant = 1 << 16;
 
 // The elements held for a constant, or for one that is only described, by a broadcast or an iota.
 std::optional<int64_t> stored_elements(Value value) {
-  if (!static_extents(value.shape())) return std::nullopt;
-  if (const auto* constant = value.as<op::Constant>()) return constant->value.count();
-  if (value.as<op::Iota>() != nullptr) return 0;
-  if (value.as<op::Broadcast>() != nullptr) return stored_elements(value.input(0));
+  for (; static_extents(value.shape()); value = value.input(0)) {
+    if (const auto* constant = value.as<op::Constant>()) return constant->value.count();
+    if (value.as<op::Iota>() != nullptr) return 0;
+    if (value.as<op::Broadcast>() == nullptr) break;
+  }
   return std::nullopt;
-}
-
-Tensor evaluated(Value value) {
-  const auto* constant = value.as<op::Constant>();
-  return constant != nullptr ? constant->value : *constant_of(value);
 }
 
 Rewrite fold_constants(Rewriter& rw, const Match& m) {
@@ -48,14 +44,20 @@ Rewrite fold_constants(Rewriter& rw, const Match& m) {
     return decline("the constant would be larger than what it is made from");
   }
 
+  constexpr std::string_view kFaults = "it faults, which is an error only if a run gets there";
+  if (!root.needs_no_check()) return decline(kFaults);
   std::vector<Tensor> inputs;
-  for (const Value input : root.inputs) inputs.push_back(evaluated(input));
+  for (const Value input : root.inputs) {
+    std::optional<Tensor> known = constant_of(input);
+    if (!known) return decline(kFaults);
+    inputs.push_back(std::move(*known));
+  }
   SizeValues sizes;
   Rewrite folded;
   try {
     for (const Tensor& result : evaluate(root, inputs, sizes)) folded.results.push_back(rw.constant(result));
   } catch (const RunError&) {
-    return decline("it faults, which is an error only if a run gets there");
+    return decline(kFaults);
   }
   for (const Dim& symbol : root.symbols) folded.symbols.emplace_back(sizes.evaluate(symbol));
   return folded;
@@ -68,7 +70,7 @@ Rewrite fold_empty(Rewriter& rw, const Match& m) {
   const TensorType& type = root.types[0];
   if (std::ranges::find(type.shape, Dim(0)) == type.shape.end()) return decline();
   const std::optional<Extents> extents = static_extents(type.shape);
-  if (!extents || can_fault(root)) return decline();
+  if (!extents || std::ranges::min(*extents) < 0 || can_fault(root)) return decline();
   return rw.constant(Tensor(type.dtype, *extents));
 }
 
