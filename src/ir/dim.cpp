@@ -73,6 +73,7 @@ Dim DimNode::make(Dim::Kind kind, std::vector<Dim> operands, std::vector<int64_t
   }
   if (!result.node_) {
     node.symbols = symbols_among(node.operands);
+    for (const Dim& operand : node.operands) node.depth = std::max(node.depth, operand.depth() + 1);
     result.node_ = std::shared_ptr<DimNode>(new DimNode(std::move(node)), forget);
     intern_table().nodes.emplace(result.node_->hash, result.node_.get());
   }
@@ -109,6 +110,8 @@ std::span<const int64_t> Dim::coefficients() const {
 
 int64_t Dim::offset() const { return node_ ? node_->offset : value_; }
 
+int Dim::depth() const { return node_ ? node_->depth : 0; }
+
 const std::string& Dim::name() const { return node_->name; }
 
 const Dim& Dim::bound() const { return node_->bound; }
@@ -127,6 +130,9 @@ bool DimOrder::operator()(const Dim& a, const Dim& b) const {
   const DimNode& x = DimNode::of(a);
   const DimNode& y = DimNode::of(b);
   if (a.is_symbol()) return x.serial < y.serial;
+  // Links of a long chain would otherwise be compared all the way down.
+  constexpr int kDeep = 32;
+  if (x.depth != y.depth && std::max(x.depth, y.depth) > kDeep) return x.depth < y.depth;
   const auto [from_x, from_y] = std::ranges::mismatch(x.operands, y.operands);
   if (from_x != x.operands.end() && from_y != y.operands.end()) return (*this)(*from_x, *from_y);
   if (x.operands.size() != y.operands.size()) return x.operands.size() < y.operands.size();

@@ -60,6 +60,8 @@ class Dim {
   std::span<const int64_t> coefficients() const;
   // The constant term of a constant or a sum; otherwise 0.
   int64_t offset() const;
+  // How deep its operations nest; 0 for a constant or a symbol.
+  int depth() const;
 
   // Of a symbol.
   const std::string& name() const;
@@ -109,8 +111,13 @@ Dim select(const Dim& condition, const Dim& then, const Dim& otherwise);
 inline bool provably(const Dim& condition) { return condition == Dim(1); }
 inline bool provably_equal(const Dim& a, const Dim& b) { return a == b || provably(equal(a, b)); }
 
-// The form that the IR's text uses. `name` spells each symbol; by default its own name does.
-std::string to_string(const Dim& dim, const std::function<std::string(const Dim&)>& name = nullptr);
+// An expression shares its parts and its text does not, so that text can be exponentially long.
+inline constexpr int64_t kMostShownParts = 500;
+
+// The form that the IR's text uses, with "..." after `most_parts` numbers, symbols and operations. `name`
+// spells each symbol; by default its own name does.
+std::string to_string(const Dim& dim, const std::function<std::string(const Dim&)>& name = nullptr,
+                      int64_t most_parts = kMostShownParts);
 std::ostream& operator<<(std::ostream& out, const Dim& dim);
 
 }  // namespace dg

@@ -47,38 +47,42 @@ Dim without_nonzero_operands(const Dim& dim) {
   return kept.value_or(dim);
 }
 
+// How many selects one test may look into. Nested ones have exponentially many branches.
+constexpr int kMostOpenedSelects = 16;
+
 // A test of select(c, a, b) + k, where it is decided for one of the two.
-std::optional<Dim> test_each_branch(const Dim& dim, Dim (*test)(const Dim&)) {
+std::optional<Dim> test_each_branch(const Dim& dim, Dim (*test)(const Dim&, int&), int& opened) {
   const Polynomial sum(dim);
   if (sum.terms.size() != 1 || sum.terms.begin()->first.kind() != Kind::kSelect) return std::nullopt;
+  if (++opened > kMostOpenedSelects) return std::nullopt;
   const auto& [choice, times] = *sum.terms.begin();
-  const Dim then = test(choice.operands()[1] * times + sum.offset);
-  const Dim otherwise = test(choice.operands()[2] * times + sum.offset);
+  const Dim then = test(choice.operands()[1] * times + sum.offset, opened);
+  const Dim otherwise = test(choice.operands()[2] * times + sum.offset, opened);
   if (!then.is_constant() && !otherwise.is_constant()) return std::nullopt;
   return select(choice.operands()[0], then, otherwise);
 }
 
-Dim is_zero(const Dim& dim) {
+Dim is_zero(const Dim& dim, int& opened) {
   if (dim.is_constant()) return dim == 0 ? 1 : 0;
   const Polynomial sum(dim);
   const int64_t factor = sum.common_factor() * (sum.terms.begin()->second < 0 ? -1 : 1);
   if (sum.offset % factor != 0) return 0;
-  if (factor != 1) return is_zero(floor_div(dim, factor));
+  if (factor != 1) return is_zero(floor_div(dim, factor), opened);
   if (dim.interval().within({0, 1})) return 1 - dim;
   if (dim.interval().within({-1, 0})) return 1 + dim;
   if (proves_at_most(1, dim) || proves_at_most(dim, -1)) return 0;
   if (proves_at_most(0, dim) && proves_at_most(dim, 0)) return 1;
-  if (const auto decided = test_each_branch(dim, is_zero)) return *decided;
+  if (const auto decided = test_each_branch(dim, is_zero, opened)) return *decided;
   const Dim reduced = without_nonzero_operands(dim);
-  return reduced == dim ? DimNode::make(Kind::kZero, {dim}) : is_zero(reduced);
+  return reduced == dim ? DimNode::make(Kind::kZero, {dim}) : is_zero(reduced, opened);
 }
 
-Dim is_non_negative(const Dim& dim) {
+Dim is_non_negative(const Dim& dim, int& opened) {
   if (proves_at_most(0, dim)) return 1;
   if (proves_at_most(dim, -1)) return 0;
-  if (dim.interval().min == -1) return negated(is_zero(dim + 1));
-  if (dim.interval().max == 0) return is_zero(dim);
-  if (const auto decided = test_each_branch(dim, is_non_negative)) return *decided;
+  if (dim.interval().min == -1) return negated(is_zero(dim + 1, opened));
+  if (dim.interval().max == 0) return is_zero(dim, opened);
+  if (const auto decided = test_each_branch(dim, is_non_negative, opened)) return *decided;
   return DimNode::make(Kind::kNonNegative, {floor_div(dim, Polynomial(dim).common_factor())});
 }
 
@@ -110,7 +114,8 @@ Dim max(const Dim& a, const Dim& b) { return extreme(Kind::kMax, a, b); }
 Dim equal(const Dim& a, const Dim& b) {
   if (a == b) return 1;
   if (a.interval().max < b.interval().min || b.interval().max < a.interval().min) return 0;
-  return is_zero(a - b);
+  int opened = 0;
+  return is_zero(a - b, opened);
 }
 
 Dim less(const Dim& a, const Dim& b) { return negated(less_equal(b, a)); }
@@ -118,13 +123,15 @@ Dim less(const Dim& a, const Dim& b) { return negated(less_equal(b, a)); }
 Dim less_equal(const Dim& a, const Dim& b) {
   if (a.interval().max <= b.interval().min) return 1;
   if (a.interval().min > b.interval().max) return 0;
-  return is_non_negative(b - a);
+  int opened = 0;
+  return is_non_negative(b - a, opened);
 }
 
 Dim select(const Dim& condition, const Dim& then, const Dim& otherwise) {
   if (condition.is_constant()) return condition == 0 ? otherwise : then;
   if (then == otherwise) return then;
-  if (!condition.interval().within({0, 1})) return select(is_zero(condition), otherwise, then);
+  if (int opened = 0; !condition.interval().within({0, 1}))
+    return select(is_zero(condition, opened), otherwise, then);
   if (condition.offset() == 1 && condition.operands().size() == 1)
     return select(negated(condition), otherwise, then);
   const auto repeats = [&](const Dim& branch) {

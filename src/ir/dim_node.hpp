@@ -22,6 +22,7 @@ struct DimNode : std::enable_shared_from_this<DimNode> {
   int64_t offset = 0;
   Interval interval;
   size_t hash = 0;
+  int depth = 0;
   std::vector<Dim> symbols;  // empty in a symbol, which cannot hold itself
 
   std::string name;

@@ -1,6 +1,6 @@
+#include <cstdlib>
 #include <ostream>
 
-#include "base/text.hpp"
 #include "ir/dim.hpp"
 
 namespace dg {
@@ -9,64 +9,95 @@ namespace {
 using Kind = Dim::Kind;
 using Namer = std::function<std::string(const Dim&)>;
 
-// In parentheses, unless it binds more tightly than * / and %.
-std::string factor_text(const Dim& dim, const Namer& name) {
-  const bool loose = dim.kind() == Kind::kSum || dim.kind() == Kind::kProduct || dim.kind() == Kind::kDiv ||
-                     dim.kind() == Kind::kMod || (dim.is_constant() && dim.constant() < 0);
-  return loose ? "(" + to_string(dim, name) + ")" : to_string(dim, name);
-}
+class DimWriter {
+ public:
+  DimWriter(const Namer& name, int64_t most_parts) : name_(name), parts_left_(most_parts) {}
 
-std::string sum_text(const Dim& sum, const Namer& name) {
-  std::string text;
-  const auto sign = [&](int64_t number) {
-    if (text.empty()) return number < 0 ? "-" : "";
-    return number < 0 ? " - " : " + ";
-  };
-  for (size_t i = 0; i < sum.operands().size(); ++i) {
-    const Dim& term = sum.operands()[i];
-    const int64_t times = sum.coefficients()[i];
-    const bool bare = term.kind() == Kind::kProduct || times == 1;
-    text += cat(sign(times), std::abs(times) == 1 ? "" : cat(std::abs(times), "*"),
-                bare ? to_string(term, name) : factor_text(term, name));
+  void write(const Dim& dim) {
+    --parts_left_;
+    switch (dim.kind()) {
+      case Kind::kConstant:
+        text += std::to_string(dim.constant());
+        break;
+      case Kind::kSymbol:
+        text += name_ ? name_(dim) : dim.name();
+        break;
+      case Kind::kSum:
+        return write_sum(dim);
+      case Kind::kProduct:
+        return write_operands(dim, "*", &DimWriter::write_factor);
+      case Kind::kDiv:
+        return write_operands(dim, " / ", &DimWriter::write_factor);
+      case Kind::kMod:
+        return write_operands(dim, " % ", &DimWriter::write_factor);
+      case Kind::kMin:
+        return write_call("min(", dim);
+      case Kind::kMax:
+        return write_call("max(", dim);
+      case Kind::kNonNegative:
+        return write_call("nonnegative(", dim);
+      case Kind::kZero:
+        return write_call("zero(", dim);
+      case Kind::kSelect:
+        return write_call("select(", dim);
+    }
   }
-  return sum.offset() == 0 ? text : cat(text, sign(sum.offset()), std::abs(sum.offset()));
-}
+
+  std::string text;
+
+ private:
+  bool breaks_off() {
+    if (parts_left_ <= 0) text += "...";
+    return parts_left_ <= 0;
+  }
+
+  // In parentheses, unless it binds more tightly than * / and %.
+  void write_factor(const Dim& dim) {
+    const bool loose = dim.kind() == Kind::kSum || dim.kind() == Kind::kProduct || dim.kind() == Kind::kDiv ||
+                       dim.kind() == Kind::kMod || (dim.is_constant() && dim.constant() < 0);
+    if (loose) text += '(';
+    write(dim);
+    if (loose) text += ')';
+  }
+
+  void write_operands(const Dim& dim, const char* separator, void (DimWriter::*write_one)(const Dim&)) {
+    for (size_t i = 0; i < dim.operands().size(); ++i) {
+      if (i > 0) text += separator;
+      if (breaks_off()) return;
+      (this->*write_one)(dim.operands()[i]);
+    }
+  }
+
+  void write_call(const char* opening, const Dim& dim) {
+    text += opening;
+    write_operands(dim, ", ", &DimWriter::write);
+    text += ')';
+  }
+
+  void write_sum(const Dim& sum) {
+    for (size_t i = 0; i < sum.operands().size(); ++i) {
+      const Dim& term = sum.operands()[i];
+      const int64_t times = sum.coefficients()[i];
+      if (i > 0) text += times < 0 ? " - " : " + ";
+      if (i == 0 && times < 0) text += '-';
+      if (breaks_off()) return;
+      if (std::abs(times) != 1) text += std::to_string(std::abs(times)) + '*';
+      term.kind() == Kind::kProduct || times == 1 ? write(term) : write_factor(term);
+    }
+    if (sum.offset() != 0)
+      text += (sum.offset() < 0 ? " - " : " + ") + std::to_string(std::abs(sum.offset()));
+  }
+
+  const Namer& name_;
+  int64_t parts_left_;
+};
 
 }  // namespace
 
-std::string to_string(const Dim& dim, const Namer& name) {
-  const auto listed = [&](std::string (*text)(const Dim&, const Namer&), std::string_view separator) {
-    std::vector<std::string> parts;
-    for (const Dim& operand : dim.operands()) parts.push_back(text(operand, name));
-    return join(parts, separator);
-  };
-  const auto call = [&](std::string_view function) {
-    return cat(function, '(', listed(to_string, ", "), ')');
-  };
-  switch (dim.kind()) {
-    case Kind::kConstant:
-      return std::to_string(dim.constant());
-    case Kind::kSymbol:
-      return name ? name(dim) : dim.name();
-    case Kind::kSum:
-      return sum_text(dim, name);
-    case Kind::kProduct:
-      return listed(factor_text, "*");
-    case Kind::kDiv:
-      return listed(factor_text, " / ");
-    case Kind::kMod:
-      return listed(factor_text, " % ");
-    case Kind::kMin:
-      return call("min");
-    case Kind::kMax:
-      return call("max");
-    case Kind::kNonNegative:
-      return call("nonnegative");
-    case Kind::kZero:
-      return call("zero");
-    default:
-      return call("select");
-  }
+std::string to_string(const Dim& dim, const Namer& name, int64_t most_parts) {
+  DimWriter writer(name, most_parts);
+  writer.write(dim);
+  return std::move(writer.text);
 }
 
 std::ostream& operator<<(std::ostream& out, const Dim& dim) { return out << to_string(dim); }

@@ -80,10 +80,11 @@ class Printer {
   std::string text(const Tensor* value) const { return to_string(*value, options_.most_elements); }
   std::string text(const std::vector<Dim>* dims) const { return cat('{', listed(*dims), '}'); }
   std::string text(const Dim* dim) const {
-    return to_string(*dim, [&](const Dim& symbol) {
+    const auto symbol_name = [&](const Dim& symbol) {
       const auto found = symbols_.find(symbol);
       return found == symbols_.end() ? symbol.name() : found->second;
-    });
+    };
+    return to_string(*dim, symbol_name, std::max(options_.most_elements, kMostShownParts));
   }
 
   std::string listed(const std::vector<Dim>& dims) const {

@@ -21,7 +21,7 @@
 namespace dg {
 
 struct PrintOptions {
-  // A longer constant ends in "...", and then the text does not parse back.
+  // With a limit, a longer constant or a very long size ends in "...", and then the text does not parse back.
   int64_t most_elements = kUnbounded;
   bool origins = true;
 };

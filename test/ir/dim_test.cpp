@@ -56,6 +56,21 @@ TEST(Dim, BroadcastsDoNotNest) {
   EXPECT_EQ(broadcast_size(n, 5), 5);
 }
 
+TEST(Dim, ComparesAndShowsALongChainOfChoices) {
+  const Dim first = size("n");
+  SizeValues values;
+  values.bind(first, 0);
+  Dim length = first;
+  for (int i = 0; i < 100; ++i) {
+    const Dim grows = size("grows", 1);
+    values.bind(grows, i % 2);
+    length = select(grows, length + 1, length);
+  }
+  EXPECT_EQ(values.evaluate(equal(length, 50)), 1);
+  EXPECT_EQ(values.evaluate(less(length, 50)), 0);
+  EXPECT_TRUE(to_string(length).ends_with("...)"));
+}
+
 TEST(Dim, ReportsOverflow) {
   EXPECT_EQ(test::error_of([] { return Dim(kUnbounded) + 1; }), "a size overflows 64 bits");
   const Dim n = size("n", kUnbounded);

@@ -21,8 +21,8 @@ bool is_input_size(const Module& module, const Dim& dim) {
 void expect_passes(InferContext& context, const TensorType& given, const Module& module, size_t position,
                    const DimSet& inner_symbols = {}) {
   const TensorType& wanted = module.parameters[position].type();
-  context.expect(given.dtype == wanted.dtype && given.rank() == wanted.rank(),
-                 cat("a sub-module takes ", wanted, ", not ", given));
+  if (given.dtype != wanted.dtype || given.rank() != wanted.rank())
+    context.expect(false, cat("a sub-module takes ", wanted, ", not ", given));
   for (int64_t axis = 0; axis < given.rank(); ++axis) {
     // A size from inside the body is compared when the next iteration binds its inputs.
     const auto is_inner = [&](const Dim& symbol) { return inner_symbols.contains(symbol); };
@@ -47,8 +47,8 @@ Types If::infer(InferContext& context) const {
   context.expect(then.size() == otherwise.size(), "the branches differ in their number of results");
   Types results;
   for (size_t i = 0; i < then.size(); ++i) {
-    context.expect(then[i].dtype() == otherwise[i].dtype() && then[i].rank() == otherwise[i].rank(),
-                   cat("one branch gives ", then[i].type(), " and the other ", otherwise[i].type()));
+    if (then[i].dtype() != otherwise[i].dtype() || then[i].rank() != otherwise[i].rank())
+      context.expect(false, cat("one branch gives ", then[i].type(), " and the other ", otherwise[i].type()));
     TensorType& type = results.emplace_back(then[i].type());
     for (int64_t axis = 0; axis < type.rank(); ++axis) {
       type.shape[axis] = select(condition, then[i].dim(axis), otherwise[i].dim(axis));
