@@ -3,31 +3,43 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "ir/edit.hpp"
+#include "ir/ops/control.hpp"
 #include "ir/scanner.hpp"
 #include "ir/text.hpp"
+#include "ir/verifier.hpp"
 
 namespace dg {
 namespace {
+
+[[noreturn]] void reject(const std::string& problem) { throw ModelError() << problem; }
 
 class Parser {
  public:
   explicit Parser(std::string_view text) : in_(text) {}
 
   Module whole() {
-    if (!in_.accept_word("graph")) in_.fail("expected 'graph'");
-    Module module = graph();
-    if (in_.peek() != 0) in_.fail("expected the end of the text");
-    return module;
+    try {
+      if (!in_.accept_word("graph")) reject("expected 'graph'");
+      Module module = graph();
+      if (!in_.at_end()) reject("expected the end of the text");
+      return module;
+    } catch (Error& error) {
+      error.prepend(in_.place());
+      throw;
+    }
   }
 
  private:
   using Scope = std::map<std::string, Value>;
 
-  // Bounds the recursion, so that no text can overflow the stack.
+  // Bounds the recursion, here and over the sizes that are read, so that no text can overflow the stack.
+  static constexpr int kDeepest = 200;
+
   class Nested {
    public:
     explicit Nested(Parser& parser) : depth_(parser.depth_) {
-      if (++depth_ > 200) parser.in_.fail("nested too deeply");
+      if (++depth_ > kDeepest) reject("nested too deeply");
     }
     ~Nested() { --depth_; }
 
@@ -42,7 +54,7 @@ class Parser {
     if (function == "nonnegative" && x.size() == 1) return less_equal(0, x[0]);
     if (function == "select" && x.size() == 3) return select(x[0], x[1], x[2]);
     if ((function != "min" && function != "max") || x.empty())
-      in_.fail(cat("no function ", function, " takes that"));
+      reject(cat("no function ", function, " takes that"));
     Dim result = x[0];
     for (const Dim& operand : x) result = function == "min" ? min(result, operand) : max(result, operand);
     return result;
@@ -61,13 +73,15 @@ class Parser {
     const std::string name = in_.name();
     if (in_.accept("(")) return call(name);
     const auto found = symbols_.find(name);
-    if (found == symbols_.end()) in_.fail("the size " + name + " is not defined");
+    if (found == symbols_.end()) reject("the size " + name + " is not defined");
+    if (hidden_.contains(found->second)) reject("the size " + name + " is defined only inside its loop");
     return found->second;
   }
 
   Dim term() {
     Dim result = factor();
     while (true) {
+      if (result.depth() > kDeepest) reject("nested too deeply");
       if (in_.accept("*")) {
         result = result * factor();
       } else if (in_.accept("/")) {
@@ -103,18 +117,18 @@ class Parser {
 
   void read(bool* value) {
     *value = in_.accept_word("true");
-    if (!*value && !in_.accept_word("false")) in_.fail("expected true or false");
+    if (!*value && !in_.accept_word("false")) reject("expected true or false");
   }
 
   void read(DType* value) {
     const std::optional<DType> dtype = dtype_named(in_.name());
-    if (!dtype) in_.fail("expected an element type");
+    if (!dtype) reject("expected an element type");
     *value = *dtype;
   }
 
   void read(const EnumField& field) {
     const auto found = std::ranges::find(field.names, in_.name());
-    if (found == field.names.end()) in_.fail("expected one of " + join(field.names));
+    if (found == field.names.end()) reject("expected one of " + join(field.names));
     *field.value = found - field.names.begin();
   }
 
@@ -130,7 +144,7 @@ class Parser {
     const std::string_view digits = in_.number();
     uint64_t value = 0;
     if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc())
-      in_.fail("expected a u64");
+      reject("expected a u64");
     return static_cast<int64_t>(value);
   }
 
@@ -145,7 +159,7 @@ class Parser {
     });
     const std::optional<Extents> extents = static_extents(declared.shape);
     if (!extents || declared.count() != std::ssize(floats) + std::ssize(integers)) {
-      in_.fail(cat("these elements do not fill ", declared));
+      reject(cat("these elements do not fill ", declared));
     }
     *value = is_float(declared.dtype) ? Tensor::from_floats(declared.dtype, *extents, floats)
                                       : Tensor::from_ints(declared.dtype, *extents, integers);
@@ -154,13 +168,13 @@ class Parser {
   Op op() {
     const std::string name = in_.name();
     const std::optional<Op> found = Op::named(name);
-    if (!found || name == "parameter") in_.fail("there is no operator " + name);
+    if (!found || name == "parameter") reject("there is no operator " + name);
     if (!in_.accept("[")) return *found;
     return found->edited([&](const Fields& fields) {
       in_.list("]", [&] {
         const std::string key = in_.name();
         const auto field = std::ranges::find(fields, key, &Field::name);
-        if (field == fields.end()) in_.fail(name + " has no attribute " + key);
+        if (field == fields.end()) reject(name + " has no attribute " + key);
         in_.expect("=");
         std::visit([&](auto value) { read(value); }, field->value);
       });
@@ -178,19 +192,19 @@ class Parser {
   Value value(const Scope& scope) {
     const auto [key, name] = value_name();
     const auto found = scope.find(key);
-    if (found == scope.end()) in_.fail("%" + name + " is not defined");
+    if (found == scope.end()) reject("%" + name + " is not defined");
     return found->second;
   }
 
   void define(Scope& scope, const std::string& key, Value value) {
-    if (!scope.emplace(key, value).second) in_.fail("%" + key + " is defined twice");
+    if (!scope.emplace(key, value).second) reject("%" + key + " is defined twice");
   }
 
   void annotations(Instruction& instruction) {
     if (in_.accept_word("defines")) {
       size_t number = 0;
       do {
-        if (number == instruction.symbols.size()) in_.fail("it defines fewer sizes");
+        if (number == instruction.symbols.size()) reject("it defines fewer sizes");
         const Dim& symbol = instruction.symbols[number++];
         symbols_[in_.name()] =
             symbol.interval().min == symbol.interval().max ? symbol.interval().min : symbol;
@@ -203,7 +217,7 @@ class Parser {
         return a.dtype == b.dtype && provably_equal(a.shape, b.shape);
       };
       if (!std::ranges::equal(declared, instruction.types, agree))
-        in_.fail("the types are " + join(instruction.types));
+        reject("the types are " + join(instruction.types));
     }
     if (in_.accept_word("from")) {
       do {
@@ -219,13 +233,13 @@ class Parser {
     in_.expect("(");
     in_.list(")", [&] { parsed.inputs.push_back(value(scope)); });
     while (in_.accept_word("graph")) parsed.modules.push_back(graph());
-    try {
-      parsed.infer();
-    } catch (const ModelError& error) {
-      in_.fail(error.what());
-    }
+    const bool is_loop = parsed.as<op::Loop>() != nullptr;
+    if (!parsed.modules.empty() && !is_loop && parsed.as<op::If>() == nullptr)
+      reject(cat(parsed.op.name(), " takes no graph"));
+    parsed.infer();
+    if (is_loop) hidden_.merge(to_dim_set(defined_symbols(parsed.modules[0])));
     if (results.size() != parsed.types.size())
-      in_.fail(cat(parsed.op.name(), " has ", parsed.types.size(), " results"));
+      reject(cat(parsed.op.name(), " has ", parsed.types.size(), " results"));
     annotations(parsed);
     const Instruction& added = module.append(std::move(parsed));
     for (size_t i = 0; i < results.size(); ++i) define(scope, results[i], added.result(i));
@@ -233,11 +247,11 @@ class Parser {
 
   Dim input_size() {
     const std::string name = in_.name();
-    if (!in_.accept_word("in")) in_.fail("expected 'in'");
+    if (!in_.accept_word("in")) reject("expected 'in'");
     const int64_t low = in_.integer();
     in_.expect("..");
     const int64_t high = in_.integer();
-    if (low < 0 || high < low) in_.fail("no size lies in that range");
+    if (low < 0 || high < low) reject("no size lies in that range");
     return symbols_[name] = Dim::symbol(name, {low, high});
   }
 
@@ -254,6 +268,8 @@ class Parser {
       parameter.instruction->infer();
       define(scope, key, parameter);
     });
+    if (const std::optional<Dim> size = unbound_input_size(module))
+      reject(cat("no parameter has the size ", *size));
     in_.expect("{");
     while (!in_.accept_word("return")) instruction(module, scope);
     in_.list("}", [&] {
@@ -268,6 +284,7 @@ class Parser {
 
   Scanner in_;
   std::map<std::string, Dim> symbols_;
+  DimSet hidden_;  // the symbols of the loop bodies that have ended
   int depth_ = 0;
 };
 

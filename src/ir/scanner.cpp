@@ -34,7 +34,7 @@ bool Scanner::accept(std::string_view punctuation) {
 }
 
 void Scanner::expect(std::string_view punctuation) {
-  if (!accept(punctuation)) fail(cat("expected '", punctuation, "'"));
+  if (!accept(punctuation)) throw ModelError() << "expected '" << punctuation << "'";
 }
 
 bool Scanner::accept_word(std::string_view word) {
@@ -54,7 +54,7 @@ std::string_view Scanner::take_while(bool (*belongs)(char)) {
 std::string Scanner::name() {
   if (peek() == '"') return quoted();
   const std::string_view word = take_while(in_word);
-  if (word.empty()) fail("expected a name");
+  if (word.empty()) throw ModelError() << "expected a name";
   return std::string(word);
 }
 
@@ -71,7 +71,7 @@ std::string Scanner::quoted() {
       text += text_[at_];
     }
   }
-  if (at_ == text_.size()) fail("a quotation is not closed");
+  if (at_ == text_.size()) throw ModelError() << "a quotation is not closed";
   ++at_;
   return text;
 }
@@ -80,7 +80,7 @@ int64_t Scanner::integer() {
   peek();
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text_.data() + at_, text_.data() + text_.size(), value);
-  if (error != std::errc()) fail("expected a 64-bit integer");
+  if (error != std::errc()) throw ModelError() << "expected a 64-bit integer";
   at_ = end - text_.data();
   return value;
 }
@@ -95,7 +95,7 @@ double Scanner::real() {
   const std::string_view digits = number();
   double value = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  if (error != std::errc() || end != digits.data() + digits.size()) fail("expected a number");
+  if (error != std::errc() || end != digits.data() + digits.size()) throw ModelError() << "expected a number";
   return value;
 }
 
@@ -107,10 +107,9 @@ void Scanner::list(std::string_view close, const std::function<void()>& item) {
   expect(close);
 }
 
-void Scanner::fail(const std::string& problem) const {
+std::string Scanner::place() const {
   const std::string_view before = text_.substr(0, at_);
-  throw ModelError() << "line " << 1 + std::ranges::count(before, '\n') << ", column "
-                     << at_ - before.rfind('\n') << ": " << problem;
+  return cat("line ", 1 + std::ranges::count(before, '\n'), ", column ", at_ - before.rfind('\n'));
 }
 
 }  // namespace dg

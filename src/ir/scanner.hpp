@@ -7,14 +7,14 @@
 
 namespace dg {
 
-// Reads the tokens of the IR's text form, skipping spaces and comments. Mistakes are ModelErrors with a
-// place.
+// Reads the tokens of the IR's text form, skipping spaces and comments. Mistakes are ModelErrors.
 class Scanner {
  public:
   explicit Scanner(std::string_view text) : text_(text) {}
 
   // The next character, or 0 at the end.
   char peek();
+  bool at_end() { return peek() == 0 && at_ == text_.size(); }
   bool accept(std::string_view punctuation);
   void expect(std::string_view punctuation);
   bool accept_word(std::string_view word);
@@ -29,7 +29,8 @@ class Scanner {
   // Calls `item` for each of a list that is separated by commas and ends with `close`.
   void list(std::string_view close, const std::function<void()>& item);
 
-  [[noreturn]] void fail(const std::string& problem) const;
+  // As "line 2, column 14".
+  std::string place() const;
 
  private:
   std::string_view take_while(bool (*belongs)(char));

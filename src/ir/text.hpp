@@ -31,7 +31,8 @@ std::string to_text(const Module& module, const PrintOptions& options = {});
 // As topk[axis=1, k=min(1000, n)].
 std::string to_text(const Op& op, const PrintOptions& options = {});
 
-// Adds no checks and folds nothing. Throws ModelError with the line and column of a mistake.
+// Gives a valid module, but adds no checks and folds nothing. Throws ModelError, or InputError for an
+// impossible tensor, with the line and column of the mistake.
 Module parse_module(std::string_view text);
 
 }  // namespace dg

@@ -15,12 +15,9 @@ namespace {
 class Verifier {
  public:
   void check_module(const Module& module) {
-    for (const Dim& size : module.input_sizes) {
-      const auto has_it = [&](const Value& value) { return std::ranges::count(value.shape(), size) > 0; };
-      if (std::ranges::none_of(module.parameters, has_it))
-        throw InternalError() << "no parameter has the size " << size;
-      define(size);
-    }
+    if (const std::optional<Dim> size = unbound_input_size(module))
+      throw InternalError() << "no parameter has the size " << *size;
+    for (const Dim& size : module.input_sizes) define(size);
     std::unordered_set<const Instruction*> seen;
     const auto check_value = [&](const Value& value) {
       if (!seen.contains(value.instruction) || value.index >= value.instruction->types.size()) {
@@ -80,6 +77,16 @@ class Verifier {
 };
 
 }  // namespace
+
+std::optional<Dim> unbound_input_size(const Module& module) {
+  DimSet bound;
+  for (const Value& parameter : module.parameters)
+    bound.insert(parameter.shape().begin(), parameter.shape().end());
+  for (const Dim& size : module.input_sizes) {
+    if (!bound.contains(size)) return size;
+  }
+  return std::nullopt;
+}
 
 void verify(const Module& module) { Verifier().check_module(module); }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ir/module.hpp"
 
 namespace dg {
@@ -7,5 +9,8 @@ namespace dg {
 // Throws InternalError unless every value and symbol is defined once and before its use, and every
 // instruction has the types and symbols that inferring it again gives.
 void verify(const Module& module);
+
+// An input size that is not a whole size of any parameter, and so could never get a value.
+std::optional<Dim> unbound_input_size(const Module& module);
 
 }  // namespace dg

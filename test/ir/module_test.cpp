@@ -48,6 +48,26 @@ TEST(Text, SaysWhereAMistakeIs) {
               HasSubstr("too deeply"));
 }
 
+TEST(Text, RefusesWhatWouldNotBeAValidModule) {
+  std::string divisions = "graph<n in 0..99, m in 0..9>(%x: f32[n, m], %y: f32[n";
+  for (int i = 0; i < 300; ++i) divisions += " / m";
+  const std::vector<std::pair<std::string, std::string>> mistakes = {
+      {"graph<n in 0..9>(%x: f32[n + 1]) { return %x }", "no parameter has the size n"},
+      {"graph(%x: f32[2]) { %y = neg(%x) graph() { return } return %y }", "neg takes no graph"},
+      {"graph(%x: f32[9223372036854775807 + 1]) { return %x }", "overflows"},
+      {divisions, "too deeply"},
+      {std::string("graph() { return }") + '\0', "expected the end"},
+      {R"(graph() {
+         loop() graph(%i: i64[]) { read_size(%i) defines n  %on = constant[value=bool[]{0}]() return %on }
+         %y = iota[count=n]()
+         return %y })",
+       "only inside its loop"}};
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT(error_of([&] { parse_module(mistake.first); }),
+                testing::AllOf(testing::StartsWith("line "), HasSubstr(mistake.second)));
+  }
+}
+
 TEST(Verifier, CatchesStaleTypesAndWrongOrder) {
   const std::string text =
       "graph(%m: bool[4]) { %at = nonzero(%m) defines n  %i = iota[count=n]() return %i }";
