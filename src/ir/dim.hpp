@@ -91,6 +91,8 @@ Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a);
 Dim operator*(const Dim& a, const Dim& b);
+// Adding them one by one would take quadratic time.
+Dim total_of(std::span<const Dim> terms);
 Dim floor_div(const Dim& a, const Dim& b);
 Dim ceil_div(const Dim& a, const Dim& b);
 Dim floor_mod(const Dim& a, const Dim& b);

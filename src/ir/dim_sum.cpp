@@ -42,14 +42,18 @@ bool rejoin_division(Polynomial& sum) {
   return false;
 }
 
+Dim rejoined(Polynomial sum) {
+  while (rejoin_division(sum)) {
+  }
+  return sum.to_dim();
+}
+
 Dim combination(const Dim& a, int64_t times, const Dim& b) {
   if (b == 0) return a;
   if (a.is_constant() && b.is_constant()) return add_product(a.constant(), times, b.constant());
   Polynomial sum(a);
   sum.add(b, times);
-  while (rejoin_division(sum)) {
-  }
-  return sum.to_dim();
+  return rejoined(std::move(sum));
 }
 
 }  // namespace
@@ -96,6 +100,13 @@ Dim operator+(const Dim& a, const Dim& b) { return a == 0 ? b : combination(a, 1
 Dim operator-(const Dim& a, const Dim& b) { return combination(a, -1, b); }
 
 Dim operator-(const Dim& a) { return combination(0, -1, a); }
+
+Dim total_of(std::span<const Dim> terms) {
+  if (terms.size() == 1) return terms[0];
+  Polynomial sum;
+  for (const Dim& term : terms) sum.add(term, 1);
+  return rejoined(std::move(sum));
+}
 
 Dim operator*(const Dim& a, const Dim& b) {
   if (a == 1) return b;

@@ -1,6 +1,7 @@
 #include "ir/dim_values.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "ir/dim_node.hpp"
@@ -189,7 +190,19 @@ Extents SizeValues::evaluate(const std::vector<Dim>& shape) const {
 void Substitution::add(const Dim& symbol, const Dim& replacement) {
   if (symbol == replacement) return;
   replacements_[symbol] = replacement;
-  done_ = {};
+  for (const Dim& successor : replacement.symbols()) forerunners_.emplace(successor, symbol);
+  done_ = decltype(done_)();  // clearing would keep all of its buckets, and wipe them each time
+}
+
+std::vector<Dim> Substitution::with_forerunners(const Dim& symbol) const {
+  std::vector<Dim> all = {symbol};
+  DimSet seen = {symbol};
+  for (size_t i = 0; i < all.size(); ++i) {
+    for (auto [entry, end] = forerunners_.equal_range(all[i]); entry != end; ++entry) {
+      if (seen.insert(entry->second).second) all.push_back(entry->second);
+    }
+  }
+  return all;
 }
 
 Dim Substitution::operator()(const Dim& dim) const {

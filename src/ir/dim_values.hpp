@@ -37,9 +37,12 @@ class Substitution {
   void add(const Dim& symbol, const Dim& replacement);
   bool empty() const { return replacements_.empty(); }
   Dim operator()(const Dim& dim) const;
+  // `symbol`, and those whose replacements may come to mention it.
+  std::vector<Dim> with_forerunners(const Dim& symbol) const;
 
  private:
   std::unordered_map<Dim, Dim> replacements_;
+  std::unordered_multimap<Dim, Dim> forerunners_;
   mutable std::unordered_map<Dim, Dim> done_;
 };
 

@@ -43,7 +43,8 @@ std::vector<Dim> used_symbols(const Instruction& instruction) {
   if (used.empty()) return used;
   std::sort(used.begin(), used.end(), DimOrder());
   used.erase(std::unique(used.begin(), used.end()), used.end());
-  for (const Dim& own : defined_symbols(instruction)) std::erase(used, own);
+  const DimSet own = to_dim_set(defined_symbols(instruction));
+  std::erase_if(used, [&](const Dim& symbol) { return own.contains(symbol); });
   return used;
 }
 

@@ -28,7 +28,9 @@ void update_sizes(Instruction& instruction, Substitution& sizes);
 // Makes a module valid after edits. It applies `sizes`, orders the instructions by their values and symbols,
 // puts each check right after the last symbol it needs, and drops proved checks and whatever is unused.
 // Throws InternalError on a cycle. Sub-modules get `sizes` but are not otherwise tidied.
-void tidy(Module& module, Substitution sizes = {});
+// The symbols that it renews are added to `sizes`.
+void tidy(Module& module, Substitution& sizes);
+void tidy(Module& module);
 
 // Appends a copy of `instruction` that reads `inputs`. It defines the same symbols as the original.
 Instruction& append_copy(Module& into, const Instruction& instruction, Values inputs);

@@ -62,7 +62,7 @@ void bind_inputs(const Module& module, std::span<const Tensor> inputs, SizeValue
   if (inputs.size() != module.parameters.size()) {
     throw InputError() << "the model takes " << module.parameters.size() << " inputs, not " << inputs.size();
   }
-  std::vector<Dim> unbound = module.input_sizes;
+  DimSet unbound = to_dim_set(module.input_sizes);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Value& parameter = module.parameters[i];
     if (inputs[i].dtype() != parameter.dtype() || inputs[i].rank() != parameter.rank()) {
@@ -70,7 +70,7 @@ void bind_inputs(const Module& module, std::span<const Tensor> inputs, SizeValue
     }
     for (int64_t axis = 0; axis < parameter.rank() && !unbound.empty(); ++axis) {
       const Dim& size = parameter.dim(axis);
-      if (std::erase(unbound, size) == 0) continue;
+      if (unbound.erase(size) == 0) continue;
       const int64_t extent = inputs[i].extent(axis);
       if (!Dim(extent).interval().within(size.interval())) {
         reject_input(parameter, inputs[i],

@@ -158,7 +158,7 @@ void keep_in_order(Module& module, const Instructions& order) {
 
 }  // namespace
 
-void tidy(Module& module, Substitution sizes) {
+void tidy(Module& module, Substitution& sizes) {
   Instructions order = live_instructions(module, sizes);
   keep_in_order(module, order);
   for (Instruction* instruction : order) update_sizes(*instruction, sizes);
@@ -166,6 +166,11 @@ void tidy(Module& module, Substitution sizes) {
   if (!sizes.empty()) order = live_instructions(module, {});
   hoist_checks(order, module);
   keep_in_order(module, order);
+}
+
+void tidy(Module& module) {
+  Substitution sizes;
+  tidy(module, sizes);
 }
 
 }  // namespace dg

@@ -1,6 +1,7 @@
 #include "passes/graph.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
@@ -24,15 +25,20 @@ bool same_computation(const Instruction& a, const Instruction& b) {
   return a.inputs == b.inputs && a.op == b.op;
 }
 
+// Not those that merely come with its inputs.
+std::vector<Dim> written_sizes(const Instruction& instruction) {
+  if (instruction.modules.empty()) return instruction.op.dims();
+  std::vector<Dim> sizes;
+  for_each_dim(instruction, [&](const Dim& size) { sizes.push_back(size); });
+  return sizes;
+}
+
 }  // namespace
 
 Graph::Graph(Module& module, Substitution& sizes) : module_(module), sizes_(sizes) {
   uses_.reserve(module.instructions.size());
   for (const auto& instruction : module.instructions) adopt(*instruction);
-  for (const Value output : module.outputs) {
-    ++uses_[output].count;
-    uses_[output].readers.push_back(nullptr);
-  }
+  add_reads(nullptr, module.outputs);
 }
 
 std::vector<Instruction*> Graph::instructions() const {
@@ -52,8 +58,8 @@ std::vector<Instruction*> Graph::users(Value value) const {
   if (use_count(value) == 0) return {};
   std::vector<Instruction*> users;
   std::unordered_set<const Instruction*> seen;
-  for (Instruction* reader : uses_.at(value).readers) {
-    if (!removed_.contains(reader) && seen.insert(reader).second) users.push_back(reader);
+  for (const Read& read : uses_.at(value).reads) {
+    if (!removed_.contains(read.reader) && seen.insert(read.reader).second) users.push_back(read.reader);
   }
   return users;
 }
@@ -61,6 +67,26 @@ std::vector<Instruction*> Graph::users(Value value) const {
 Instruction* Graph::definer(const Dim& symbol) const {
   const auto found = definers_.find(symbol);
   return found == definers_.end() ? nullptr : found->second;
+}
+
+DimSet Graph::sizes_that_mention(const Dim& symbol) {
+  for (const Instruction* instruction : std::exchange(not_in_mentioners_, {})) {
+    for (const Dim& size : written_sizes(*instruction)) {
+      for (const Dim& each : size.symbols()) mentioners_.emplace(each, instruction);
+    }
+  }
+  DimSet found;
+  std::unordered_set<const Instruction*> seen;
+  for (const Dim& name : sizes_.with_forerunners(symbol)) {
+    for (auto [entry, end] = mentioners_.equal_range(name); entry != end; ++entry) {
+      if (!is_live(*entry->second) || !seen.insert(entry->second).second) continue;
+      for (const Dim& stale : written_sizes(*entry->second)) {
+        const Dim size = current(stale);
+        if (std::ranges::count(size.symbols(), symbol) > 0) found.insert(size);
+      }
+    }
+  }
+  return found;
 }
 
 std::vector<Instruction*> Graph::sources(const Instruction& instruction) const {
@@ -109,12 +135,17 @@ Instruction& Graph::first_like(Instruction& instruction) {
   return instruction;
 }
 
-void Graph::adopt(Instruction& instruction) {
-  for (const Value input : instruction.inputs) {
-    Uses& uses = uses_[input];
+void Graph::add_reads(Instruction* reader, const Values& values) {
+  for (size_t position = 0; position < values.size(); ++position) {
+    Uses& uses = uses_[values[position]];
     ++uses.count;
-    uses.readers.push_back(&instruction);
+    uses.reads.push_back({reader, position});
   }
+}
+
+void Graph::adopt(Instruction& instruction) {
+  add_reads(&instruction, instruction.inputs);
+  not_in_mentioners_.push_back(&instruction);
   for (const Dim& symbol : defined_symbols(instruction)) definers_[symbol] = &instruction;
 }
 
@@ -125,13 +156,15 @@ void Graph::refresh(Instruction& instruction) {
 }
 
 void Graph::replace_uses(Value value, Value replacement) {
-  for (Instruction* user : users(value)) {
-    std::ranges::replace(user == nullptr ? module_.outputs : user->inputs, value, replacement);
-    uses_[replacement].readers.push_back(user);
+  const auto old = uses_.extract(value);
+  if (old.empty()) return;
+  Uses& uses = uses_[replacement];
+  uses.count += old.mapped().count;
+  for (const Read& read : old.mapped().reads) {
+    if (removed_.contains(read.reader)) continue;
+    (read.reader == nullptr ? module_.outputs : read.reader->inputs)[read.position] = replacement;
+    uses.reads.push_back(read);
   }
-  const size_t count = use_count(value);
-  uses_[replacement].count += count;
-  uses_.erase(value);
 }
 
 void Graph::replace_symbol(const Dim& symbol, const Dim& replacement) { sizes_.add(symbol, replacement); }
@@ -164,21 +197,7 @@ bool Graph::is_garbage(const Instruction& instruction) const {
 
 void Graph::finish() {
   std::erase_if(module_.instructions, [&](const auto& instruction) { return !is_live(*instruction); });
-  std::unordered_map<const Instruction*, std::vector<Dim>> defined;
-  for (const auto& instruction : module_.instructions) {
-    std::vector<Dim> symbols = defined_symbols(*instruction);
-    if (!symbols.empty()) defined.emplace(instruction.get(), std::move(symbols));
-  }
   tidy(module_, sizes_);
-
-  // Tidying renews the symbols whose bounds have changed, and an enclosing module must learn of those too.
-  for (const auto& instruction : module_.instructions) {
-    const auto before = defined.find(instruction.get());
-    if (before == defined.end()) continue;
-    const std::vector<Dim> after = defined_symbols(*instruction);
-    if (after.size() != before->second.size()) continue;
-    for (size_t i = 0; i < after.size(); ++i) replace_symbol(before->second[i], after[i]);
-  }
 }
 
 }  // namespace dg

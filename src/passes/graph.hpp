@@ -31,6 +31,8 @@ class Graph {
   std::vector<Instruction*> users(Value value) const;
   // Null for a symbol that comes from outside the module.
   Instruction* definer(const Dim& symbol) const;
+  // The sizes, brought up to date, that mention a symbol in any attribute or sub-module.
+  DimSet sizes_that_mention(const Dim& symbol);
   // The instructions whose results or symbols it uses.
   std::vector<Instruction*> sources(const Instruction& instruction) const;
   // The roots and all they depend on, each after its sources.
@@ -50,15 +52,25 @@ class Graph {
   void finish();
 
  private:
+  struct Read {
+    Instruction* reader;  // null for an output
+    size_t position;
+  };
+
   struct Uses {
     size_t count = 0;
-    std::vector<Instruction*> readers;  // removed ones stay in it, so that removing takes constant time
+    std::vector<Read> reads;  // those of removed readers stay in it, so that removing takes constant time
   };
+
+  void add_reads(Instruction* reader, const Values& values);
 
   Module& module_;
   Substitution& sizes_;
   std::unordered_map<Value, Uses> uses_;
   std::unordered_map<Dim, Instruction*> definers_;
+  // Few rules ask who mentions a symbol, so that is worked out only then.
+  std::unordered_multimap<Dim, const Instruction*> mentioners_;
+  std::vector<const Instruction*> not_in_mentioners_;
   std::unordered_set<const Instruction*> removed_;
   std::unordered_multimap<size_t, Instruction*> offered_;
 };

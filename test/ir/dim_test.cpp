@@ -71,6 +71,17 @@ TEST(Dim, ComparesAndShowsALongChainOfChoices) {
   EXPECT_TRUE(to_string(length).ends_with("...)"));
 }
 
+TEST(Substitution, KnowsWhichSymbolsLeadToAnother) {
+  const Dim a = size("a");
+  const Dim b = size("b");
+  const Dim c = size("c");
+  Substitution sizes;
+  sizes.add(a, b + 1);
+  sizes.add(b, min(c, 3));
+  EXPECT_EQ(sizes.with_forerunners(c), (std::vector<Dim>{c, b, a}));
+  EXPECT_EQ(sizes.with_forerunners(a), std::vector<Dim>{a});
+}
+
 TEST(Dim, ReportsOverflow) {
   EXPECT_EQ(test::error_of([] { return Dim(kUnbounded) + 1; }), "a size overflows 64 bits");
   const Dim n = size("n", kUnbounded);

@@ -171,6 +171,16 @@ TEST(Movement, ASliceOfAConcatReadsOnlyItsParts) {
   expect_declined("slices", "", joined + "%y = slice[start=2, count=3](%all) return %y }");
 }
 
+TEST(Movement, AChainOfConcatsBecomesOne) {
+  constexpr int kLength = 3000;
+  std::string text = "graph(%v0: f32[1], %x: f32[2]) {\n";
+  for (int i = 1; i <= kLength; ++i) text += cat("%v", i, " = concat(%v", i - 1, ", %x)\n");
+  const Module module = optimized(cat(text, "return %v", kLength, " }"));
+  Values parts(1 + kLength, module.parameters[1]);
+  parts[0] = module.parameters[0];
+  EXPECT_EQ(module.outputs[0].instruction->inputs, parts);
+}
+
 std::string gathered_at(const std::string& indices) {
   return "graph(%x: f32[2, 6]) { %i = constant[value=i64" + indices +
          "]() %y = gather[axis=1](%x, %i) return %y }";

@@ -135,15 +135,15 @@ void Slice::evaluate(EvalContext& context) const {
 Types Concat::infer(InferContext& context) const {
   TensorType result = context.input(0);
   context.expect_axis(axis, result.rank());
-  Dim total = 0;
+  Shape lengths;
   for (size_t i = 0; i < context.input_count(); ++i) {
     context.expect_dtype(i, result.dtype);
     context.expect_rank(i, result.rank());
     result.shape[axis] = context.input(i).shape[axis];
     context.require_equal(result.shape, context.input(i).shape, "the parts");
-    total = total + result.shape[axis];
+    lengths.push_back(result.shape[axis]);
   }
-  result.shape[axis] = total;
+  result.shape[axis] = total_of(lengths);
   return {result};
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/indexing.hpp"
@@ -49,14 +50,17 @@ struct Untransposed {
 // An operand that is not free to follow does so only for a layer's sake, or two could pull each other
 // forever.
 std::optional<Untransposed> untransposed(Rewriter& rw, const Values& operands) {
+  std::set<std::pair<Extents, bool>> tried;
   for (const Value leader : operands) {
     if (leader.as<op::Transpose>() == nullptr) continue;
+    const bool for_layer = comes_from_layer(leader.input(0));
+    if (!tried.emplace(permutation_of(leader), for_layer).second) continue;
     const Extents inverse = inverse_of(permutation_of(leader));
     Untransposed result{.permutation = permutation_of(leader)};
     for (const Value operand : operands) {
       Value moved = transposed_for_free(rw, operand, inverse);
       const bool rival = operand.as<op::Transpose>() != nullptr || comes_from_layer(operand);
-      if (!moved && !rival && comes_from_layer(leader.input(0))) moved = rw.transpose(operand, inverse);
+      if (!moved && !rival && for_layer) moved = rw.transpose(operand, inverse);
       if (!moved) break;
       result.operands.push_back(moved);
     }

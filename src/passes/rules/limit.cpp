@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/edit.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "passes/rules/queries.hpp"
@@ -76,19 +75,11 @@ Rewrite limit_topk(Rewriter& rw, const Match& m) {
 }
 
 // Whether anything would notice if the count that `nms` defines were capped.
-bool notices_cap(const Graph& graph, const Instruction& nms, int64_t cap) {
+bool notices_cap(Graph& graph, const Instruction& nms, int64_t cap) {
   const Dim& count = nms.symbols[0];
-  bool notices = false;
-  const auto visit = [&](const Dim& stale) {
-    if (notices || stale.is_constant()) return;
-    const Dim dim = graph.current(stale);
-    notices = mentions(dim, count) && !provably_equal(dim, substitute(dim, count, min(count, cap)));
-  };
-  for (const Instruction* instruction : graph.instructions()) {
-    for (const Dim& dim : instruction->op.dims()) visit(dim);
-    if (!instruction->modules.empty()) for_each_dim(*instruction, visit);
-  }
-  return notices;
+  return std::ranges::any_of(graph.sizes_that_mention(count), [&](const Dim& size) {
+    return !provably_equal(size, substitute(size, count, min(count, cap)));
+  });
 }
 
 Rewrite limit_nms(Rewriter& rw, const Match& m) {

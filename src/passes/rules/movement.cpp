@@ -109,12 +109,17 @@ bool continues(Value before, Value after, int64_t axis) {
 // Drops empty parts, opens nested concats, and joins neighbouring slices of one tensor.
 Rewrite fewer_parts(Rewriter& rw, const Match& m) {
   const int64_t axis = m.root.as<op::Concat>()->axis;
+  // The last of a chain opens all the others, or each link would copy the parts of those before it.
+  const Instruction* user = rw.graph.use_count(m.result()) == 1 ? rw.graph.users(m.result())[0] : nullptr;
+  const bool is_last = user == nullptr || user->op != m.root.op;
   Values parts;
-  for (const Value part : m.root.inputs) {
-    const auto* nested = part.as<op::Concat>();
+  Values waiting(m.root.inputs.rbegin(), m.root.inputs.rend());
+  while (!waiting.empty()) {
+    const Value part = waiting.back();
+    waiting.pop_back();
     if (part.dim(axis) == 0) continue;
-    if (nested != nullptr && nested->axis == axis && rw.graph.use_count(part) == 1) {
-      parts.insert(parts.end(), part.instruction->inputs.begin(), part.instruction->inputs.end());
+    if (is_last && part.instruction->op == m.root.op && rw.graph.use_count(part) == 1) {
+      waiting.insert(waiting.end(), part.instruction->inputs.rbegin(), part.instruction->inputs.rend());
     } else if (!parts.empty() && continues(parts.back(), part, axis)) {
       const op::Slice& first = *parts.back().as<op::Slice>();
       parts.back() = rw.slice(part.input(0), axis, first.start, first.count + part.dim(axis));

@@ -56,10 +56,6 @@ bool can_fault(const Instruction& instruction) {
   });
 }
 
-bool mentions(const Dim& dim, const Dim& symbol) {
-  return dim == symbol || std::ranges::any_of(dim.symbols(), [&](const Dim& each) { return each == symbol; });
-}
-
 Shape with_axis(Shape shape, int64_t axis, const Dim& size) {
   shape[axis] = size;
   return shape;

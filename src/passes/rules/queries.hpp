@@ -19,7 +19,6 @@ bool is_elementwise(const Instruction& instruction);
 // Whether it can fail a run, given that the checks before it have passed.
 bool can_fault(const Instruction& instruction);
 
-bool mentions(const Dim& dim, const Dim& symbol);
 Shape with_axis(Shape shape, int64_t axis, const Dim& size);
 
 Extents inverse_of(const Extents& permutation);
