@@ -11,6 +11,9 @@
 namespace dg {
 namespace {
 
+// How far back one question looks, so that a long chain costs neither quadratic time nor the stack.
+constexpr int kMostSteps = 64;
+
 // The shape that the rows of this value are coordinates in; empty if they are not.
 Shape coordinate_space(Value value) {
   if (const auto* unravel = value.as<op::Unravel>()) return unravel->shape;
@@ -20,7 +23,7 @@ Shape coordinate_space(Value value) {
 // Looks through the picking of whole rows of coordinates.
 std::optional<Dim> column_bound(Value rows, const op::Slice& column) {
   if (column.axis != rows.rank() - 1 || column.count != 1 || !column.start.is_constant()) return std::nullopt;
-  while (rows.rank() == 2) {
+  for (int steps = 0; steps < kMostSteps && rows.rank() == 2; ++steps) {
     const auto* slice = rows.as<op::Slice>();
     const auto* gather = rows.as<op::Gather>();
     const bool picks_rows = slice != nullptr ? slice->axis == 0 : gather != nullptr && gather->axis == 0;
@@ -32,30 +35,30 @@ std::optional<Dim> column_bound(Value rows, const op::Slice& column) {
   return axis >= 0 && axis < std::ssize(space) ? std::optional(space[axis]) : std::nullopt;
 }
 
-std::optional<Dim> division_bound(Value value, Fn fn) {
+std::optional<Dim> bound_within(Value value, int steps_left);
+
+std::optional<Dim> division_bound(Value value, Fn fn, int steps_left) {
   if (!is_division(fn)) return std::nullopt;
   const std::optional<double> divisor = uniform_value(value.input(1));
   if (!divisor || *divisor < 1 || *divisor > op::kLargestSize) return std::nullopt;
-  const std::optional<Dim> dividend = position_bound(value.input(0));
+  const std::optional<Dim> dividend = bound_within(value.input(0), steps_left);
   if (!dividend) return std::nullopt;
   const Dim by = static_cast<int64_t>(*divisor);
   return fn == Fn::kDiv ? ceil_div(*dividend, by) : min(*dividend, by);
 }
 
-}  // namespace
-
-std::optional<Dim> position_bound(Value value) {
+std::optional<Dim> bound_within(Value value, int steps_left) {
   if (value.dtype() != DType::kI64) return std::nullopt;
   for (;; value = value.input(0)) {
+    if (steps_left-- == 0) return std::nullopt;
     if (const auto* slice = value.as<op::Slice>()) {
       if (std::optional<Dim> bound = column_bound(value.input(0), *slice)) return bound;
-    } else if (value.as<op::Reshape>() == nullptr && value.as<op::Transpose>() == nullptr &&
-               value.as<op::Broadcast>() == nullptr && value.as<op::Gather>() == nullptr) {
-      break;
     }
+    if (!op::is_view(value.instruction->op) && value.as<op::Gather>() == nullptr) break;
   }
   if (value.as<op::NonZero>() != nullptr) return value.input(0).dim(0);
-  if (const auto* pointwise = value.as<op::Pointwise>()) return division_bound(value, pointwise->fn);
+  if (const auto* pointwise = value.as<op::Pointwise>())
+    return division_bound(value, pointwise->fn, steps_left);
   if (const auto* reduce = value.as<op::Reduce>(); reduce != nullptr && reduce->kind >= Reduction::kArgMin) {
     return value.input(0).dim(reduce->axes[0]);
   }
@@ -65,5 +68,9 @@ std::optional<Dim> position_bound(Value value) {
   if (value.as<op::SelectTopK>() != nullptr) return value.input(value.index).dim(0);
   return std::nullopt;
 }
+
+}  // namespace
+
+std::optional<Dim> position_bound(Value value) { return bound_within(value, kMostSteps); }
 
 }  // namespace dg

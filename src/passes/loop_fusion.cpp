@@ -25,6 +25,8 @@ constexpr int64_t kSmallTensor = 1 << 16;
 // or with few threads.
 constexpr size_t kMostOperations = 384;
 constexpr size_t kFewOperations = 24;
+// Views are not operations, but each is a level of recursion for whoever follows a fused chain.
+constexpr int kLongestChain = 1024;
 constexpr size_t kMostBranches = 8;
 constexpr int64_t kLongestSerialReduction = 16;
 
@@ -80,7 +82,10 @@ class FusionPlanner {
       add_consumer(uses_[output.instruction], {.root = &output, .whole = true});
     for (auto at = module.instructions.rbegin(); at != module.instructions.rend(); ++at)
       store_if_shared(**at);
-    for (const auto& instruction : module.instructions) store_if_too_long(*instruction);
+    for (const auto& instruction : module.instructions) {
+      store_if_too_long(*instruction);
+      store_if_too_deep(*instruction);
+    }
   }
 
   std::unordered_set<const Instruction*> fused;
@@ -194,6 +199,16 @@ class FusionPlanner {
     operations_[&instruction] = std::move(all);
   }
 
+  void store_if_too_deep(const Instruction& instruction) {
+    int depth = 0;
+    for (const Value& input : instruction.inputs) {
+      if (fused.contains(input.instruction)) depth = std::max(depth, depths_.at(input.instruction) + 1);
+    }
+    depths_[&instruction] = depth;
+    if (depth >= kLongestChain && !is_one_of<op::Reshape>(instruction)) fused.erase(&instruction);
+  }
+
+  std::unordered_map<const Instruction*, int> depths_;
   std::unordered_map<const Instruction*, Use> uses_;
   std::unordered_map<const Instruction*, Operations> operations_;
 };

@@ -80,13 +80,13 @@ Rewrite skip_single_unravel(Rewriter& rw, const Match& m) {
 }
 
 // The offsets that these coordinates were unravelled from, taken through whatever picked among their rows.
-Value offsets_behind(Rewriter& rw, Value coordinates, const Shape& shape) {
+Value offsets_behind(Rewriter& rw, Value coordinates, const Shape& shape, int depth = 0) {
   const Instruction& maker = *coordinates.instruction;
   const int64_t last = coordinates.rank() - 1;
   if (const auto* unravel = maker.as<op::Unravel>()) {
     return provably_equal(unravel->shape, shape) ? maker.inputs[0] : Value();
   }
-  if (!is_one_of<op::Reshape, op::Slice, op::Gather>(maker)) return {};
+  if (depth == kFarthestBack || !is_one_of<op::Reshape, op::Slice, op::Gather>(maker)) return {};
   Values inputs = maker.inputs;
   const auto* slice = maker.as<op::Slice>();
   const auto* gather = maker.as<op::Gather>();
@@ -95,7 +95,7 @@ Value offsets_behind(Rewriter& rw, Value coordinates, const Shape& shape) {
       (gather != nullptr && gather->axis == inputs[0].rank() - 1)) {
     return {};
   }
-  inputs[0] = offsets_behind(rw, inputs[0], shape);
+  inputs[0] = offsets_behind(rw, inputs[0], shape, depth + 1);
   if (!inputs[0]) return {};
   if (is_one_of<op::Reshape>(maker)) return rw.reshape(inputs[0], axes_of(coordinates.shape(), 0, last));
   return rw.rebuild(maker, maker.op, inputs);

@@ -8,6 +8,10 @@
 // Small questions that several rules ask.
 namespace dg::rules {
 
+// How many instructions a rule looks back along a chain, so that neither its time nor its stack follows the
+// chain's length.
+inline constexpr int kFarthestBack = 64;
+
 template <Operator... T>
 bool is_one_of(const Instruction& instruction) {
   return (... || (instruction.as<T>() != nullptr));

@@ -38,7 +38,8 @@ std::optional<SecondChoice> as_second_choice(const Graph& graph, const Instructi
 // The value that `picked` holds some of the elements of. Positions that a later mask has chosen among are
 // already in the form that `gather_at_source` wants, and must not be taken apart again.
 Value picked_from(Value picked) {
-  while (is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Gather>(*picked.instruction)) {
+  for (int steps = 0; steps < kFarthestBack; ++steps) {
+    if (!op::is_view(picked.instruction->op) && picked.as<op::Gather>() == nullptr) break;
     const Values& inputs = picked.instruction->inputs;
     if (inputs.size() == 2 && inputs[0].as<op::NonZero>() != nullptr &&
         inputs[1].as<op::NonZero>() != nullptr)

@@ -66,7 +66,7 @@ std::optional<Screen> find_screen(Rewriter& rw, Value score, double threshold, i
 // A test that holds wherever the mask does; null if there is no cheaper one.
 Value wider_test(Rewriter& rw, Value mask) {
   mask = before_reshapes(mask);
-  if (is_function(mask, Fn::kAnd)) return mask.input(0).rank() == 0 ? Value() : wider_test(rw, mask.input(0));
+  while (is_function(mask, Fn::kAnd) && mask.input(0).rank() > 0) mask = before_reshapes(mask.input(0));
   if (!is_function(mask, Fn::kLess) && !is_function(mask, Fn::kLessEqual)) return {};
   const Value score = mask.input(1);
   const std::optional<double> threshold = uniform_value(mask.input(0));
