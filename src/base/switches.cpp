@@ -23,7 +23,6 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"MAX_LOOP_ITERATIONS", "N", false, "A Loop that runs longer fails; the default is 1000000."},
     {"MAX_NEEDED_VALUES", "N", false,
      "How many values a model may need to compute before it compiles; the default is 256."},
-
     {"MAX_NESTING", "N", false,
      "How deep a model's subgraphs and function calls may nest; the default is 64."},
     {"MAX_NODES", "N", false,
