@@ -114,8 +114,20 @@ std::string_view obstacle_to_fusing(const Graph& graph, const SecondChoice& seco
   return feeds_only(graph, second.positions, ends) ? "" : "the selected elements have other users";
 }
 
-bool depends_on(const Graph& graph, Instruction& instruction, Value value) {
-  return std::ranges::count(graph.ancestry({&instruction}), value.instruction) > 0;
+bool depends_on(const Graph& graph, const Instruction& instruction, Value value) {
+  // What the value is made from cannot depend on it. Knowing the nearest of those mostly ends the search
+  // soon.
+  std::unordered_set<const Instruction*> seen;
+  std::vector<const Instruction*> open = {value.instruction};
+  const auto open_sources = [&](const Instruction* user) {
+    for (const Instruction* source : graph.sources(*user)) {
+      if (seen.insert(source).second) open.push_back(source);
+    }
+  };
+  for (size_t i = 0; i < open.size() && i < kFarthestBack; ++i) open_sources(open[i]);
+  open = {&instruction};
+  for (size_t i = 0; i < open.size() && !seen.contains(value.instruction); ++i) open_sources(open[i]);
+  return seen.contains(value.instruction);
 }
 
 Rewrite select_topk(Rewriter& rw, const Match& m) {
