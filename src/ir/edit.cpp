@@ -24,11 +24,14 @@ void for_each_dim(const Instruction& instruction, const std::function<void(const
 
 std::vector<Dim> defined_symbols(const Instruction& instruction) {
   std::vector<Dim> symbols = instruction.symbols;
-  for (const Module& module : instruction.modules) {
-    symbols = joined(std::move(symbols), module.input_sizes);
-    for (const auto& inner : module.instructions)
-      symbols = joined(std::move(symbols), defined_symbols(*inner));
-  }
+  for (const Module& module : instruction.modules)
+    symbols = joined(std::move(symbols), defined_symbols(module));
+  return symbols;
+}
+
+std::vector<Dim> defined_symbols(const Module& module) {
+  std::vector<Dim> symbols = module.input_sizes;
+  for (const auto& inner : module.instructions) symbols = joined(std::move(symbols), defined_symbols(*inner));
   return symbols;
 }
 
@@ -40,7 +43,8 @@ std::vector<Dim> used_symbols(const Instruction& instruction) {
   if (used.empty()) return used;
   std::sort(used.begin(), used.end(), DimOrder());
   used.erase(std::unique(used.begin(), used.end()), used.end());
-  for (const Dim& own : defined_symbols(instruction)) std::erase(used, own);
+  const DimSet own = to_dim_set(defined_symbols(instruction));
+  std::erase_if(used, [&](const Dim& symbol) { return own.contains(symbol); });
   return used;
 }
 

@@ -16,7 +16,9 @@ void for_each_dim(const Instruction& instruction, const std::function<void(const
 // The symbols that an instruction or its sub-modules define. Those of an `if`'s branches are visible after
 // it.
 std::vector<Dim> defined_symbols(const Instruction& instruction);
-// The symbols that it needs from elsewhere, oldest first.
+// The input sizes of a module, and all that its instructions define.
+std::vector<Dim> defined_symbols(const Module& module);
+// The symbols that an instruction needs from elsewhere, oldest first.
 std::vector<Dim> used_symbols(const Instruction& instruction);
 
 // Applies `sizes` to the instruction and its sub-modules, and infers their types again. A symbol whose bound
@@ -26,7 +28,9 @@ void update_sizes(Instruction& instruction, Substitution& sizes);
 // Makes a module valid after edits. It applies `sizes`, orders the instructions by their values and symbols,
 // puts each check right after the last symbol it needs, and drops proved checks and whatever is unused.
 // Throws InternalError on a cycle. Sub-modules get `sizes` but are not otherwise tidied.
-void tidy(Module& module, Substitution sizes = {});
+// The symbols that it renews are added to `sizes`.
+void tidy(Module& module, Substitution& sizes);
+void tidy(Module& module);
 
 // Appends a copy of `instruction` that reads `inputs`. It defines the same symbols as the original.
 Instruction& append_copy(Module& into, const Instruction& instruction, Values inputs);

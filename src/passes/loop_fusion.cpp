@@ -25,6 +25,8 @@ constexpr int64_t kSmallTensor = 1 << 16;
 // or with few threads.
 constexpr size_t kMostOperations = 384;
 constexpr size_t kFewOperations = 24;
+// Views are not operations, but each is a level of recursion for whoever follows a fused chain.
+constexpr int kLongestChain = 1024;
 constexpr size_t kMostBranches = 8;
 constexpr int64_t kLongestSerialReduction = 16;
 
@@ -33,9 +35,6 @@ using rules::is_one_of;
 
 bool is_source(const Instruction& instruction) {
   return is_one_of<op::Constant, op::Sizes, op::Iota>(instruction);
-}
-bool is_view(const Instruction& instruction) {
-  return is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice>(instruction);
 }
 bool has_inner_loop(const Instruction& instruction) {
   return is_one_of<op::Pool, op::RoiAlign, op::Reduce>(instruction);
@@ -83,7 +82,10 @@ class FusionPlanner {
       add_consumer(uses_[output.instruction], {.root = &output, .whole = true});
     for (auto at = module.instructions.rbegin(); at != module.instructions.rend(); ++at)
       store_if_shared(**at);
-    for (const auto& instruction : module.instructions) store_if_too_long(*instruction);
+    for (const auto& instruction : module.instructions) {
+      store_if_too_long(*instruction);
+      store_if_too_deep(*instruction);
+    }
   }
 
   std::unordered_set<const Instruction*> fused;
@@ -112,7 +114,7 @@ class FusionPlanner {
   // A short chain on one stored tensor moves no more memory than its own result would.
   static bool is_cheap_to_repeat(const Instruction& instruction, int depth = 0) {
     if (!is_fusible(instruction) || is_source(instruction)) return true;
-    if (depth > 6 || !(is_view(instruction) || is_one_of<op::Pointwise, op::Convert>(instruction)))
+    if (depth > 6 || !(op::is_view(instruction.op) || is_one_of<op::Pointwise, op::Convert>(instruction)))
       return false;
     const auto is_full = [](const Value& input) {
       return input.rank() > 0 && input.as<op::Broadcast>() == nullptr;
@@ -124,7 +126,7 @@ class FusionPlanner {
   }
 
   static bool is_worth_storing(const Instruction& instruction, const Use& use) {
-    if (is_source(instruction) || is_view(instruction)) return false;
+    if (is_source(instruction) || op::is_view(instruction.op)) return false;
     if (is_one_of<op::Concat>(instruction) && instruction.inputs.size() > kMostBranches) return true;
     // A bad index is an error even if no result needs the element that it picks.
     if (!use.whole && can_fault(instruction)) return true;
@@ -164,7 +166,7 @@ class FusionPlanner {
     const bool keeps_index = is_one_of<op::Pointwise, op::Convert, op::Bitcast, op::Reshape>(instruction);
     Operations all;
     const bool is_loaded = is_one_of<op::Constant>(instruction) && instruction.result().count() != 1;
-    if (is_loaded || (!is_view(instruction) && !is_source(instruction))) all.insert(own);
+    if (is_loaded || (!op::is_view(instruction.op) && !is_source(instruction))) all.insert(own);
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       for (const uint64_t operation : operations_of(*instruction.inputs[i].instruction)) {
         all.insert(keeps_index ? operation : hash_combine(operation, own + i));
@@ -174,12 +176,12 @@ class FusionPlanner {
   }
 
   void store_under_views(Value value) {
-    while (is_view(*value.instruction) && fused.contains(value.instruction)) value = value.input(0);
+    while (op::is_view(value.instruction->op) && fused.contains(value.instruction)) value = value.input(0);
     if (!is_source(*value.instruction)) fused.erase(value.instruction);
   }
 
   void store_if_too_long(const Instruction& instruction) {
-    if (is_view(instruction)) return;
+    if (op::is_view(instruction.op)) return;
     const auto length = [&](const Value& value) { return operations_of(*value.instruction).size(); };
     for (const Value& input : instruction.inputs) {
       if (length(input) > operations_allowed(instruction)) store_under_views(input);
@@ -197,6 +199,16 @@ class FusionPlanner {
     operations_[&instruction] = std::move(all);
   }
 
+  void store_if_too_deep(const Instruction& instruction) {
+    int depth = 0;
+    for (const Value& input : instruction.inputs) {
+      if (fused.contains(input.instruction)) depth = std::max(depth, depths_.at(input.instruction) + 1);
+    }
+    depths_[&instruction] = depth;
+    if (depth >= kLongestChain && !is_one_of<op::Reshape>(instruction)) fused.erase(&instruction);
+  }
+
+  std::unordered_map<const Instruction*, int> depths_;
   std::unordered_map<const Instruction*, Use> uses_;
   std::unordered_map<const Instruction*, Operations> operations_;
 };
@@ -209,7 +221,7 @@ bool is_fusible(const Instruction& instruction) {
     for (const int64_t axis : reduce->axes) length = length * instruction.inputs[0].dim(axis);
     return length.interval().max <= kLongestSerialReduction;
   }
-  return is_source(instruction) || is_view(instruction) ||
+  return is_source(instruction) || op::is_view(instruction.op) ||
          is_one_of<op::Pointwise, op::Convert, op::Bitcast, op::Concat, op::Gather, op::Ravel, op::Unravel,
                    op::Locate, op::Pool, op::RoiAlign>(instruction);
 }

@@ -35,6 +35,20 @@ TEST(Folding, LeavesAFaultToTheRunThatReachesIt) {
   expect_declined("fold_constants", "it faults", text);
 }
 
+TEST(Folding, LeavesWhatAFailingCheckGuards) {
+  for (const char* guarded :
+       {"%y = reshape[shape={3}](%at)", "%y, %i = topk[k=3](%at)", "%y = slice[start=900, count=1](%at)",
+        "%i = iota[count=n - 3]() %y = neg(%i)", "%wide = broadcast[shape={3}](%at) %y = neg(%wide)",
+        "%one = constant[value=f32[1, 1]{1}]() %wide = broadcast[shape={0, n - 3}](%one) %y = neg(%wide)"}) {
+    const Module module = optimized(cat(R"(graph() {
+      %mask = constant[value=bool[3]{1, 0, 1}]()
+      %at = nonzero(%mask) defines n
+      check[condition=zero(n - 3), message="too few"]() )",
+                                        guarded, " return %y }"));
+    EXPECT_EQ(error_of([&] { run(module, {}); }), "check: too few") << guarded;
+  }
+}
+
 TEST(Folding, KnownSizesReachTheirUsersAndDecideBranches) {
   expect_rewrite(R"(graph(%x: f32[4]) {
     %mask = constant[value=bool[3]{1, 0, 1}]()
@@ -155,6 +169,16 @@ TEST(Movement, ASliceOfAConcatReadsOnlyItsParts) {
   expect_rewrite(joined + "%y = slice[start=m + 3, count=2](%all) return %y }",
                  head + "%bc = concat(%b, %c) %y = slice[start=3, count=2](%bc) return %y }");
   expect_declined("slices", "", joined + "%y = slice[start=2, count=3](%all) return %y }");
+}
+
+TEST(Movement, AChainOfConcatsBecomesOne) {
+  constexpr int kLength = 3000;
+  std::string text = "graph(%v0: f32[1], %x: f32[2]) {\n";
+  for (int i = 1; i <= kLength; ++i) text += cat("%v", i, " = concat(%v", i - 1, ", %x)\n");
+  const Module module = optimized(cat(text, "return %v", kLength, " }"));
+  Values parts(1 + kLength, module.parameters[1]);
+  parts[0] = module.parameters[0];
+  EXPECT_EQ(module.outputs[0].instruction->inputs, parts);
 }
 
 std::string gathered_at(const std::string& indices) {

@@ -16,8 +16,8 @@ namespace {
 bool is_empty(Value value) { return value.count().interval().max == 0; }
 
 bool may_divide_by_zero(const Instruction& instruction, Fn fn) {
-  const bool divides = fn == Fn::kDiv || fn == Fn::kRem || fn == Fn::kMod;
-  if (!divides || is_float(instruction.types[0].dtype) || is_empty(instruction.result())) return false;
+  if (!is_division(fn) || is_float(instruction.types[0].dtype) || is_empty(instruction.result()))
+    return false;
   const Interval divisor = element_range(instruction.inputs[1]);
   return divisor.min <= 0 && divisor.max >= 0;
 }
@@ -54,10 +54,6 @@ bool can_fault(const Instruction& instruction) {
   return std::ranges::any_of(instruction.modules, [](const Module& branch) {
     return std::ranges::any_of(branch.instructions, [](const auto& inner) { return can_fault(*inner); });
   });
-}
-
-bool mentions(const Dim& dim, const Dim& symbol) {
-  return dim == symbol || std::ranges::any_of(dim.symbols(), [&](const Dim& each) { return each == symbol; });
 }
 
 Shape with_axis(Shape shape, int64_t axis, const Dim& size) {

@@ -8,6 +8,10 @@
 // Small questions that several rules ask.
 namespace dg::rules {
 
+// How many instructions a rule looks back along a chain, so that neither its time nor its stack follows the
+// chain's length.
+inline constexpr int kFarthestBack = 64;
+
 template <Operator... T>
 bool is_one_of(const Instruction& instruction) {
   return (... || (instruction.as<T>() != nullptr));
@@ -19,7 +23,6 @@ bool is_elementwise(const Instruction& instruction);
 // Whether it can fail a run, given that the checks before it have passed.
 bool can_fault(const Instruction& instruction);
 
-bool mentions(const Dim& dim, const Dim& symbol);
 Shape with_axis(Shape shape, int64_t axis, const Dim& size);
 
 Extents inverse_of(const Extents& permutation);

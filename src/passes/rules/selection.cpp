@@ -38,7 +38,8 @@ std::optional<SecondChoice> as_second_choice(const Graph& graph, const Instructi
 // The value that `picked` holds some of the elements of. Positions that a later mask has chosen among are
 // already in the form that `gather_at_source` wants, and must not be taken apart again.
 Value picked_from(Value picked) {
-  while (is_one_of<op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Gather>(*picked.instruction)) {
+  for (int steps = 0; steps < kFarthestBack; ++steps) {
+    if (!op::is_view(picked.instruction->op) && picked.as<op::Gather>() == nullptr) break;
     const Values& inputs = picked.instruction->inputs;
     if (inputs.size() == 2 && inputs[0].as<op::NonZero>() != nullptr &&
         inputs[1].as<op::NonZero>() != nullptr)
@@ -113,8 +114,20 @@ std::string_view obstacle_to_fusing(const Graph& graph, const SecondChoice& seco
   return feeds_only(graph, second.positions, ends) ? "" : "the selected elements have other users";
 }
 
-bool depends_on(const Graph& graph, Instruction& instruction, Value value) {
-  return std::ranges::count(graph.ancestry({&instruction}), value.instruction) > 0;
+bool depends_on(const Graph& graph, const Instruction& instruction, Value value) {
+  // What the value is made from cannot depend on it. Knowing the nearest of those mostly ends the search
+  // soon.
+  std::unordered_set<const Instruction*> seen;
+  std::vector<const Instruction*> open = {value.instruction};
+  const auto open_sources = [&](const Instruction* user) {
+    for (const Instruction* source : graph.sources(*user)) {
+      if (seen.insert(source).second) open.push_back(source);
+    }
+  };
+  for (size_t i = 0; i < open.size() && i < kFarthestBack; ++i) open_sources(open[i]);
+  open = {&instruction};
+  for (size_t i = 0; i < open.size() && !seen.contains(value.instruction); ++i) open_sources(open[i]);
+  return seen.contains(value.instruction);
 }
 
 Rewrite select_topk(Rewriter& rw, const Match& m) {
