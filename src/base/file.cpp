@@ -1,5 +1,6 @@
 #include "base/file.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -19,10 +20,16 @@ struct FileCloser {
 };
 using File = std::unique_ptr<std::FILE, FileCloser>;
 
-bool write_whole(const std::filesystem::path& path, std::string_view contents) {
+// What replaces a file takes its permissions, and is on the disk before the old one goes.
+bool write_whole(const std::filesystem::path& path, std::string_view contents,
+                 std::filesystem::file_status replaced = {}) {
   const File file(std::fopen(path.c_str(), "wbe"));
-  return file && (contents.empty() || std::fwrite(contents.data(), contents.size(), 1, file.get()) == 1) &&
-         std::fflush(file.get()) == 0;
+  if (!file) return false;
+  const bool replaces = std::filesystem::is_regular_file(replaced);
+  // Some file systems have no permissions, which is no reason to fail.
+  if (replaces) fchmod(fileno(file.get()), static_cast<mode_t>(replaced.permissions()));
+  return (contents.empty() || std::fwrite(contents.data(), contents.size(), 1, file.get()) == 1) &&
+         std::fflush(file.get()) == 0 && (!replaces || fsync(fileno(file.get())) == 0);
 }
 
 }  // namespace
@@ -55,7 +62,7 @@ void write_file(const std::filesystem::path& path, std::string_view contents) {
   const std::filesystem::path target = exists && !in_place ? std::filesystem::canonical(path, ignored) : path;
   const std::filesystem::path draft = cat(target.string(), '.', getpid(), '.', serial++, ".part");
   if (in_place ? write_whole(path, contents)
-               : write_whole(draft, contents) && std::rename(draft.c_str(), target.c_str()) == 0) {
+               : write_whole(draft, contents, status) && std::rename(draft.c_str(), target.c_str()) == 0) {
     return;
   }
   const std::string reason = std::strerror(errno);

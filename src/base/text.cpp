@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 
 #include <algorithm>
+#include <locale>
 #include <numeric>
 
 namespace dg {
@@ -24,6 +25,12 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 
 std::ostream& operator<<(std::ostream& out, const std::vector<int64_t>& values) {
   return out << '[' << join(values) << ']';
+}
+
+std::ostringstream text_stream() {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  return out;
 }
 
 std::string nearest_word(std::string_view word, std::span<const std::string> candidates) {

@@ -1,3 +1,4 @@
+#include <absl/strings/ascii.h>
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -13,7 +14,7 @@ namespace {
 
 // Names come from models, so anything that is not printable ASCII is escaped.
 std::string quoted_text(const std::string& text) {
-  std::ostringstream out;
+  std::ostringstream out = text_stream();
   out << '"';
   for (const unsigned char letter : text) {
     if (letter == '"' || letter == '\\') {
@@ -28,9 +29,9 @@ std::string quoted_text(const std::string& text) {
 }
 
 bool is_plain_name(const std::string& name) {
-  const auto is_letter = [](unsigned char letter) { return std::isalpha(letter) != 0 || letter == '_'; };
+  const auto is_letter = [](unsigned char letter) { return absl::ascii_isalpha(letter) || letter == '_'; };
   return !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, [&](unsigned char letter) {
-    return is_letter(letter) || std::isdigit(letter) != 0;
+    return is_letter(letter) || absl::ascii_isdigit(letter);
   });
 }
 

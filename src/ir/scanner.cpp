@@ -1,7 +1,7 @@
 #include "ir/scanner.hpp"
 
+#include <absl/strings/ascii.h>
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 
 #include "base/error.hpp"
@@ -9,7 +9,7 @@
 namespace dg {
 namespace {
 
-bool in_word(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_'; }
+bool in_word(char letter) { return absl::ascii_isalnum(letter) || letter == '_'; }
 
 }  // namespace
 
@@ -17,7 +17,7 @@ char Scanner::peek() {
   while (at_ < text_.size()) {
     if (text_[at_] == '#') {
       at_ = std::min(text_.find('\n', at_), text_.size());
-    } else if (std::isspace(static_cast<unsigned char>(text_[at_])) != 0) {
+    } else if (absl::ascii_isspace(text_[at_])) {
       ++at_;
     } else {
       return text_[at_];

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/switches.hpp"
 #include "support/tensors.hpp"
@@ -61,6 +62,34 @@ TEST(Files, ErrorsNameThePathAndTheReason) {
             "cannot write '" + path + "/inside': Not a directory");
   std::filesystem::remove(path);
   EXPECT_EQ(error_of([&] { read_file(path); }), "cannot read '" + path + "': No such file or directory");
+}
+
+TEST(Files, AReplacedFileKeepsItsPermissions) {
+  const std::string path = testing::TempDir() + "dynagraph private file";
+  const auto own = std::filesystem::perms::owner_read | std::filesystem::perms::owner_write;
+  write_file(path, "first");
+  std::filesystem::permissions(path, own);
+  write_file(path, "second");
+  EXPECT_EQ(std::filesystem::status(path).permissions(), own);
+  std::filesystem::remove(path);
+}
+
+TEST(Log, ABadLevelIsAnErrorOnlyWhenItIsChecked) {
+  const ScopedSwitch level("LOG_LEVEL", "loud");
+  EXPECT_TRUE(log_enabled(LogLevel::kWarn));
+  EXPECT_FALSE(log_enabled(LogLevel::kInfo));
+  EXPECT_THAT(error_of(check_log_level), HasSubstr("the log level 'loud' is not one of"));
+}
+
+TEST(Text, IgnoresTheLocaleOfTheHostProgram) {
+  struct Grouping : std::numpunct<char> {
+    std::string do_grouping() const override { return "\3"; }
+    char do_decimal_point() const override { return ','; }
+  };
+  const std::locale before = std::locale::global(std::locale(std::locale(), new Grouping));
+  const std::string text = cat(1024, ' ', 0.5, ' ', Extents{2048});
+  std::locale::global(before);
+  EXPECT_EQ(text, "1024 0.5 [2048]");
 }
 
 TEST(Parallel, RethrowsTheFirstFailure) {

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
+#include "engine/program.hpp"
 
 // Any entries must give a recipe that imports, or an error that blames the file. The checksum is made to fit,
 // or no mutation would get past it. The machine code is not loaded: it has to be trusted.
@@ -13,7 +14,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* bytes, size_t size) {
   if (size >= kDigestStart + kDigestSize)
     file.replace(kDigestStart, kDigestSize, dg::digest(file.substr(kDigestStart + kDigestSize)));
   try {
-    dg::import_recipe(dg::read_saved_program(file).recipe);
+    const dg::Program program(dg::read_saved_program(file).recipe);
   } catch (const dg::ModelError&) {  // NOLINT(bugprone-empty-catch)
   } catch (const dg::InputError&) {  // NOLINT(bugprone-empty-catch)
   }

@@ -36,7 +36,7 @@ TEST(Stages, FloatArithmeticOnShapesRunsOnTheHost) {
 }
 
 TEST(Stages, AnAxisThatMayBeEmptyDoesNotHideAnUnboundedOne) {
-  Module module = parse_module(R"(graph<m in 1..2147483647>(%x: f32[1, 1], %k: i64[]) {
+  Module module = parse_module(R"(graph<m in 1..2147483647>(%x: f32[1, 1], %k: i64[], %rows: f32[m]) {
     read_size[low=0](%k) defines k
     %y = broadcast[shape={k, m - 1}](%x)
     return %y })");

@@ -34,6 +34,7 @@ ExitStatus dispatch(std::span<const std::string> words) {
     print_help(*command);
   } else {
     const ScopedSwitch log_level("LOG_LEVEL", line.text("--log-level").value_or(switch_text("LOG_LEVEL")));
+    check_log_level();
     log(LogLevel::kInfo, cat("dynagraph ", version(), ": ", join(words, " ")));
     return command->run(line);
   }

@@ -105,7 +105,7 @@ class CpuTarget : public Target {
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
     // OpenMP ends the process if it cannot start a thread.
-    constexpr int kMostThreads = 1024;
+    constexpr int kMostThreads = CompileOptions::kMostThreads;
     if (options.threads < 0 || options.threads > kMostThreads) {
       throw InputError() << "the number of threads must be from 0 to " << kMostThreads << ", not "
                          << options.threads;

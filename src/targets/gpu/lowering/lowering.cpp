@@ -28,20 +28,6 @@ Lower written_lowering(const Instruction& instruction) {
   return found->second;
 }
 
-// ElementWriter recurses along what is fused, and the choice of that sets no limit on a chain of views.
-std::unordered_set<const Instruction*> find_shallow_fused(const Module& module) {
-  constexpr int kDeepest = 512;
-  std::unordered_set<const Instruction*> fused = find_fused(module);
-  std::unordered_map<const Instruction*, int> depths;
-  for (const auto& instruction : module.instructions) {
-    int depth = 0;
-    for (const Value& input : instruction->inputs) depth = std::max(depth, depths[input.instruction]);
-    if (depth == kDeepest) fused.erase(instruction.get());
-    if (fused.contains(instruction.get())) depths[instruction.get()] = depth + 1;
-  }
-  return fused;
-}
-
 class StageLowering {
  public:
   StageLowering(const Stage& stage, const Architecture& architecture, const SolverChoices& solvers)
@@ -58,7 +44,7 @@ class StageLowering {
 
  private:
   void lower_module(const Module& module) {
-    const std::unordered_set<const Instruction*> fused = find_shallow_fused(module);
+    const std::unordered_set<const Instruction*> fused = find_fused(module);
     const Users users = find_users(module);
     for (const auto& instruction : module.instructions) {
       plan_.enter(*instruction);

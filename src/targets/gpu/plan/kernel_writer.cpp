@@ -1,5 +1,6 @@
 #include "targets/gpu/plan/kernel_writer.hpp"
 
+#include <absl/strings/ascii.h>
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -119,7 +120,8 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
 
   // The name is ours, never the model's.
   KernelSource source{.name = step_.info.name + "_kernel"};
-  std::ranges::replace_if(source.name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  std::ranges::replace_if(
+      source.name, [](unsigned char letter) { return !absl::ascii_isalnum(letter); }, '_');
   for (const std::string& header : includes_) source.text += cat("#include \"", header, "\"\n");
   const bool is_flat = !cooperative_ && !includes_.contains("kernels/block.hpp");
   source.text +=
