@@ -31,8 +31,10 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "\xff\xd8\xff", "it is a JPEG image"},
     {0, "\x89HDF", "it is an HDF5 file, such as Keras saves; convert the model with tf2onnx"},
     {0, "GGUF", "it is a GGUF file"},
-    {4, "TFL3", "it is a TensorFlow Lite model; convert it with tf2onnx"},
-    {4, "ORTM", "it is in onnxruntime's own .ort format; use the .onnx file that it was made from"},
+    // The zeros end a flatbuffer's first offset. In a model, the producer's name starts at byte 4.
+    {2, std::string_view("\0\0TFL3", 6), "it is a TensorFlow Lite model; convert it with tf2onnx"},
+    {2, std::string_view("\0\0ORTM", 6),
+     "it is in onnxruntime's own .ort format; use the .onnx file that it was made from"},
     {7, std::string_view("\0{\"", 3), "it is a safetensors file, which holds weights but no graph"},
 });
 

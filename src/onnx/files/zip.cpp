@@ -132,7 +132,11 @@ std::vector<ZipEntry> list_zip(std::string_view archive) {
   const Directory directory = find_directory(archive);
   Cursor cursor(archive, directory.offset);
   std::vector<ZipEntry> entries;
-  while (cursor.at(kEntryMark)) entries.push_back(read_entry(archive, cursor));
+  // Entries that shared their data could unpack to any multiple of the archive.
+  for (size_t packed = 0; cursor.at(kEntryMark);) {
+    packed += entries.emplace_back(read_entry(archive, cursor)).packed.size();
+    if (packed > archive.size()) throw_damaged();
+  }
   if (entries.size() != directory.entries) throw_damaged();
   return entries;
 }
