@@ -5,8 +5,6 @@
 #include <set>
 #include <unordered_set>
 
-#include "base/switches.hpp"
-
 namespace dg::onnx {
 namespace {
 
@@ -197,6 +195,12 @@ std::vector<const NodeDef*> needed_nodes(const Graph& graph, const std::vector<s
   return nodes;
 }
 
+bool defines(const Graph& graph, const std::string& name) {
+  return graph.initializers.contains(name) || std::ranges::count(graph.inputs, name, &ValueInfo::name) > 0 ||
+         std::ranges::any_of(graph.nodes,
+                             [&](const NodeDef& node) { return std::ranges::count(node.outputs, name) > 0; });
+}
+
 std::vector<std::string> names_of(const std::vector<ValueInfo>& values) {
   std::vector<std::string> names;
   for (const ValueInfo& value : values) names.push_back(value.name);
@@ -210,8 +214,5 @@ const Function* Model::function_for(const NodeDef& node) const {
 }
 
 const ModelInfo& info(const Model& model) { return model.info; }
-
-int64_t most_nesting() { return switch_number("MAX_NESTING", 64); }
-int64_t most_nodes() { return switch_number("MAX_NODES", 1'000'000); }
 
 }  // namespace dg::onnx

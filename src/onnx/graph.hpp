@@ -81,6 +81,8 @@ void expect_closed(const Graph& graph);
 // The nodes that `targets` depend on, in order. What `is_given` need not be computed.
 std::vector<const NodeDef*> needed_nodes(const Graph& graph, const std::vector<std::string>& targets,
                                          const std::function<bool(const std::string&)>& is_given);
+// Whether an input, an initializer or a node of the graph itself has that name.
+bool defines(const Graph& graph, const std::string& name);
 std::vector<std::string> names_of(const std::vector<ValueInfo>& values);
 
 // The version of each domain.
@@ -110,9 +112,5 @@ class Model {
   // In the order in which reading `proto` meets them, each with its ExternalTensor::key.
   std::vector<std::pair<std::string, StoredTensor>> external_tensors;
 };
-
-// Limits that keep a hostile file from exhausting the stack or the memory; switches raise them.
-int64_t most_nesting();
-int64_t most_nodes();
 
 }  // namespace dg::onnx

@@ -121,12 +121,6 @@ void expect_supported(const Model& model, const std::vector<std::string>& target
   throw error;
 }
 
-bool defines(const Graph& graph, const std::string& name) {
-  return graph.initializers.contains(name) || std::ranges::count(graph.inputs, name, &ValueInfo::name) > 0 ||
-         std::ranges::any_of(graph.nodes,
-                             [&](const NodeDef& node) { return std::ranges::count(node.outputs, name) > 0; });
-}
-
 Values import_outputs(Scope& scope, const std::vector<Datum>& arguments,
                       const std::vector<std::string>& names) {
   Values outputs;

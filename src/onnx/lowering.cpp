@@ -14,6 +14,7 @@ int64_t normalize_axis(int64_t axis, int64_t rank) {
 }
 
 Extents normalize_axes(const Extents& axes, int64_t rank) {
+  expect(std::ssize(axes) <= 2 * kMostAxes, "a list of ", axes.size(), " axes is too long");
   Extents normal;
   for (const int64_t given : axes) {
     const int64_t axis = normalize_axis(given, rank);

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
+#include "ir/known_values.hpp"
 #include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/scope.hpp"
 
 namespace dg::onnx {
 namespace {
-
-// No list of sizes is longer; it keeps a wrong input from becoming millions of expressions.
-constexpr int64_t kMostDims = 1 << 16;
 
 template <class T>
 const T& attribute_as(const Node& node, std::string_view name, std::string_view kind) {
@@ -44,6 +42,8 @@ std::string Node::key(std::string_view what) const {
   return cat(*output, " (", what, ')');
 }
 
+void Node::count_nodes(int64_t count, int64_t each) const { scope_.state().count_nodes(count, each); }
+
 size_t Node::input_count() const { return definition_.inputs.size(); }
 bool Node::has_input(size_t position) const { return datum(position).kind != Datum::Kind::kNothing; }
 
@@ -73,13 +73,15 @@ Tensor Node::constant_input(size_t position) const {
   return constant != nullptr ? constant->value : scope_.contents(definition_.inputs[position]);
 }
 
-std::vector<Dim> Node::input_dims(size_t position) const {
+std::vector<Dim> Node::input_dims(size_t position, int64_t most) const {
   const Value x = input(position);
   expect(!is_float(x.dtype()), "input ", position, " is ", x.dtype(), ", but must hold integers");
   const int64_t count = static_size(x.count(), "length of a list");
-  expect(count <= kMostDims, "input ", position, " has ", count, " elements, too many for a list of sizes");
+  expect(count <= most, "input ", position, " has ", count, " elements, too many for a list of sizes");
   if (count == 0) return {};
   if (const auto* constant = x.as<op::Constant>()) return shape_of(constant->value.ints());
+  // Adding up expressions takes time that grows with the square of their number.
+  count_nodes(count / kMostTrackedElements, count);
   return builder().as_dims(static_extents(x.shape()) ? x : builder().reshape(x, {count}));
 }
 
@@ -171,6 +173,10 @@ std::optional<Extents> Node::integers_or_input(std::string_view name, size_t pos
   if (!has_input(position)) return std::nullopt;
   expect(is_integer(input(position).dtype()), "the input '", name, "' must hold integers");
   return constant_input(position).ints();
+}
+
+std::vector<Dim> Node::sizes_or_input(std::string_view name, size_t position, int64_t most) const {
+  return has(name) ? shape_of(integers(name)) : input_dims(position, most);
 }
 
 }  // namespace dg::onnx

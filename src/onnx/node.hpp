@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "ir/builder.hpp"
 #include "onnx/expr.hpp"
+#include "onnx/limits.hpp"
 
 namespace dg::onnx {
 
@@ -61,9 +62,13 @@ class Node {
   int64_t opset() const;
   // A name for something of this node's that no ONNX value stands for. It is unique in the scope.
   std::string key(std::string_view what) const;
+  // Before work whose amount the model chooses: counts it as `count` times `each` nodes, against their limit.
+  void count_nodes(int64_t count, int64_t each = 1) const;
 
   size_t input_count() const;
   bool has_input(size_t position) const;
+  // For operators where an empty tensor also stands for an input that is left out.
+  bool has_elements(size_t position) const { return has_input(position) && input(position).count() != 0; }
   Value input(size_t position) const;
   // Null if the input is left out.
   Value optional_input(size_t position) const { return has_input(position) ? input(position) : Value(); }
@@ -75,8 +80,8 @@ class Node {
 
   // For an input that decides a rank, an axis or the like. Throws NeedsValue if it depends on data.
   Tensor constant_input(size_t position) const;
-  // The elements of a small integer input, as expressions.
-  std::vector<Dim> input_dims(size_t position) const;
+  // The elements of a small integer input, as expressions. The default has room for two for each axis.
+  std::vector<Dim> input_dims(size_t position, int64_t most = 2 * kMostAxes) const;
   Dim input_dim(size_t position) const;
   // A size that must be known while importing. Throws NeedsValue, which names it by `what`, if it is not.
   int64_t static_size(const Dim& size, std::string_view what) const;
@@ -107,6 +112,8 @@ class Node {
   // A list that older opsets give as an attribute and newer ones as a constant input; empty if neither is
   // there.
   std::optional<Extents> integers_or_input(std::string_view name, size_t position) const;
+  // The same for a required list whose input need not be constant.
+  std::vector<Dim> sizes_or_input(std::string_view name, size_t position, int64_t most = 2 * kMostAxes) const;
 
  private:
   Scope& scope_;

@@ -9,6 +9,13 @@
 #include "onnx/operators.hpp"
 
 namespace dg::onnx {
+namespace {
+
+// Work that one node can cause without bound counts as further nodes.
+constexpr int64_t kInstructionsPerNode = 32;
+constexpr int64_t kCopiedElementsPerNode = 64;
+
+}  // namespace
 
 Value SubModule::adopt(Value outer) {
   Value& inner = inner_[outer];
@@ -38,8 +45,10 @@ Module SubModule::finish(Values outputs) {
   return std::move(module);
 }
 
-void ImportState::count_node() {
-  expect(--nodes_left >= 0, "with its functions and loops written out, the model has too many nodes; ",
+void ImportState::count_nodes(int64_t count, int64_t each) {
+  nodes_left = count <= nodes_left / each ? nodes_left - count * each : -1;
+  expect(nodes_left >= 0,
+         "with its functions, loops and sequences written out, the model has too many nodes; ",
          "DYNAGRAPH_MAX_NODES raises the limit");
 }
 
@@ -55,7 +64,6 @@ Scope::Scope(const Node& node, const Graph& graph, const std::string& label, Bui
       depth_(node.scope().depth_ + 1) {
   expect(depth_ <= state_.deepest, "subgraphs and function calls are nested more than ", state_.deepest,
          " deep; DYNAGRAPH_MAX_NESTING raises the limit");
-  state_.count_node();
 }
 
 Scope::Scope(const Node& node, const Graph& graph, const std::string& label, SubModule* sub_module)
@@ -77,8 +85,9 @@ Scope::Scope(const Node& call, const Function& function)
 std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::vector<std::string>& targets) {
   expect(arguments.size() == graph_.inputs.size(), "its graph takes ", graph_.inputs.size(),
          " inputs, but is given ", arguments.size());
+  state_.count_nodes(std::ssize(graph_.nodes) + 1);
   const auto is_known = [&](const std::string& name) { return known_value(name) != nullptr; };
-  for (size_t i = 0; i < arguments.size(); ++i) data_[graph_.inputs[i].name] = arguments[i];
+  for (size_t i = 0; i < arguments.size(); ++i) define(graph_.inputs[i].name, arguments[i]);
 
   const Origins origins = builder_.origins;
   for (const NodeDef* node : needed_nodes(graph_, targets, is_known)) import_node(*node);
@@ -92,13 +101,15 @@ std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::ve
 void Scope::import_node(const NodeDef& definition) {
   builder_.origins = {{definition.type, definition.name}};
   try {
-    state_.count_node();
+    const auto& instructions = builder_.module().instructions;
+    const int64_t before = std::ssize(instructions);
     Results results = lower(Node(*this, definition), definition);
+    state_.count_nodes((std::ssize(instructions) - before) / kInstructionsPerNode);
     for (size_t i = 0; i < definition.outputs.size(); ++i) {
       if (definition.outputs[i].empty()) continue;
       expect(i < results.data.size(), "it has ", definition.outputs.size(), " outputs, but gives only ",
              results.data.size());
-      data_[definition.outputs[i]] = std::move(results.data[i]);
+      define(definition.outputs[i], std::move(results.data[i]));
     }
   } catch (Error& error) {
     if (!std::string_view(error.what()).starts_with(definition.place())) error.prepend(definition.place());
@@ -142,11 +153,25 @@ const Tensor* Scope::known_value(const std::string& name) const {
   return found == known.end() ? nullptr : &found->second;
 }
 
+const Datum& Scope::define(const std::string& name, Datum datum) {
+  for (const Value value : datum.values) {
+    expect(value.rank() <= kMostAxes, "'", name, "' has ", value.rank(), " axes, but the limit is ",
+           kMostAxes);
+  }
+  return data_[name] = std::move(datum);
+}
+
 Datum Scope::lookup(const std::string& name) {
+  Datum datum = find(name);
+  state_.count_nodes(std::ssize(datum.values) / kCopiedElementsPerNode);
+  return datum;
+}
+
+Datum Scope::find(const std::string& name) {
   if (const Tensor* known = known_value(name)) return Datum::tensor(builder_.constant(*known));
   if (const auto found = data_.find(name); found != data_.end()) return found->second;
   if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end()) {
-    return data_[name] = Datum::tensor(builder_.constant(found->second.get()));
+    return define(name, Datum::tensor(builder_.constant(found->second.get())));
   }
   expect(is_captured(name), "the model has no value named '", name, "'");
   Datum datum = outer_->lookup(name);
@@ -155,11 +180,20 @@ Datum Scope::lookup(const std::string& name) {
 }
 
 Tensor Scope::contents(const std::string& name) {
-  return is_captured(name) ? outer_->contents(name) : contents(lookup(name).values.at(0), name);
+  return is_captured(name) ? outer_->contents(name)
+                           : contents(lookup(name).values.at(0), name, path_.empty());
 }
 
-Tensor Scope::contents(Value value, const std::string& key) const {
-  if (const Tensor* known = known_value(key)) return *known;
+Tensor Scope::contents(Value value, const std::string& key, bool is_own_name) const {
+  const std::string name = path_ + key;
+  const auto expect_unambiguous = [&] {
+    expect(is_own_name || !defines(state_.model.graph, name), "the importer needs the name '", name,
+           "' for a value of its own; rename the model's");
+  };
+  if (const Tensor* known = known_value(key)) {
+    expect_unambiguous();
+    return *known;
+  }
   if (std::optional<Tensor> constant = constant_of(value)) return *std::move(constant);
   if (value.count() == 0) {
     if (const std::optional<Extents> extents = static_extents(value.shape()))
@@ -167,7 +201,7 @@ Tensor Scope::contents(Value value, const std::string& key) const {
   }
   if (inside_sub_module_) throw NeedsInlining{};
 
-  const std::string name = path_ + key;
+  expect_unambiguous();
   if (state_.options.outputs == std::vector{name}) throw Reached{value};
   expect(std::ssize(state_.options.known_values) < switch_number("MAX_NEEDED_VALUES", 256),
          "too many ranks, axes or iterations depend on data; DYNAGRAPH_MAX_NEEDED_VALUES raises the limit");

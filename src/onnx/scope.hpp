@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "onnx/graph.hpp"
+#include "onnx/limits.hpp"
 #include "onnx/node.hpp"
 
 namespace dg::onnx {
@@ -44,8 +45,8 @@ class SubModule {
 
 // What all scopes of one import share.
 struct ImportState {
-  // Throws ModelError once there are too many.
-  void count_node();
+  // Counts `count` times `each` nodes. Throws ModelError once there are too many, and in every later call.
+  void count_nodes(int64_t count, int64_t each = 1);
 
   const Model& model;
   const ImportOptions& options;
@@ -72,6 +73,7 @@ class Scope {
   std::vector<Datum> run(const std::vector<Datum>& arguments, const std::vector<std::string>& targets);
 
   Builder& builder() const { return builder_; }
+  ImportState& state() const { return state_; }
   int64_t opset(const std::string& domain) const;
   // Inside a function: the attribute of that name that the call or the function's defaults give, or null.
   const Attribute* call_attribute(std::string_view name) const;
@@ -83,11 +85,14 @@ class Scope {
   // The contents of the tensor of that name. Throws NeedsValue or NeedsInlining if they depend on data.
   Tensor contents(const std::string& name);
   // The same for any value; `key` must be unique in this scope, and the same in every import.
-  Tensor contents(Value value, const std::string& key) const;
+  Tensor contents(Value value, const std::string& key) const { return contents(value, key, false); }
 
  private:
   Scope(const Node& node, const Graph& graph, const std::string& label, Builder& builder);
 
+  const Datum& define(const std::string& name, Datum datum);
+  Datum find(const std::string& name);
+  Tensor contents(Value value, const std::string& key, bool is_own_name) const;
   bool is_captured(const std::string& name) const;
   const Tensor* known_value(const std::string& name) const;
   void import_node(const NodeDef& definition);

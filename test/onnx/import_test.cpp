@@ -49,7 +49,12 @@ TEST(LoadModel, SaysWhatAWrongFileIs) {
       {"page", "HTML page"},
       {"checkpoint", "PyTorch checkpoint"},
       {"cut", "cut off: it has 50 of at least"},
+      {"flatbuffer", "onnxruntime's own .ort format"},
   });
+}
+
+TEST(LoadModel, DoesNotTakeTheProducerForAnotherFormat) {
+  expect_adds(*onnx::load_model(generated("files/ort_module.onnx")), f32({1, 2, 3}));
 }
 
 TEST(LoadModel, RefusesBrokenGraphs) {
@@ -62,6 +67,7 @@ TEST(LoadModel, RefusesBrokenGraphs) {
       {"short_tensor", "tensor 'w': it has 8 bytes of data, but f32[1099511627776] takes"},
       {"huge_tensor", "is too large"},
       {"negative_tensor", "has a negative size"},
+      {"many_axes", "tensor 'w': it has 65 axes, but the limit is 64"},
       {"string_input", "input 'x': the element type string is not supported"},
   });
 }
@@ -132,6 +138,9 @@ TEST(Import, NamesTheNodeAndItsFault) {
       {"overflowing_shape", "overflows"},
       {"float8_cast", "Cast 'y': the element type float8e4m3fn is not supported"},
       {"sequence_output", "output 'y' is a sequence"},
+      {"vector_for_an_image", "QLinearConv 'y': expected a tensor of [batch, spatial..., channels]"},
+      {"countless_coordinates", "GatherND 'y': the indices address 9223372036854775807 axes"},
+      {"taken_name", "Squeeze 's': the importer needs the name 's (whether a size is 1)'"},
   });
 }
 
@@ -150,6 +159,29 @@ TEST(Import, HasLimitsThatCanBeRaised) {
   EXPECT_TRUE(same_tensors(run(import_file("files/deep.onnx"), {f32({}, {2})}), {f32({}, {-2})}));
   const ScopedSwitch fewer("MAX_NODES", "1000");
   expect_import_errors({{"exploding_functions", "too many nodes"}});
+}
+
+TEST(Import, RefusesMuchWorkFromASmallFile) {
+  expect_import_errors({
+      {"huge_sparse", "would take 4398046511104 bytes"},
+      {"long_shape", "too many for a list of sizes"},
+      {"long_axes", "a list of 1000 axes is too long"},
+      {"growing_rank", "'w' has 65 axes, but the limit is 64"},
+      {"long_split", "too many nodes"},
+      {"long_slices", "too many nodes"},
+      {"many_skips", "too many nodes"},
+  });
+  // Its 3,000 nodes fit, but not the copies of the sequence.
+  const ScopedSwitch fewer("MAX_NODES", "5000");
+  expect_import_errors({{"growing_sequence", "too many nodes"}});
+}
+
+TEST(Import, NamesTheNodeThatFailsARun) {
+  EXPECT_EQ(error_of([] { run(import_file("files/division.onnx"), {i64({1}), i64({0})}); }),
+            "Div 'y': integer division by zero");
+  const ScopedSwitch fewer("MAX_LOOP_ITERATIONS", "10");
+  EXPECT_THAT(error_of([] { run(import_file("files/endless_loop.onnx"), {f32({}, {1})}); }),
+              HasSubstr("Loop 'y': it has not ended after 10 iterations"));
 }
 
 TEST(Import, EndsAnUnrolledLoopThatDoesNotEnd) {

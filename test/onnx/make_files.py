@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from make_models import parse
+from make_models import BIG, parse
 from onnx import TensorProto, helper
 
 WEIGHTS = np.array([1, 2, 3], np.float32)
@@ -52,6 +52,33 @@ MODELS = {
         for i in range(40)
     )
     + '<domain: "local", opset_import: ["": 21]> F40(x) => (y) { y = Identity(x) }',
+    "vector_for_an_image": """(uint8[3] x, float s, uint8 z) => (uint8[] y) {
+        y = com.microsoft.QLinearConv<channels_last = 1>(x, s, z, x, s, z, s, z) }""",
+    "countless_coordinates": f"""(float[1, 2] x, int64[1, {BIG}] at) => (float[] y) {{
+        y = GatherND<batch_dims = 1>(x, at) }}""",
+    "long_shape": "(float[n] x, int64[20000] s) => (float[] y) { y = Reshape(x, s) }",
+    "long_axes": """(float x) => (float[] y) <int64 a = {0}, int64 b = {1000}, int64 c = {1}> {
+        axes = Range(a, b, c)  y = Unsqueeze(x, axes) }""",
+    "growing_rank": """(float x) => (float[] y) <int64[1] first = {0}> {
+        y = Loop("", "", x) <body = b(int64 i, bool go, float[] v) => (bool on, float[] w) {
+          on = Identity(go)  w = Unsqueeze(v, first) }> }""",
+    "growing_sequence": """(float[1] x) => (float[] y) <int64 first = {0}, int64 n = {1000}> {
+        none = SequenceEmpty()
+        all = Loop(n, "", none)
+            <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) t) {
+          on = Identity(go)  t = SequenceInsert(s, x, first) }>
+        y = ConcatFromSequence<axis = 0>(all) }""",
+    "long_split": """(float[n] x, int64[20000] sizes) => (int64 y) {
+        parts = SplitToSequence(x, sizes)  y = SequenceLength(parts) }""",
+    "long_slices": "(float[2, 1000000] x) => (float[] y) { y = Unique<axis = 0>(x) }",
+    "many_skips": f"""(int64[n] x) => (float[] y) {{
+        y = TfIdfVectorizer<mode = "TF", min_gram_length = 2, max_gram_length = 2,
+          max_skip_count = {BIG}, ngram_counts = [0, 0], pool_int64s = [1, 2],
+          ngram_indexes = [0]>(x) }}""",
+    "endless_loop": """(float x) => (float y) {
+        y = Loop("", "", x) <body = b(int64 i, bool go, float v) => (bool on, float w) {
+          on = Identity(go)  w = Neg(v) }> }""",
+    "division": "(int64[1] a, int64[1] b) => (int64[1] y) { y = Div(a, b) }",
     "top_k": "(float[n] x, int64[1] k) => (float[] y, int64[] at) { y, at = TopK(x, k) }",
     "named_sizes": """(float[batch, 3] a, float[batch, None] b, float[None] c) => (float[] y) {
         joined = Concat<axis = 1>(a, b)  y = Neg(joined) }""",
@@ -95,11 +122,23 @@ def long_reversed_chain(length: int) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def with_sparse_weights() -> bytes:
+def with_sparse_weights(size: int) -> bytes:
     model = parse("(float[3] x) => (float[3] y) { y = Add(x, w) }")
     values = helper.make_tensor("w", TensorProto.FLOAT, [1], [5])
     indices = helper.make_tensor("", TensorProto.INT64, [1], [2])
-    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [3]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [size]))
+    return bytes(model.SerializeToString())
+
+
+def made_by(producer: str) -> bytes:
+    model = parse("(float[3] x) => (float[3] y) <float[3] w = {1, 2, 3}> { y = Add(x, w) }")
+    model.producer_name = producer
+    return bytes(model.SerializeToString())
+
+
+def with_a_name_of_the_importer() -> bytes:
+    model = parse("(float[n, 2] x) => (float[] y) { s = Squeeze(x)  y = Neg(s) }")
+    model.graph.node[1].output[0] = model.graph.output[0].name = "s (whether a size is 1)"
     return bytes(model.SerializeToString())
 
 
@@ -117,7 +156,12 @@ def write_models() -> None:
         ),
         "huge_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[2**40, 2**40])),
         "negative_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[-3])),
-        "sparse.onnx": with_sparse_weights(),
+        "sparse.onnx": with_sparse_weights(3),
+        "huge_sparse.onnx": with_sparse_weights(2**40),
+        "many_axes.onnx": with_weights(TensorProto(data_type=1, dims=[1] * 65, float_data=[1])),
+        "flatbuffer.onnx": b"\x14\0\0\0ORTM" + bytes(20),
+        "ort_module.onnx": made_by("ORTModule"),
+        "taken_name.onnx": with_a_name_of_the_importer(),
         "deep.onnx": nested_ifs(80),
         "long.onnx": long_reversed_chain(30_001),
         "outside.bin": data,
@@ -159,6 +203,9 @@ def write_tensors() -> None:
     np.save("complex.npy", np.zeros(2, np.complex64))
     Path("cut.npy").write_bytes(Path("plain.npy").read_bytes()[:-4])
     Path("cut.npz").write_bytes(Path("stored.npz").read_bytes()[:-30])
+    with zipfile.ZipFile("overlapping.npz", "w") as archive:
+        archive.write("plain.npy")
+        archive.filelist *= 8
     for name in (
         "bool",
         "int8",

@@ -82,6 +82,13 @@ def shape_cases() -> Iterator[Case]:
                 for a, b in itertools.product((*ends[1:], BIG), ends)
             ],
         )
+    yield Case(
+        "slice_crops_both_ends",
+        """(float[n] x) => (float[] y, float[] z)
+            <int64[1] a = {2}, int64[1] b = {-1}, int64[1] axes = {0}, int64[1] s = {2}> {
+          y = Slice(x, a, b)  z = Slice(y, a, b, axes, s) }""",
+        [[noise(n)] for n in (0, 1, 3, 4, 7, 12)],
+    )
     for mode in ("constant", "edge", "reflect", "wrap"):
         yield Case(
             f"pad_{mode}_by_data",

@@ -52,6 +52,7 @@ TEST(TensorFile, NamesTheCauseOfAFailure) {
       {"complex.npy", "type '<c8' is not supported"},
       {"cut.npy", "cut.npy': it has 92 bytes of data, but f32[2, 3, 4] takes 96"},
       {"cut.npz", "damaged or cut off"},
+      {"overlapping.npz", "damaged or cut off"},
       {"checkpoint.onnx", "PyTorch checkpoint"},
       {"lfs.onnx", "Git LFS pointer"},
       {"text.onnx", "neither a NumPy file nor an ONNX TensorProto"}};

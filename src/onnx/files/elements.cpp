@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "onnx/limits.hpp"
 
 namespace dg::onnx {
 
 size_t byte_count(DType dtype, const Extents& extents) {
+  if (std::ssize(extents) > kMostAxes)
+    throw ModelError() << "it has " << extents.size() << " axes, but the limit is " << kMostAxes;
   // Empty axes count as 1 here, since the strides of an empty tensor must not overflow either.
   auto span = static_cast<int64_t>(size_of(dtype));
   for (const int64_t extent : extents) {

@@ -14,6 +14,7 @@
 #include "onnx/files/tensor_proto.hpp"
 #include "onnx/files/wrong_file.hpp"
 #include "onnx/graph.hpp"
+#include "onnx/limits.hpp"
 
 namespace dg::onnx {
 namespace {

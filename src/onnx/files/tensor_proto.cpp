@@ -5,9 +5,11 @@
 
 #include <climits>
 #include <cstring>
+#include <utility>
 
 #include "onnx/files/elements.hpp"
 #include "onnx/files/wrong_file.hpp"
+#include "onnx/limits.hpp"
 
 namespace dg::onnx {
 namespace {
@@ -67,6 +69,13 @@ ExternalTensor describe_external(const pb::TensorProto& proto, DType dtype, cons
 
 // `indices` holds one offset, or one row of coordinates, for each value.
 Tensor densify(const Extents& extents, const Tensor& values, const Tensor& indices) {
+  // No bytes of the file bear out this shape.
+  constexpr size_t kBytesPerNode = 1024;
+  const size_t bytes = byte_count(values.dtype(), extents);
+  if (std::cmp_greater(bytes / kBytesPerNode, most_nodes())) {
+    throw ModelError() << "a sparse tensor of shape " << extents << " would take " << bytes
+                       << " bytes; DYNAGRAPH_MAX_NODES raises the limit";
+  }
   const Extents limits = indices.rank() == 2 ? extents : Extents{element_count(extents)};
   if (indices.dtype() != DType::kI64 || indices.count() != values.count() * std::ssize(limits)) {
     throw ModelError() << "the indices of a sparse tensor do not match its values";

@@ -17,8 +17,8 @@ int64_t group_count(const Node& node, std::string_view name) {
 }
 
 Shape filter_taps(const Node& node, Value x, Value weights) {
-  expect(weights.rank() == x.rank(), "the weights are ", weights.type(), ", but the input has rank ",
-         x.rank());
+  expect(weights.rank() == std::ssize(spatial_sizes(x)) + 2, "the weights are ", weights.type(),
+         ", but the input has rank ", x.rank());
   Shape taps = axes_of(weights.shape(), 2, weights.rank());
   const Extents declared = node.integers("kernel_shape", {});
   const std::optional<Extents> actual = static_extents(taps);

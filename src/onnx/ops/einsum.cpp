@@ -1,5 +1,6 @@
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
-#include <cctype>
 #include <map>
 
 #include "onnx/lowering.hpp"
@@ -37,7 +38,7 @@ Labels without(const Labels& labels, const Labels& others) { return filtered(lab
 
 Labels parse_letters(std::string_view text) {
   for (const unsigned char letter : text) {
-    expect(std::isalpha(letter) != 0, "the equation has '", letter, "' where a letter should be");
+    expect(absl::ascii_isalpha(letter), "the equation has '", letter, "' where a letter should be");
   }
   return {text.begin(), text.end()};
 }
@@ -162,7 +163,7 @@ class Contraction {
 
 Labels labels_of(std::span<const Term> terms) {
   Labels all;
-  for (const Term& term : terms) all = concatenated(all, term.labels);
+  for (const Term& term : terms) all = concatenated(std::move(all), term.labels);
   return all;
 }
 
@@ -176,6 +177,8 @@ Results einsum(const Node& node) {
   // Matrix products take no narrow integers. Their sums wrap around to the same value in i32.
   const DType dtype = node.input(0).dtype();
   Values operands = node.inputs();
+  // Each product looks at the labels of all later operands.
+  node.count_nodes(std::ssize(operands) / 64, std::ssize(operands));
   if (is_integer(dtype) && size_of(dtype) < 4) {
     for (Value& operand : operands) operand = node.builder().convert(operand, DType::kI32);
   }

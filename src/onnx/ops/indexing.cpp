@@ -36,8 +36,10 @@ Rows address_rows(const Node& node, int64_t batch) {
   const Value coordinates = indices_input(node, 1);
   expect(batch >= 0 && batch < coordinates.rank(), "the indices have ", coordinates.rank(),
          " axes, but need more than ", batch);
-  const int64_t end = batch + node.static_size(coordinates.shape().back(), "number of coordinates");
-  expect(end <= data.rank(), "the indices address ", end, " axes, but the data has ", data.rank());
+  const int64_t count = node.static_size(coordinates.shape().back(), "number of coordinates");
+  expect(count <= data.rank() - batch, "the indices address ", count, " axes from axis ", batch,
+         " on, but the data has ", data.rank());
+  const int64_t end = batch + count;
   const Shape addressed = axes_of(data.shape(), batch, end);
   const Shape merged = joined(joined(axes_of(data.shape(), 0, batch), {element_count(addressed)}),
                               axes_of(data.shape(), end, data.rank()));

@@ -17,13 +17,6 @@ struct Tap {
 
 using AxisTaps = std::vector<Tap>;
 
-Expr mirrored(const Expr& position, const Dim& size, bool repeats_edge) {
-  Builder& builder = position.builder();
-  const Dim period = max(repeats_edge ? 2 * size : 2 * size - 2, 1);
-  const Expr phase = position.to(DType::kI64).apply(Fn::kMod, size_as(builder, period));
-  return minimum(phase, size_as(builder, repeats_edge ? period - 1 : period) - phase);
-}
-
 AxisTaps taps_along(const Expr& coordinate, const Dim& size, const Dim& stride, const Sampling& sampling) {
   AxisTaps taps;
   const auto add_tap = [&](Expr position, Value weight) {
@@ -31,7 +24,7 @@ AxisTaps taps_along(const Expr& coordinate, const Dim& size, const Dim& stride, 
     if (sampling.padding == Padding::kZeros) {
       inside = with_trailing_axes(is_inside(position, size), 1);
     } else if (sampling.padding != Padding::kBorder) {
-      position = mirrored(position, size, sampling.padding == Padding::kMirrorAtEdge);
+      position = mirrored_index(position, size, sampling.padding == Padding::kMirrorAtEdge);
     }
     taps.push_back({clamped_index(position, size) * size_as(position.builder(), stride), weight, inside});
   };
@@ -73,6 +66,13 @@ Expr filter_weight(Filter filter, const Expr& offset, double cubic_coefficient) 
 
 Expr clamped_index(const Expr& position, const Dim& size) {
   return maximum(minimum(position.to(DType::kI64), size_as(position.builder(), size - 1)), 0);
+}
+
+Expr mirrored_index(const Expr& position, const Dim& size, bool repeats_edge) {
+  Builder& builder = position.builder();
+  const Dim period = max(repeats_edge ? 2 * size : 2 * size - 2, 1);
+  const Expr phase = position.to(DType::kI64).apply(Fn::kMod, size_as(builder, period));
+  return minimum(phase, size_as(builder, repeats_edge ? period - 1 : period) - phase);
 }
 
 Expr is_inside(const Expr& position, const Dim& size) {

@@ -16,6 +16,8 @@ Expr filter_weight(Filter filter, const Expr& offset, double cubic_coefficient =
 
 // A whole position, of any type, as the nearest i64 index into an axis of that size.
 Expr clamped_index(const Expr& position, const Dim& size);
+// The same, but reflected at the ends: about the outer edge, which repeats the element there, or its centre.
+Expr mirrored_index(const Expr& position, const Dim& size, bool repeats_edge);
 Expr is_inside(const Expr& position, const Dim& size);
 
 struct Sampling {

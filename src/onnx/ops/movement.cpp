@@ -3,6 +3,7 @@
 #include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/interpolation.hpp"
 
 // Operators that move, repeat or drop elements by their position.
 namespace dg::onnx {
@@ -12,11 +13,6 @@ namespace {
 Extents given_axes(const Node& node, size_t position, int64_t otherwise) {
   return normalize_axes(node.integers_or_input("axes", position).value_or(axis_range(0, otherwise)),
                         node.input(0).rank());
-}
-
-// A list of sizes that older opsets give as an attribute.
-std::vector<Dim> given_sizes(const Node& node, std::string_view name, size_t position) {
-  return node.has(name) ? shape_of(node.integers(name)) : node.input_dims(position);
 }
 
 Results import_transpose(const Node& node) {
@@ -39,7 +35,7 @@ Results import_split(const Node& node) {
   const int64_t axis = node.axis("axis", x.rank(), 0);
   const auto count = static_cast<int64_t>(node.output_count());
   std::vector<Dim> sizes;
-  if (node.has("split") || node.has_input(1)) sizes = given_sizes(node, "split", 1);
+  if (node.has("split") || node.has_input(1)) sizes = node.sizes_or_input("split", 1, count);
   if (sizes.empty()) {
     expect(node.integer("num_outputs", count) == count, "'num_outputs' is not its number of outputs, ",
            count);
@@ -67,14 +63,19 @@ Value slice_axis(Builder& builder, Value x, int64_t axis, const Dim& start, cons
   const Dim last = slice_end(end, size, step > 0 ? 0 : -1, high);
   // The last few elements, in the form that shows how many there are.
   const bool is_tail = step > 0 && last == size && start.interval().within({-op::kLargestSize, -1});
-  const Dim span = is_tail ? min(-start, size) : (step > 0 ? last - first : first - last);
+  // Both ends cut off, in the form that names the size once, so that a chain of crops stays small.
+  const bool is_crop = step > 0 && start.interval().within({1, op::kLargestSize}) &&
+                       end.interval().within({-op::kLargestSize, -1});
+  Dim span = step > 0 ? last - first : first - last;
+  if (is_tail) span = min(-start, size);
+  if (is_crop) span = size + end - start;
   const Dim count = max(ceil_div(span, std::abs(step)), 0);
   return builder.slice(x, axis, first, count, count.interval().max <= 1 ? 1 : step);
 }
 
 Results import_slice(const Node& node) {
-  const std::vector<Dim> starts = given_sizes(node, "starts", 1);
-  const std::vector<Dim> ends = given_sizes(node, "ends", 2);
+  const std::vector<Dim> starts = node.sizes_or_input("starts", 1);
+  const std::vector<Dim> ends = node.sizes_or_input("ends", 2);
   const Extents axes = given_axes(node, 3, std::ssize(starts));
   const Extents steps = node.integers_or_input("steps", 4).value_or(Extents(starts.size(), 1));
   expect(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
@@ -89,10 +90,9 @@ enum class PadMode : uint8_t { kConstant, kReflect, kEdge, kWrap };
 
 // Where a position outside an axis of that size takes its element from.
 Expr padding_source(Builder& builder, PadMode mode, const Expr& position, const Dim& size) {
-  if (mode == PadMode::kEdge) return minimum(maximum(position, 0), builder.size(size - 1));
-  const Value period = builder.size(max(mode == PadMode::kWrap ? size : 2 * size - 2, 1));
-  const Expr phase = position.apply(Fn::kMod, period);
-  return mode == PadMode::kWrap ? phase : minimum(phase, period - phase);
+  if (mode == PadMode::kEdge) return clamped_index(position, size);
+  if (mode == PadMode::kReflect) return mirrored_index(position, size, false);
+  return position.apply(Fn::kMod, builder.size(max(size, 1)));
 }
 
 Value pad_from_input(Builder& builder, PadMode mode, Value x, int64_t axis, const Dim& before,
@@ -110,12 +110,11 @@ Results import_pad(const Node& node) {
   Builder& builder = node.builder();
   Value x = node.input(0);
   const auto mode = static_cast<PadMode>(node.choice("mode", {"constant", "reflect", "edge", "wrap"}));
-  const std::vector<Dim> pads = given_sizes(node, "pads", 1);
+  const std::vector<Dim> pads = node.sizes_or_input("pads", 1);
   const Extents axes = given_axes(node, 3, x.rank());
   expect(pads.size() == 2 * axes.size(), "it has ", pads.size(), " pads for ", axes.size(), " axes");
-  const bool has_fill = node.has_input(2) && node.input(2).count() != 0;
-  const Value fill =
-      has_fill ? as_scalar(builder, node.input(2)) : builder.scalar(x.dtype(), node.real("value", 0));
+  const Value fill = node.has_elements(2) ? as_scalar(builder, node.input(2))
+                                          : builder.scalar(x.dtype(), node.real("value", 0));
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim& after = pads[i + axes.size()];
     x = mode == PadMode::kConstant ? pad_axis(builder, x, axes[i], pads[i], after, fill)
@@ -181,16 +180,11 @@ Dim block_size(const Node& node) {
   return node.integer("blocksize");
 }
 
-Dim whole_blocks(Builder& builder, const Dim& size, const Dim& block) {
-  builder.require(equal(floor_mod(size, block), 0), "a size of {} is not a multiple of {}", {size, block});
-  return floor_div(size, block);
-}
-
 Results import_depth_to_space(const Node& node) {
   Builder& builder = node.builder();
   const Dim block = block_size(node);
   const Expr x = node.expr(0);
-  const Dim channels = whole_blocks(builder, x.dim(1), block * block);
+  const Dim channels = split_evenly(builder, x.dim(1), block * block, "channels", "places of a block");
   const Value blocks =
       node.choice("mode", {"DCR", "CRD"}) == 0
           ? builder.transpose(x.reshape({x.dim(0), block, block, channels, x.dim(2), x.dim(3)}),
@@ -204,8 +198,8 @@ Results import_space_to_depth(const Node& node) {
   Builder& builder = node.builder();
   const Dim block = block_size(node);
   const Expr x = node.expr(0);
-  const Dim height = whole_blocks(builder, x.dim(2), block);
-  const Dim width = whole_blocks(builder, x.dim(3), block);
+  const Dim height = split_evenly(builder, x.dim(2), block, "rows", "rows of a block");
+  const Dim width = split_evenly(builder, x.dim(3), block, "columns", "columns of a block");
   const Value blocks =
       builder.transpose(x.reshape({x.dim(0), x.dim(1), height, block, width, block}), {0, 3, 5, 1, 2, 4});
   return builder.reshape(blocks, {x.dim(0), x.dim(1) * block * block, height, width});

@@ -35,19 +35,18 @@ Value pool_frequencies(const Node& node, const Expr& tokens) {
   expect(starts.size() > 1 && starts.front() >= 0 && std::ranges::is_sorted(starts),
          "ngram_counts must be rising positions in the pool of ", pool.size());
   const int64_t most_skipped = node.integer("max_skip_count");
-  constexpr int64_t kMostSkipped = 1024;
-  expect(most_skipped >= 0 && most_skipped <= kMostSkipped, "max_skip_count is ", most_skipped, ", not 0 to ",
-         kMostSkipped);
+  expect(most_skipped >= 0, "max_skip_count is ", most_skipped, ", which is negative");
 
   Values parts;
   for (int64_t size = 1; size < std::ssize(starts); ++size) {
     const Extents words(pool.begin() + starts[size - 1], pool.begin() + starts[size]);
     const Dim count = split_evenly(builder, std::ssize(words), size, "pool entries", "words of a gram");
     Expr total = node.expr(builder.filled({DType::kF32, {count, tokens.dim(0)}}, 0));
-    if (size >= node.integer("min_gram_length") && size <= node.integer("max_gram_length")) {
+    if (count != 0 && size >= node.integer("min_gram_length") && size <= node.integer("max_gram_length")) {
       const Expr grams = integer_vector(node, words).reshape({count, size});
-      for (int64_t gap = 1; gap <= (size == 1 ? 1 : most_skipped + 1); ++gap)
-        total = total + occurrences(tokens, grams, gap);
+      const int64_t skips = size == 1 ? 0 : most_skipped;
+      node.count_nodes(skips, 4 * size);
+      for (int64_t gap = 1; gap <= skips + 1; ++gap) total = total + occurrences(tokens, grams, gap);
     }
     parts.push_back(total);
   }

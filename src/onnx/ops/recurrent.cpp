@@ -1,4 +1,5 @@
-#include <cctype>
+#include <absl/strings/match.h>
+
 #include <map>
 
 #include "onnx/lowering.hpp"
@@ -86,19 +87,14 @@ Values advance_lstm(const TimeStep& step) {
   return {gate(kOutput, memory) * step.activate(2, memory), memory};
 }
 
-std::string in_lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
-
 // The activation of that name, in any case, and how many parameters it takes.
-std::pair<std::string, size_t> find_activation(const std::string& name) {
+std::pair<std::string, size_t> find_gate_function(const std::string& name) {
   static const std::map<std::string, size_t> known = {
       {"Affine", 2},   {"Elu", 1},        {"HardSigmoid", 2},    {"LeakyRelu", 1},
       {"Relu", 0},     {"ScaledTanh", 2}, {"Sigmoid", 0},        {"Softplus", 0},
       {"Softsign", 0}, {"Tanh", 0},       {"ThresholdedRelu", 1}};
   for (const auto& entry : known) {
-    if (in_lower_case(entry.first) == in_lower_case(name)) return entry;
+    if (absl::EqualsIgnoreCase(entry.first, name)) return entry;
   }
   throw ModelError() << "'" << name << "' is not an activation of recurrent layers";
 }
@@ -111,11 +107,12 @@ std::vector<GateFunction> read_activations(const Node& node, const Cell& cell, i
   const size_t needed = names.size();
   names = node.texts("activations", names);
   expect(names.size() >= needed, "activations has ", names.size(), " names, but ", needed, " are needed");
+  names.resize(needed);
 
   std::array lists = {node.reals("activation_alpha", {}), node.reals("activation_beta", {})};
   std::vector<GateFunction> activations;
   for (const std::string& given : names) {
-    const auto [name, parameters] = find_activation(given);
+    const auto [name, parameters] = find_gate_function(given);
     activations.push_back({name});
     for (size_t i = 0; i < parameters && !lists[i].empty(); ++i) {
       activations.back().parameters.push_back(lists[i].front());

@@ -70,13 +70,15 @@ Expr as_f32(Builder& builder, const Dim& size) { return size_as(builder, size, D
 // Exporters join the constant scales of the batch and the channels to computed ones. Looking into the parts
 // keeps those two sizes known.
 Expr element_of(Builder& builder, Value vector, int64_t position) {
-  if (vector.as<op::Concat>() != nullptr) {
-    int64_t start = 0;
-    for (const Value part : vector.instruction->inputs) {
-      if (!part.dim(0).is_constant()) break;
-      if (position < start + part.dim(0).constant()) return element_of(builder, part, position - start);
-      start += part.dim(0).constant();
-    }
+  while (vector.as<op::Concat>() != nullptr) {
+    const Values& parts = vector.instruction->inputs;
+    auto part = parts.begin();
+    int64_t within = position;
+    for (; part != parts.end() && part->dim(0).is_constant() && within >= part->dim(0).constant(); ++part)
+      within -= part->dim(0).constant();
+    if (part == parts.end() || !part->dim(0).is_constant()) break;
+    vector = *part;
+    position = within;
   }
   return Expr(builder, builder.slice(vector, 0, position, 1)).reshape({}).to(DType::kF32);
 }
@@ -218,11 +220,8 @@ bool repeats_elements(const Method& method) {
 Expr repeat_elements(const Expr& x, const ResizedAxis& axis) {
   Builder& builder = x.builder();
   const Value single = unsqueeze(builder, x, {axis.axis + 1});
-  Shape repeated = single.shape();
-  repeated[axis.axis + 1] = axis.factor;
-  Shape merged = x.shape();
-  merged[axis.axis] = axis.output;
-  return Expr(builder, builder.broadcast(single, repeated)).reshape(merged);
+  return Expr(builder, builder.broadcast(single, with_size(single.shape(), axis.axis + 1, axis.factor)))
+      .reshape(with_size(x.shape(), axis.axis, axis.output));
 }
 
 // Filters one axis of `x`.
@@ -341,12 +340,9 @@ Results resize(const Node& node) {
   if (node.opset() < 11) return upsample(node);
   const int64_t rank = node.input(0).rank();
   const Extents axes = normalize_axes(node.integers("axes", axis_range(0, rank)), rank);
-  // An empty tensor stands for an input that is left out.
-  const auto given = [&](size_t position) {
-    return node.has_input(position) && node.input(position).count() != 0;
-  };
-  expect(given(2) || given(3), "either scales or sizes must be given");
-  ResizedAxes resized = given(3) ? axes_from_sizes(node, axes) : axes_from_scales(node, axes, node.input(2));
+  expect(node.has_elements(2) || node.has_elements(3), "either scales or sizes must be given");
+  ResizedAxes resized =
+      node.has_elements(3) ? axes_from_sizes(node, axes) : axes_from_scales(node, axes, node.input(2));
   const Method method = read_method(node);
   if (method.mapping == Mapping::kCrop) return crop_and_resize(node, std::move(resized), method);
   return resize_axes(node, std::move(resized), method);

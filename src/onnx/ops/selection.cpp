@@ -1,7 +1,6 @@
 #include "ir/ops/selection.hpp"
 
 #include "ir/ops/indexing.hpp"
-#include "onnx/graph.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
 
@@ -43,13 +42,10 @@ Results import_top_k(const Node& node) {
 Results import_non_max_suppression(const Node& node) {
   Builder& builder = node.builder();
   const auto as_f32 = [&](size_t position) { return node.expr(position).to(DType::kF32); };
-  const auto is_given = [&](size_t position) {
-    return node.has_input(position) && node.input(position).count() != 0;
-  };
   Values inputs = {as_f32(0), as_f32(1),
-                   is_given(3) ? as_scalar(builder, as_f32(3)) : builder.scalar(DType::kF32, 0)};
-  if (is_given(4)) inputs.push_back(as_scalar(builder, as_f32(4)));
-  const Dim per_class = is_given(2) ? max(node.input_dim(2), 0) : 0;
+                   node.has_elements(3) ? as_scalar(builder, as_f32(3)) : builder.scalar(DType::kF32, 0)};
+  if (node.has_elements(4)) inputs.push_back(as_scalar(builder, as_f32(4)));
+  const Dim per_class = node.has_elements(2) ? max(node.input_dim(2), 0) : 0;
   return builder.add(op::Nms{.per_class = per_class, .centered = node.flag("center_point_box")}, inputs);
 }
 
@@ -63,8 +59,7 @@ Value sorting_order(Builder& builder, Value keys) {
 Value row_order(const Node& node, Value rows) {
   Builder& builder = node.builder();
   const int64_t columns = node.static_size(rows.dim(1), "size of a slice");
-  expect(columns <= most_nodes() / 8, "slices of ", columns,
-         " elements are too long; DYNAGRAPH_MAX_NODES raises the limit");
+  node.count_nodes(columns, 8);
   if (columns == 0) return iota(builder, rows.dim(0));
   Value order;
   for (int64_t column = columns - 1; column >= 0; --column) {

@@ -55,7 +55,7 @@ Results import_sequence_at(const Node& node) {
   const Expr position = node.expr(as_scalar(builder, node.input(1))).to(DType::kI64);
   if (sequence.kind == Kind::kStack) return builder.gather(sequence.values[0], position);
   const Values elements = elements_of(node, sequence);
-  if (!elements.empty() && are_alike(elements) && !node.input_dim(1).is_constant()) {
+  if (!elements.empty() && !node.input_dim(1).is_constant() && are_alike(elements)) {
     return builder.gather(stack(builder, elements, 0), position);
   }
   return elements[static_position(node, 1, std::ssize(elements))];
@@ -87,11 +87,15 @@ Results import_split_to_sequence(const Node& node) {
     const Value rows = move_axis(builder, x, axis, 0);
     return Datum{Kind::kStack, {node.flag("keepdims", true) ? unsqueeze(builder, rows, {axis + 1}) : rows}};
   }
-  if (node.input(1).rank() > 0) return sequence_of(split(builder, x, axis, node.input_dims(1)));
+  if (node.input(1).rank() > 0) {
+    const std::vector<Dim> given = node.input_dims(1, most_nodes());
+    node.count_nodes(std::ssize(given));
+    return sequence_of(split(builder, x, axis, given));
+  }
   const Dim part = node.input_dim(1);
   builder.require(less(0, part), "the size of a part is {}, but must be positive", {part});
   const int64_t count = node.static_size(ceil_div(x.dim(axis), max(part, 1)), "number of parts");
-  expect(count <= most_nodes(), "it makes ", count, " parts; DYNAGRAPH_MAX_NODES raises the limit");
+  node.count_nodes(count);
   std::vector<Dim> sizes(count, part);
   if (count > 0) sizes.back() = x.dim(axis) - (count - 1) * part;
   return sequence_of(split(builder, x, axis, sizes));
@@ -138,8 +142,7 @@ Values elements_of(const Node& node, const Datum& sequence) {
   Builder& builder = node.builder();
   const Value rows = sequence.values[0];
   const int64_t length = node.static_size(rows.dim(0), "length of a sequence");
-  expect(length <= most_nodes(), "a sequence has ", length,
-         " elements; DYNAGRAPH_MAX_NODES raises the limit");
+  node.count_nodes(length, 2);
   Values elements;
   for (int64_t i = 0; i < length; ++i)
     elements.push_back(squeeze(builder, builder.slice(rows, 0, i, 1), {0}));

@@ -39,7 +39,10 @@ Dim plain_count(Value x) {
   const auto is_view = [](Value value) {
     return value.as<op::Reshape>() != nullptr || value.as<op::Transpose>() != nullptr;
   };
-  while (is_view(x) && std::ranges::any_of(x.shape(), is_choice)) x = x.input(0);
+  // Every view on the way has the same count, so the search can stop early in a long chain.
+  constexpr int kFarthest = 64;
+  for (int step = 0; step < kFarthest && is_view(x) && std::ranges::any_of(x.shape(), is_choice); ++step)
+    x = x.input(0);
   return x.count();
 }
 
@@ -99,7 +102,7 @@ Dim remaining_size(const std::vector<Dim>& given, const std::vector<Dim>& sizes,
 Results import_reshape(const Node& node) {
   Builder& builder = node.builder();
   const Value x = node.input(0);
-  const std::vector<Dim> given = node.has("shape") ? shape_of(node.integers("shape")) : node.input_dims(1);
+  const std::vector<Dim> given = node.sizes_or_input("shape", 1);
   Shape shape;
   Dim minus_ones = 0;
   for (int64_t axis = 0; axis < std::ssize(given); ++axis) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -40,10 +41,12 @@ Complex roots_of_unity(Builder& builder, const Dim& rows, const Dim& columns, co
   return {angle.apply(Fn::kCos), angle.apply(Fn::kSin)};
 }
 
-// The largest factor that is at most the square root, if the length is worth splitting; otherwise 1.
+// The largest factor up to the square root and 65,536, if the length is worth splitting; otherwise 1.
 int64_t split_factor(const Dim& length) {
   if (!length.is_constant() || length.constant() <= kLongestDirectTransform) return 1;
-  auto factor = static_cast<int64_t>(std::sqrt(length.constant()));
+  // Trying every factor of a huge prime would take minutes.
+  constexpr double kLargestFactor = 1 << 16;
+  auto factor = static_cast<int64_t>(std::min(std::sqrt(length.constant()), kLargestFactor));
   while (length.constant() % factor != 0) --factor;
   return factor;
 }
