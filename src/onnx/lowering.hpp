@@ -48,8 +48,4 @@ Values split(Builder& builder, Value x, int64_t axis, const std::vector<Dim>& si
 // The reduced axes stay. Half types give f32.
 Expr mean(Builder& builder, Value x, const Extents& axes);
 
-// ONNX's activation `name`, such as "LeakyRelu", with its attributes in ONNX's order (alpha, beta or gamma).
-// Those left off have their defaults. "Gelu" is the exact form and "FastGelu" the one with tanh.
-Expr activation(std::string_view name, const Expr& x, const std::vector<double>& parameters = {});
-
 }  // namespace dg::onnx

@@ -1,3 +1,5 @@
+#include "onnx/ops/activation.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -111,6 +113,20 @@ Results import_shrink(const Node& node) {
   return where(x < -limit, x + bias, where(x > limit, x - bias, 0)).to(given.dtype());
 }
 
+// onnxruntime's forms of Gelu.
+Expr biased_activation(const Node& node, std::string_view name) {
+  const Expr x = node.expr(0).widened();
+  return activation(name, node.has_input(1) ? x + node.expr(1).widened() : x).to(node.input(0).dtype());
+}
+
+Results import_biased_gelu(const Node& node) { return biased_activation(node, "Gelu"); }
+Results import_fast_gelu(const Node& node) { return biased_activation(node, "FastGelu"); }
+
+Results import_quick_gelu(const Node& node) {
+  const Expr x = node.expr(0).widened();
+  return (x * (x * node.real("alpha", 1.702F)).apply(Fn::kSigmoid)).to(node.input(0).dtype());
+}
+
 }  // namespace
 
 Expr activation(std::string_view name, const Expr& x, const std::vector<double>& parameters) {
@@ -124,7 +140,13 @@ Expr activation(std::string_view name, const Expr& x, const std::vector<double>&
 }
 
 OperatorTable activation_operators() {
-  OperatorTable table = {{"Gelu", import_gelu}, {"PRelu", import_prelu}, {"Shrink", import_shrink}};
+  OperatorTable table = {{"Gelu", import_gelu},
+                         {"PRelu", import_prelu},
+                         {"Shrink", import_shrink},
+                         {"com.microsoft.BiasGelu", import_biased_gelu},
+                         {"com.microsoft.FastGelu", import_fast_gelu},
+                         {"com.microsoft.Gelu", import_biased_gelu},
+                         {"com.microsoft.QuickGelu", import_quick_gelu}};
   for (const std::string_view name :
        {"Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Selu", "Sigmoid", "Softplus",
         "Softsign", "Swish", "Tanh", "ThresholdedRelu"}) {

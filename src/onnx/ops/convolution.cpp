@@ -3,6 +3,7 @@
 #include "ir/ops/contraction.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/activation.hpp"
 #include "onnx/ops/interpolation.hpp"
 #include "onnx/ops/matrix.hpp"
 #include "onnx/ops/window.hpp"

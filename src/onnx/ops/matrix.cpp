@@ -4,6 +4,7 @@
 #include "ir/ops/indexing.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/activation.hpp"
 #include "onnx/ops/repeat.hpp"
 
 namespace dg::onnx {

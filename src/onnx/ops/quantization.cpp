@@ -1,5 +1,6 @@
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/activation.hpp"
 #include "onnx/ops/convolution.hpp"
 #include "onnx/ops/matrix.hpp"
 #include "onnx/ops/pooling.hpp"

@@ -4,6 +4,7 @@
 
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/activation.hpp"
 #include "onnx/ops/matrix.hpp"
 #include "onnx/ops/repeat.hpp"
 

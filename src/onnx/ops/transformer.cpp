@@ -4,7 +4,7 @@
 #include "onnx/operators.hpp"
 #include "onnx/ops/matrix.hpp"
 
-// Attention, rotary embeddings, and onnxruntime's forms of Gelu.
+// Attention and rotary embeddings.
 namespace dg::onnx {
 namespace {
 
@@ -132,28 +132,10 @@ Results rotary_embedding(const Node& node) {
   return in_layout_of(node.input(0), node.expr(y).to(node.input(0).dtype()));
 }
 
-Expr biased_activation(const Node& node, std::string_view name) {
-  const Expr x = node.expr(0).widened();
-  return activation(name, node.has_input(1) ? x + node.expr(1).widened() : x).to(node.input(0).dtype());
-}
-
-Results exact_gelu(const Node& node) { return biased_activation(node, "Gelu"); }
-Results fast_gelu(const Node& node) { return biased_activation(node, "FastGelu"); }
-
-Results quick_gelu(const Node& node) {
-  const Expr x = node.expr(0).widened();
-  return (x * (x * node.real("alpha", 1.702F)).apply(Fn::kSigmoid)).to(node.input(0).dtype());
-}
-
 }  // namespace
 
 OperatorTable transformer_operators() {
-  return {{"Attention", attention},
-          {"RotaryEmbedding", rotary_embedding},
-          {"com.microsoft.BiasGelu", exact_gelu},
-          {"com.microsoft.FastGelu", fast_gelu},
-          {"com.microsoft.Gelu", exact_gelu},
-          {"com.microsoft.QuickGelu", quick_gelu}};
+  return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};
 }
 
 }  // namespace dg::onnx
