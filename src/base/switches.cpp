@@ -27,6 +27,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "How deep a model's subgraphs and function calls may nest; the default is 64."},
     {"MAX_NODES", "N", false,
      "How many nodes a model may have with its functions written out; the default is 1000000."},
+    {"MAX_SIZE_DEPTH", "N", false, "How many operations in a row may go into one size; the default is 1000."},
 
     {"TRACE_PASSES", "1", false, "Print the IR after each pass."},
     {"TRACE_MATCHES", "1|2", false, "1: print each rewrite. 2: also why a rule declined."},

@@ -9,6 +9,7 @@
 #include "ir/known_values.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
+#include "ir/ops/pooling.hpp"
 #include "ir/ops/sources.hpp"
 
 namespace dg {
@@ -31,8 +32,9 @@ std::optional<Tensor> evaluate_small(const Instruction& instruction) {
   const auto is_small = [](const TensorType& type) {
     return static_extents(type.shape) && type.count().constant() <= kMostFoldedElements;
   };
-  if (instruction.as<op::Constant>() != nullptr || !is_small(instruction.types[0]) ||
-      !static_extents(instruction.op.dims())) {
+  // A RoiAlign may take millions of samples for each element.
+  if (instruction.as<op::Constant>() != nullptr || instruction.as<op::RoiAlign>() != nullptr ||
+      !is_small(instruction.types[0]) || !static_extents(instruction.op.dims())) {
     return std::nullopt;
   }
   std::vector<Tensor> inputs;

@@ -73,7 +73,10 @@ Dim DimNode::make(Dim::Kind kind, std::vector<Dim> operands, std::vector<int64_t
   }
   if (!result.node_) {
     node.symbols = symbols_among(node.operands);
-    for (const Dim& operand : node.operands) node.depth = std::max(node.depth, operand.depth() + 1);
+    for (const Dim& operand : node.operands) {
+      node.depth = std::max(node.depth, operand.depth() + 1);
+      node.depth_with_bounds = std::max(node.depth_with_bounds, operand.depth_with_bounds() + 1);
+    }
     result.node_ = std::shared_ptr<DimNode>(new DimNode(std::move(node)), forget);
     intern_table().nodes.emplace(result.node_->hash, result.node_.get());
   }
@@ -86,6 +89,7 @@ Dim Dim::symbol(std::string name, Interval range, const std::optional<Dim>& boun
   node->name = std::move(name);
   node->bound = bound.value_or(range.max);
   node->interval = {range.min, std::max(range.min, std::min(range.max, node->bound.interval().max))};
+  node->depth_with_bounds = node->bound.depth_with_bounds() + 1;
   node->serial = next_serial++;
   node->hash = hash_combine(0x5bd1e995, node->serial);
   Dim result;
@@ -111,6 +115,8 @@ std::span<const int64_t> Dim::coefficients() const {
 int64_t Dim::offset() const { return node_ ? node_->offset : value_; }
 
 int Dim::depth() const { return node_ ? node_->depth : 0; }
+
+int Dim::depth_with_bounds() const { return node_ ? node_->depth_with_bounds : 0; }
 
 const std::string& Dim::name() const { return node_->name; }
 

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
+
 namespace dg {
 
 inline constexpr int64_t kUnbounded = std::numeric_limits<int64_t>::max();
@@ -23,6 +25,9 @@ struct Interval {
   bool within(const Interval& other) const { return other.min <= min && max <= other.max; }
   bool operator==(const Interval&) const = default;
 };
+
+// The model is to blame for this wherever it is found, in a rewrite too.
+class SizeOverflow : public ModelError {};
 
 struct DimNode;
 
@@ -62,6 +67,8 @@ class Dim {
   int64_t offset() const;
   // How deep its operations nest; 0 for a constant or a symbol.
   int depth() const;
+  // The same, but it goes on through the bounds of symbols.
+  int depth_with_bounds() const;
 
   // Of a symbol.
   const std::string& name() const;
@@ -85,7 +92,7 @@ struct DimOrder {
   bool operator()(const Dim& a, const Dim& b) const;
 };
 
-// These throw ModelError if a constant overflows. Division by zero gives some number and never traps,
+// These throw SizeOverflow if a constant overflows. Division by zero gives some number and never traps,
 // so an expression can be evaluated before the check that guards it.
 Dim operator+(const Dim& a, const Dim& b);
 Dim operator-(const Dim& a, const Dim& b);

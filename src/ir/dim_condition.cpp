@@ -9,18 +9,31 @@ namespace {
 
 using Kind = Dim::Kind;
 
+// What a minimum or a maximum chooses among. A small offset moves inside, so that a chain of crops or windows
+// has max(n - 2, 0) for a size, and not max(max(n - 1, 0) - 1, 0).
+std::vector<Dim> rivals_in(Kind kind, const Dim& dim) {
+  if (dim.kind() == kind) return {dim.operands().begin(), dim.operands().end()};
+  if (dim.kind() != Kind::kSum || dim.operands().size() != 1 || dim.coefficients()[0] != 1) return {dim};
+  const std::span<const Dim> inner = dim.operands()[0].operands();
+  const auto is_moderate = [](const Dim& x) {
+    return x.interval().within({-kUnbounded / 4, kUnbounded / 4});
+  };
+  if (dim.operands()[0].kind() != kind || !is_moderate(dim.offset()) ||
+      !std::ranges::all_of(inner, is_moderate))
+    return {dim};
+  std::vector<Dim> rivals;
+  for (const Dim& rival : inner) rivals.push_back(rival + dim.offset());
+  return rivals;
+}
+
 Dim extreme(Kind kind, const Dim& a, const Dim& b) {
   const auto beats = [kind](const Dim& x, const Dim& y) {
     return kind == Kind::kMin ? proves_at_most(x, y) : proves_at_most(y, x);
   };
   if (beats(a, b)) return a;
   if (beats(b, a)) return b;
-  const auto parts = [kind](const Dim& dim) {
-    return dim.kind() == kind ? std::vector<Dim>(dim.operands().begin(), dim.operands().end())
-                              : std::vector{dim};
-  };
-  std::vector<Dim> kept = parts(a);
-  std::vector<Dim> added = parts(b);
+  std::vector<Dim> kept = rivals_in(kind, a);
+  std::vector<Dim> added = rivals_in(kind, b);
   if (kept.size() + added.size() > 2) {
     const auto drop_beaten = [&](std::vector<Dim>& losers, const std::vector<Dim>& rivals) {
       std::erase_if(losers, [&](const Dim& loser) {

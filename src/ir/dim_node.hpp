@@ -23,6 +23,7 @@ struct DimNode : std::enable_shared_from_this<DimNode> {
   Interval interval;
   size_t hash = 0;
   int depth = 0;
+  int depth_with_bounds = 0;
   std::vector<Dim> symbols;  // empty in a symbol, which cannot hold itself
 
   std::string name;

@@ -10,17 +10,20 @@ namespace {
 
 // A larger product stays a product of sums.
 constexpr size_t kMostExpandedTerms = 256;
+constexpr size_t kMostFactors = 256;
 
 // The lowest int64 counts as an overflow here, so that every result can be negated.
 int64_t add_product(int64_t sum, int64_t a, int64_t b) {
   const __int128 result = sum + (__int128{a} * b);
-  if (result > kUnbounded || result < -kUnbounded) throw ModelError() << "a size overflows 64 bits";
+  if (result > kUnbounded || result < -kUnbounded) throw SizeOverflow() << "a size overflows 64 bits";
   return static_cast<int64_t>(result);
 }
 
 Dim product_of_terms(const Dim& a, const Dim& b) {
   std::vector<Dim> factors = factors_of(a);
   for (const Dim& factor : factors_of(b)) factors.push_back(factor);
+  // Repeated squaring would double them without end, and so many overflow unless nearly all are 0 or 1.
+  if (factors.size() > kMostFactors) throw SizeOverflow() << "a size overflows 64 bits";
   std::sort(factors.begin(), factors.end(), DimOrder());
   return DimNode::make(Dim::Kind::kProduct, std::move(factors));
 }

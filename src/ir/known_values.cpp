@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.hpp"
 #include "ir/edit.hpp"
@@ -194,28 +195,48 @@ Interval range_of_expression(Value value, int depth) {
   return exact ? *range : any;
 }
 
-}  // namespace
-
-std::optional<Tensor> constant_of(Value value) {
-  if (const auto* constant = value.as<op::Constant>()) return constant->value;
-  std::unordered_map<const Instruction*, std::vector<Tensor>> results;
-  SizeValues sizes;
-  // Nothing is evaluated until all that it needs is known to be constant.
+// The instructions behind a value, each after its inputs; none if they are not all constant, or are many.
+std::vector<const Instruction*> constant_ancestry(Value value) {
+  constexpr size_t kMostInstructions = 256;
   std::vector<const Instruction*> order;
+  std::unordered_set<const Instruction*> seen;
   std::vector<std::pair<const Instruction*, size_t>> stack = {{value.instruction, 0}};
   while (!stack.empty()) {
     auto& [instruction, next] = stack.back();
-    if (next == 0 && (instruction->as<op::Parameter>() != nullptr || !used_symbols(*instruction).empty())) {
-      return std::nullopt;
+    if (next == 0 && (instruction->as<op::Parameter>() != nullptr || !instruction->modules.empty() ||
+                      seen.size() > kMostInstructions || !used_symbols(*instruction).empty())) {
+      return {};
     }
     if (next == instruction->inputs.size()) {
       order.push_back(instruction);
       stack.pop_back();
     } else if (const Instruction* input = instruction->inputs[next++].instruction;
-               results.try_emplace(input).second) {
+               seen.insert(input).second) {
       stack.emplace_back(input, 0);
     }
   }
+  return order;
+}
+
+bool stays_within(const std::vector<const Instruction*>& instructions, int64_t most_elements) {
+  int64_t stored = 0;
+  int64_t largest = 0;
+  for (const Instruction* instruction : instructions) {
+    if (const auto* constant = instruction->as<op::Constant>()) stored += constant->value.count();
+    for (const TensorType& type : instruction->types)
+      largest = std::max(largest, type.count().interval().max);
+  }
+  return largest <= std::max(stored, most_elements);
+}
+
+}  // namespace
+
+std::optional<Tensor> constant_of(Value value, int64_t most_elements) {
+  if (const auto* constant = value.as<op::Constant>()) return constant->value;
+  const std::vector<const Instruction*> order = constant_ancestry(value);
+  if (order.empty() || !stays_within(order, most_elements)) return std::nullopt;
+  std::unordered_map<const Instruction*, std::vector<Tensor>> results;
+  SizeValues sizes;
   try {
     for (const Instruction* instruction : order) {
       if (!instruction->needs_no_check()) return std::nullopt;

@@ -12,9 +12,13 @@ namespace dg {
 // Integer tensors up to this many elements are tracked as expressions.
 inline constexpr int64_t kMostTrackedElements = 64;
 
-// Evaluates the instructions behind a value, however large. Empty if it depends on an input or a symbol, or
-// if evaluating it faults.
-std::optional<Tensor> constant_of(Value value);
+// Folding may make a constant of this many elements out of nothing.
+inline constexpr int64_t kSmallConstant = 1 << 16;
+
+// Evaluates the instructions behind a value. Empty if it depends on an input or a symbol, if evaluating it
+// faults, or if that is much work: many instructions, control flow, or a result that is larger than both
+// `most_elements` and the constants that it comes from.
+std::optional<Tensor> constant_of(Value value, int64_t most_elements = kSmallConstant);
 
 // The value of every element, if it is one constant, perhaps broadcast or reshaped.
 std::optional<double> uniform_value(Value value);

@@ -52,6 +52,15 @@ void ImportState::count_nodes(int64_t count, int64_t each) {
          "DYNAGRAPH_MAX_NODES raises the limit");
 }
 
+void ImportState::expect_shallow_sizes(const Instruction& instruction) const {
+  Shape sizes = instruction.op.dims();
+  for (const TensorType& type : instruction.types) sizes = joined(std::move(sizes), type.shape);
+  for (const Dim& size : sizes) {
+    expect(size.depth_with_bounds() <= deepest_size, "a size comes from more than ", deepest_size,
+           " operations in a row; DYNAGRAPH_MAX_SIZE_DEPTH raises the limit");
+  }
+}
+
 Scope::Scope(ImportState& state, Builder& builder)
     : state_(state), builder_(builder), graph_(state.model.graph) {}
 
@@ -105,6 +114,7 @@ void Scope::import_node(const NodeDef& definition) {
     const int64_t before = std::ssize(instructions);
     Results results = lower(Node(*this, definition), definition);
     state_.count_nodes((std::ssize(instructions) - before) / kInstructionsPerNode);
+    for (int64_t i = before; i < std::ssize(instructions); ++i) state_.expect_shallow_sizes(*instructions[i]);
     for (size_t i = 0; i < definition.outputs.size(); ++i) {
       if (definition.outputs[i].empty()) continue;
       expect(i < results.data.size(), "it has ", definition.outputs.size(), " outputs, but gives only ",

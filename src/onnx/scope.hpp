@@ -47,11 +47,13 @@ class SubModule {
 struct ImportState {
   // Counts `count` times `each` nodes. Throws ModelError once there are too many, and in every later call.
   void count_nodes(int64_t count, int64_t each = 1);
+  void expect_shallow_sizes(const Instruction& instruction) const;
 
   const Model& model;
   const ImportOptions& options;
   int64_t nodes_left = most_nodes();
   int64_t deepest = most_nesting();
+  int64_t deepest_size = most_size_depth();
 };
 
 // One graph being imported: the main one, a function's body, a branch, or a loop's body.

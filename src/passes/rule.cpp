@@ -102,6 +102,9 @@ class Engine {
       }
       rewriter.replace(match.root, std::move(rewrite));
       commit(rewriter, first_new);
+    } catch (SizeOverflow& error) {
+      error.prepend(match.root.place());
+      throw;
     } catch (const Error& error) {
       throw InternalError() << "the rule '" << rule.name << "' failed at " << match.root.place() << ": "
                             << error.what();

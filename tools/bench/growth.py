@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy
@@ -17,20 +18,50 @@ def save_model(folder: Path, graph: str) -> Path:
     return path
 
 
-def long_graph(folder: Path, nodes: int) -> list[object]:
-    """Residual blocks of five nodes, on a symbolic number of rows."""
-    blocks = nodes // 5
-    body = "".join(
-        f"""p{i} = MatMul(x{i}, w)
-            r{i} = Relu(p{i})
-            m{i} = ReduceMax<axes = [1]>(r{i})
-            s{i} = Sub(r{i}, m{i})
-            x{i + 1} = Add(x{i}, s{i})
-        """
-        for i in range(blocks)
-    )
-    graph = f"g (float[n, 16] x0, float[16, 16] w) => (float[n, 16] x{blocks}) {{ {body} }}"
-    return [save_model(folder, graph)]
+@dataclass(frozen=True)
+class Chain:
+    """A graph of links, each of which makes x{next} from x{i}, and perhaps an output y{i}."""
+
+    nodes: int  # of one link
+    link: str
+    output: str = ""
+
+    def __call__(self, folder: Path, nodes: int) -> list[object]:
+        count = nodes // self.nodes
+        body = "\n".join(self.link.format(i=i, next=i + 1) for i in range(count))
+        outputs = [f"{self.output} y{i}" for i in range(count) if self.output]
+        outputs.append(f"float[] x{count}")
+        graph = f"""g (float[1, n, 4] x0, float[4, 4] w) => ({", ".join(outputs)})
+                    <float zero = {{0}}, int64[1] one = {{1}}, int64[1] end = {{{2**63 - 1}}}>
+                    {{ {body} }}"""
+        return [save_model(folder, graph)]
+
+
+LAYERS = Chain(
+    5,
+    """p{i} = MatMul(x{i}, w)
+       r{i} = Relu(p{i})
+       m{i} = ReduceMax<axes = [2]>(r{i})
+       s{i} = Sub(r{i}, m{i})
+       x{next} = Add(x{i}, s{i})""",
+)
+SELECTIONS = Chain(
+    5,
+    """x{next} = MatMul(x{i}, w)
+       m{i} = ReduceMax<axes = [2]>(x{i})
+       s{i} = Transpose<perm = [0, 2, 1]>(m{i})
+       k{i} = NonMaxSuppression(x{i}, s{i}, end)
+       y{i} = Gather<axis = 1>(k{i}, one)""",
+    "int64[]",
+)
+BRANCHES = Chain(
+    5,
+    """m{i} = ReduceMax<keepdims = 0>(x{i})
+       c{i} = Less(m{i}, zero)
+       x{next} = If(c{i}) <then_branch = t() => (float[] a{i}) {{ a{i} = Sin(x{i}) }},
+                           else_branch = e() => (float[] b{i}) {{ b{i} = Cos(x{i}) }}>""",
+)
+CROPS = Chain(2, "p{i} = MatMul(x{i}, w)  x{next} = Slice(p{i}, one, end, one)")
 
 
 def many_boxes(folder: Path, count: int) -> list[object]:
@@ -47,8 +78,11 @@ def many_boxes(folder: Path, count: int) -> list[object]:
 
 
 WORKLOADS: list[tuple[str, Callable[[Path, int], list[object]], int]] = [
-    ("nodes", long_graph, 2_500),
-    ("boxes", many_boxes, 5_000),
+    ("nodes of residual layers", LAYERS, 2_500),
+    ("nodes, every fifth an NMS", SELECTIONS, 2_500),
+    ("nodes, every fifth an If", BRANCHES, 2_500),
+    ("nodes, every second a crop", CROPS, 2_500),
+    ("boxes into one NMS", many_boxes, 5_000),
 ]
 
 

@@ -32,23 +32,31 @@ void for_each_window(const Window& window, const Extents& taps, const Extents& i
                      const std::function<void(int64_t, const std::vector<Tap>&)>& visit) {
   const Extents output = sizes.evaluate(window.output);
   const Extents pads = sizes.evaluate(window.pads);
-  const int64_t tap_count = element_count(taps);
   const int64_t positions = element_count(output);
+  element_count(taps);  // throws if their numbers would overflow
   Extents at(output.size(), 0);
-  Extents tap(output.size(), 0);
   std::vector<Tap> inside;
+  std::vector<Tap> before;
   for (int64_t position = 0; position < positions; ++position, next_index(at, output)) {
-    inside.clear();
-    for (int64_t number = 0; number < tap_count; ++number, next_index(tap, taps)) {
-      int64_t source = 0;
-      for (size_t axis = 0; axis < output.size() && source >= 0; ++axis) {
-        const int64_t stride = window.strides[axis];
-        const int64_t reach = (tap[axis] * window.dilations[axis]) - pads[axis];
-        int64_t from = (at[axis] * stride) + reach;
-        if (transposed) from = (at[axis] - reach) % stride == 0 ? (at[axis] - reach) / stride : -1;
-        source = from >= 0 && from < input[axis + 1] ? (source * input[axis + 1]) + from : -1;
+    inside = {{0, 0}};
+    for (size_t axis = 0; axis < output.size(); ++axis) {
+      const int64_t stride = window.strides[axis];
+      const int64_t dilation = window.dilations[axis];
+      const int64_t extent = input[axis + 1];
+      const int64_t start = transposed ? at[axis] + pads[axis] : (at[axis] * stride) - pads[axis];
+      // A pool's window may be far larger than the input, so the taps outside are not even counted.
+      const int64_t first = transposed || start >= 0 ? 0 : ((-start - 1) / dilation) + 1;
+      std::swap(before, inside);
+      inside.clear();
+      for (const Tap& outer : before) {
+        for (int64_t tap = first; tap < taps[axis]; ++tap) {
+          int64_t from = transposed ? start - (tap * dilation) : start + (tap * dilation);
+          if (from < 0 || (!transposed && from >= extent)) break;
+          if (transposed) from = from % stride == 0 ? from / stride : extent;
+          if (from < extent)
+            inside.push_back({(outer.tap * taps[axis]) + tap, (outer.source * extent) + from});
+        }
       }
-      if (source >= 0) inside.push_back({number, source});
     }
     visit(position, inside);
   }

@@ -63,12 +63,13 @@ Value slice_axis(Builder& builder, Value x, int64_t axis, const Dim& start, cons
   const Dim last = slice_end(end, size, step > 0 ? 0 : -1, high);
   // The last few elements, in the form that shows how many there are.
   const bool is_tail = step > 0 && last == size && start.interval().within({-op::kLargestSize, -1});
-  // Both ends cut off, in the form that names the size once, so that a chain of crops stays small.
-  const bool is_crop = step > 0 && start.interval().within({1, op::kLargestSize}) &&
-                       end.interval().within({-op::kLargestSize, -1});
+  // A form that names the size once, so that a chain of crops stays small. One end cut from a simple size
+  // keeps the other form, which cancels when the parts are joined again.
+  const bool cuts_front = step > 0 && start.interval().within({1, op::kLargestSize});
+  const bool cuts_back = end.interval().within({-op::kLargestSize, -1});
   Dim span = step > 0 ? last - first : first - last;
   if (is_tail) span = min(-start, size);
-  if (is_crop) span = size + end - start;
+  if (cuts_front && (cuts_back || size.depth() > 2)) span = (cuts_back ? size + end : last) - start;
   const Dim count = max(ceil_div(span, std::abs(step)), 0);
   return builder.slice(x, axis, first, count, count.interval().max <= 1 ? 1 : step);
 }

@@ -14,9 +14,6 @@
 namespace dg::rules {
 namespace {
 
-// Folding may make a constant of this many elements out of nothing.
-constexpr int64_t kSmallConstant = 1 << 16;
-
 // The elements held for a constant, or for one that is only described, by a broadcast or an iota.
 std::optional<int64_t> stored_elements(Value value) {
   for (; static_extents(value.shape()); value = value.input(0)) {
@@ -48,7 +45,7 @@ Rewrite fold_constants(Rewriter& rw, const Match& m) {
   if (!root.needs_no_check()) return decline(kFaults);
   std::vector<Tensor> inputs;
   for (const Value input : root.inputs) {
-    std::optional<Tensor> known = constant_of(input);
+    std::optional<Tensor> known = constant_of(input, std::max(stored, kSmallConstant));
     if (!known) return decline(kFaults);
     inputs.push_back(std::move(*known));
   }

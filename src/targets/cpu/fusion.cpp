@@ -41,10 +41,7 @@ uint64_t path_through(uint64_t path, const Instruction& instruction, size_t inpu
 }
 
 // Passes on what is asked of an instruction's result to one of its inputs.
-void pass_on(const Instruction& instruction, const Demand& demand, size_t input, Demand& to) {
-  const double share = instruction.as<op::Concat>()
-                           ? likely_count(instruction.inputs[input]) / likely_count(instruction.result())
-                           : 1;
+void pass_on(const Instruction& instruction, const Demand& demand, size_t input, double share, Demand& to) {
   for (const auto& [path, count] : demand.reads) {
     double& reads = to.reads[is_view(instruction) ? path_through(path, instruction, input) : path];
     reads = std::max(reads, count * share);
@@ -82,12 +79,13 @@ std::unordered_set<const Instruction*> choose_fused(const Module& module,
     const bool fusable = is_fusable(instruction);
     const bool fuses = fusable && is_worth_fusing(instruction, demands[instruction.result()]);
     if (fuses) fused.insert(&instruction);
+    const double whole = fusable ? likely_count(instruction.result()) : 0;
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       const Value input = instruction.inputs[i];
-      const Demand own{
-          .reads = {{path_through(0, instruction, 0), likely_count(fusable ? instruction.result() : input)}},
-          .in_memory = !fusable && !streams(instruction)};
-      pass_on(instruction, fuses ? demands[instruction.result()] : own, i, demands[input]);
+      const Demand own{.reads = {{path_through(0, instruction, 0), fusable ? whole : likely_count(input)}},
+                       .in_memory = !fusable && !streams(instruction)};
+      const double share = instruction.as<op::Concat>() ? likely_count(input) / whole : 1;
+      pass_on(instruction, fuses ? demands[instruction.result()] : own, i, share, demands[input]);
     }
   }
   return fused;

@@ -30,6 +30,9 @@ int64_t pixel_under(const Window& window, const Extents& pads, const Tensor& x, 
 void pool(const Instruction& instruction, Frame& frame) {
   const op::Pool& pool = *instruction.as<op::Pool>();
   const Tensor x = frame.tensor(instruction.inputs[0]);
+  // The reference does not visit the taps outside the input, which here would be nearly all.
+  if (element_count(pool.taps) / 64 > product(x.extents(), 1, x.rank() - 1))
+    return frame.evaluate(instruction);
   const Tensor result = frame.allocate(instruction.result());
   const Extents pads = frame.sizes.evaluate(pool.window.pads);
   const Extents places(result.extents().begin(), result.extents().end() - 1);
