@@ -30,16 +30,6 @@ void trim(Module& module, int64_t count) {
 
 }  // namespace
 
-Interval size_range(const onnx::ImportOptions& options, const onnx::ValueInfo& input, size_t axis) {
-  if (const auto given = options.input_sizes.find(input.name); given != options.input_sizes.end()) {
-    return given->second[axis];
-  }
-  const onnx::ValueInfo::Size& size = (*input.shape)[axis];
-  if (size.value) return {*size.value, *size.value};
-  const auto named = options.named_sizes.find(size.name);
-  return named == options.named_sizes.end() ? options.default_size : named->second;
-}
-
 Imported import_recipe(const Recipe& recipe) {
   if (!inputs_without_rank(recipe).empty()) return {};
   try {

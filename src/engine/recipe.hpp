@@ -23,9 +23,6 @@ struct Recipe {
   Memory results = Memory::kHost;
 };
 
-// The sizes that one axis of a model's input may take.
-Interval size_range(const onnx::ImportOptions& options, const onnx::ValueInfo& input, size_t axis);
-
 // A recipe's module, or the reason why there is none until the inputs are known.
 struct Imported {
   std::optional<Module> module;

@@ -38,7 +38,7 @@ Port declared_input(const onnx::ValueInfo& input, const onnx::ImportOptions& opt
   if (given == options.input_sizes.end() && !input.shape) return {input.name, input.dtype};
   std::vector<Axis> axes(given == options.input_sizes.end() ? input.shape->size() : given->second.size());
   for (size_t axis = 0; axis < axes.size(); ++axis) {
-    axes[axis] = {size_range(options, input, axis), size_name(&input, axes.size(), axis)};
+    axes[axis] = {options.range_of(input, axis), size_name(&input, axes.size(), axis)};
   }
   return {input.name, input.dtype, std::move(axes)};
 }

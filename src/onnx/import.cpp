@@ -31,7 +31,7 @@ class InputTypes {
     }
     TensorType type{input.dtype};
     for (size_t axis = 0; axis < declared.size(); ++axis) {
-      const Interval range = ranges != nullptr ? (*ranges)[axis] : range_of(declared[axis]);
+      const Interval range = options_.range_of(input, axis);
       if (range.min < 0 || range.min > range.max) {
         throw InputError() << "input '" << input.name << "', dimension " << axis << ": " << range.min
                            << " to " << range.max << " is not a range of sizes";
@@ -43,12 +43,6 @@ class InputTypes {
   }
 
  private:
-  Interval range_of(const ValueInfo::Size& size) const {
-    if (size.value) return {*size.value, *size.value};
-    const auto named = options_.named_sizes.find(size.name);
-    return named == options_.named_sizes.end() ? options_.default_size : named->second;
-  }
-
   Dim size_in(const Interval& range, const std::string& name) {
     if (range.min == range.max) return range.min;
     const auto [entry, is_new] = symbols_.try_emplace({name, range.min, range.max});
@@ -142,6 +136,14 @@ Value import_until_reached(Scope& scope, const std::vector<Datum>& arguments, co
 }
 
 }  // namespace
+
+Interval ImportOptions::range_of(const ValueInfo& input, size_t axis) const {
+  if (const auto given = input_sizes.find(input.name); given != input_sizes.end()) return given->second[axis];
+  const ValueInfo::Size& size = (*input.shape)[axis];
+  if (size.value) return {*size.value, *size.value};
+  const auto named = named_sizes.find(size.name);
+  return named == named_sizes.end() ? default_size : named->second;
+}
 
 Module import_model(const Model& model, const ImportOptions& options) {
   expect_known_inputs(model.info, options);

@@ -49,6 +49,9 @@ const ModelInfo& info(const Model& model);
 
 // The sizes that an input dimension may take; a fixed one has min == max.
 struct ImportOptions {
+  // The input must have that axis, in the model or in `input_sizes`.
+  Interval range_of(const ValueInfo& input, size_t axis) const;
+
   std::map<std::string, std::vector<Interval>> input_sizes;  // by input name; these win
   std::map<std::string, Interval> named_sizes;               // by dim_param
   Interval default_size = {0, (int64_t{1} << 31) - 1};       // for every other unknown dimension

@@ -69,7 +69,7 @@ Value slice_axis(Builder& builder, Value x, int64_t axis, const Dim& start, cons
   const bool cuts_back = end.interval().within({-op::kLargestSize, -1});
   Dim span = step > 0 ? last - first : first - last;
   if (is_tail) span = min(-start, size);
-  if (cuts_front && (cuts_back || size.depth() > 2)) span = (cuts_back ? size + end : last) - start;
+  if (cuts_front && (cuts_back || size.depth() > 1)) span = (cuts_back ? size + end : last) - start;
   const Dim count = max(ceil_div(span, std::abs(step)), 0);
   return builder.slice(x, axis, first, count, count.interval().max <= 1 ? 1 : step);
 }
