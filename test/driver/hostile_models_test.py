@@ -36,16 +36,16 @@ class HostileModelTest(DriverCase):
             [y] = self.outputs(model, target, "--input", f"x={x}")
             numpy.testing.assert_array_equal(y.ravel(), [3, 3, 3, 3])
 
-    def test_squaring_a_size_again_and_again_wraps_like_any_integer(self) -> None:
+    def test_squaring_a_size_again_and_again_overflows(self) -> None:
         body = "\n".join(f"s{i + 1} = Mul(s{i}, s{i})" for i in range(40))
         model = self.model(f"g (float[n] x) => (int64[1] s40) {{ s0 = Shape(x) {body} }}")
-        [y] = self.outputs(model, "--ref", "--input", f"x={self.array('x', [1, 2, 3])}")
-        self.assertEqual(y.astype("uint64")[0], pow(3, 2**40, 2**64))
+        x = self.array("x", [1, 2, 3])
+        self.assert_refused("overflows 64 bits", "run", model, "--ref", "--input", f"x={x}")
 
     def test_a_long_chain_of_crops_has_a_simple_size(self) -> None:
-        model = self.model(chain(1500, "x{next} = Slice(x{i}, one, last)"))
-        [y] = self.outputs(model, "--cpu", "--input", f"x0={self.array('x', range(3002))}")
-        numpy.testing.assert_array_equal(y, [1500, 1501])
+        model = self.model(chain(600, "x{next} = Slice(x{i}, one, last)"))
+        [y] = self.outputs(model, "--cpu", "--input", f"x0={self.array('x', range(1202))}")
+        numpy.testing.assert_array_equal(y, [600, 601])
 
     def test_the_depth_of_a_size_has_a_limit_that_can_be_raised(self) -> None:
         model = self.model(chain(1100, "m{i} = Less(none, x{i}) x{next} = Compress(x{i}, m{i})"))

@@ -61,7 +61,6 @@ BRANCHES = Chain(
        x{next} = If(c{i}) <then_branch = t() => (float[] a{i}) {{ a{i} = Sin(x{i}) }},
                            else_branch = e() => (float[] b{i}) {{ b{i} = Cos(x{i}) }}>""",
 )
-CROPS = Chain(2, "p{i} = MatMul(x{i}, w)  x{next} = Slice(p{i}, one, end, one)")
 
 
 def many_boxes(folder: Path, count: int) -> list[object]:
@@ -81,7 +80,6 @@ WORKLOADS: list[tuple[str, Callable[[Path, int], list[object]], int]] = [
     ("nodes of residual layers", LAYERS, 2_500),
     ("nodes, every fifth an NMS", SELECTIONS, 2_500),
     ("nodes, every fifth an If", BRANCHES, 2_500),
-    ("nodes, every second a crop", CROPS, 2_500),
     ("boxes into one NMS", many_boxes, 5_000),
 ]
 

@@ -68,6 +68,10 @@ Rewrite slice_once(Rewriter& rw, const Match& m) {
   // Only a slice of one element can have a step so large that the product might overflow.
   const auto is_modest = [](int64_t step) { return step > -(1 << 15) && step < (1 << 15); };
   if (outer.axis != inner.axis || !is_modest(outer.step) || !is_modest(inner.step)) return decline();
+  // Along a chain of crops, each would add a term to the start.
+  constexpr size_t kMostTerms = 4;
+  if (inner.start.coefficients().size() >= kMostTerms && !outer.start.is_constant())
+    return decline("the start would be a long sum");
   return rw.slice(m.input(0).input(0), outer.axis, inner.start + outer.start * inner.step, outer.count,
                   outer.step * inner.step);
 }
