@@ -1,16 +1,14 @@
-#!/bin/bash
+#!/usr/bin/env bash
 # Fuzzes a reader with libFuzzer, under AddressSanitizer and UndefinedBehaviorSanitizer. Further arguments go
-# to libFuzzer. It needs clang, and the environment that tools/build.sh makes.
+# to libFuzzer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 reader=${1:?usage: tools/fuzz.sh model|tensors|ir_text|saved_program [SECONDS]}
-build=build/fuzz
+build=build/address
 corpus=$build/corpus/$reader
 
-checks="-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-cmake -S . -B $build -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang++ \
-  -DCMAKE_CXX_FLAGS="$checks -gline-tables-only"
-cmake --build $build --parallel "$(nproc)" --target "fuzz_$reader" onnx_test_data
+source tools/sanitized_build.sh
+build_sanitized address "fuzz_$reader" onnx_test_data
 
 count=0
 copy_seeds() {

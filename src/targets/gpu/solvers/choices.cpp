@@ -114,7 +114,8 @@ class Choices final : public SolverChoices {
     Options options = menu_.options(problem);
     const auto own = std::ranges::find_if_not(options, &Option::vendor);
     const std::string untuned = (own != options.end() ? *own : options.front()).name();
-    const auto entry = decisions_.try_emplace(subject_of(problem, options), problem, options, untuned).first;
+    const auto entry =
+        decisions_.try_emplace(subject_of(problem, options), Decision{problem, options, untuned}).first;
     uses_.emplace(problem.instruction, Use{problem, std::move(options), &entry->second});
   }
 
