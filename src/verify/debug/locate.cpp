@@ -114,7 +114,8 @@ void print_node(const PartChecker& checker, size_t node, const Failure& failure,
   if (steps.empty()) steps = failure.outcome.steps;  // a rewrite has merged it into others
   std::vector<std::string> lines;
   for (const StepInfo& step : steps) lines.push_back(cat("  Kernel: ", describe(step), '\n'));
-  lines.erase(std::ranges::unique(lines).begin(), lines.end());
+  lines.erase(std::unique(lines.begin(), lines.end()),
+              lines.end());  // NOLINT(modernize-use-ranges): clang 14
   out << join(lines, "");
 }
 
