@@ -114,8 +114,7 @@ void print_node(const PartChecker& checker, size_t node, const Failure& failure,
   if (steps.empty()) steps = failure.outcome.steps;  // a rewrite has merged it into others
   std::vector<std::string> lines;
   for (const StepInfo& step : steps) lines.push_back(cat("  Kernel: ", describe(step), '\n'));
-  lines.erase(std::unique(lines.begin(), lines.end()),
-              lines.end());  // NOLINT(modernize-use-ranges): clang 14
+  lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
   out << join(lines, "");
 }
 

@@ -70,8 +70,15 @@ template <class T>
 DG_DEVICE T abs(T x) {
   if constexpr (kIsFloat<T>) {
     return convert<T>(math::fabs(widen(x)));
+  } else if constexpr (kIsSigned<T>) {
+    // The lowest integer stays negative. NVRTC 13.0 forgets that once it has recognised an absolute value.
+    i64 sign = i64(x) >> 63;
+#if DG_CUDA
+    asm("shr.s64 %0, %1, 63;" : "=l"(sign) : "l"(i64(x)));
+#endif
+    return sub(T(x ^ sign), T(sign));
   } else {
-    return kIsSigned<T> && i64(x) < 0 ? neg(x) : x;
+    return x;
   }
 }
 

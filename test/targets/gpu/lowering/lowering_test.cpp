@@ -1,3 +1,4 @@
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
 #include "base/switches.hpp"
@@ -231,6 +232,26 @@ TEST_P(Lowered, ManyConstantsDoNotOverflowAKernelsArguments) {
 TEST_P(Lowered, TheMaximumOfNegatedIntegersKeepsEverySign) {
   expect_right("graph(%x: i32[8]) { %y = neg(%x) %most = reduce[kind=max, axes={0}](%y) return %most }",
                {test::i64({3, -3, -10, 12, 6, -9, 0, -2}).converted(DType::kI32)});
+}
+
+TEST_P(Lowered, TheLowestIntegerStaysNegativeUnderAbsAndNeg) {
+  for (const DType dtype : {DType::kI8, DType::kI32, DType::kI64}) {
+    const int64_t lowest = lowest_integer(dtype);
+    const std::string text = absl::StrReplaceAll(R"(graph(%x: T[6]) {
+      %last = constant[value=T[]{-1}]()
+      %size = abs(%x)
+      %negated = neg(%x)
+      %small = less_equal(%size, %last)
+      %below = less_equal(%negated, %last)
+      %twice = add(%size, %size)
+      %chosen = where(%small, %twice, %size)
+      %most = max(%size, %last)
+      %wide = convert[dtype=f64](%size)
+      %at = nonzero(%small)
+      return %small, %below, %chosen, %most, %wide, %at })",
+                                                 {{"T[", cat(dtype, '[')}});
+    expect_right(text, {Tensor::from_ints(dtype, {6}, {lowest, lowest + 1, -1, 0, 5, -(lowest + 1)})});
+  }
 }
 
 TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
