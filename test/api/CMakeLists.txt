@@ -1,1 +1,1 @@
-dg_test(api USES api)
+dg_test(api USES api verify)
