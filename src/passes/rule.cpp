@@ -102,9 +102,10 @@ class Engine {
       }
       rewriter.replace(match.root, std::move(rewrite));
       commit(rewriter, first_new);
-    } catch (SizeOverflow& error) {
-      error.prepend(match.root.place());
-      throw;
+    } catch (const SizeOverflow& error) {
+      throw ModelError() << match.root.place() << ": " << error.what();
+    } catch (const InputError& error) {  // a tensor that it folds is too large to exist
+      throw ModelError() << match.root.place() << ": " << error.what();
     } catch (const Error& error) {
       throw InternalError() << "the rule '" << rule.name << "' failed at " << match.root.place() << ": "
                             << error.what();

@@ -58,10 +58,11 @@ class DriverCase(unittest.TestCase):
         self.drive("run", *words, "--save-outputs", folder)
         return [numpy.load(path) for path in sorted(folder.glob("output_*.npy"))]
 
-    def model(self, graph: str) -> Path:
+    def model(self, graph: str, opset: int = 17) -> Path:
         """From ONNX's text form."""
         path = self.folder / "model.onnx"
-        onnx.save(onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]>' + graph), path)
+        header = f'<ir_version: 8, opset_import: ["" : {opset}]>'
+        onnx.save(onnx.parser.parse_model(header + graph), path)
         return path
 
     def array(self, name: str, values: ArrayLike, dtype: str = "float32") -> Path:

@@ -28,6 +28,20 @@ class HostileModelTest(DriverCase):
                                 y = Tile(x, times) }""")
         self.assertIn("read_size", self.drive("read", model))
 
+    def test_folding_a_tensor_that_cannot_exist_blames_the_model(self) -> None:
+        model = self.model("""g (float[1, 1, 2, 2] x) => (float[] y)
+            <int64[1, 1, 2, 2] at = {0, 1, 5, 2}, int64[4] shape = {0, 1, 2, 9223372036854775807}> {
+              y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(x, at, shape) }""")
+        self.assert_refused("has too many elements", "compile", model, "--cpu")
+        self.assertNotIn("internal error", self.errors)
+
+    def test_a_scan_over_a_huge_batch_is_refused_before_it_is_written_out(self) -> None:
+        graph = """g (int64[2147483647] lengths, float[2147483647, 1] start,
+                      float[2147483647, 1, 1] x) => (float[] y) {
+            y = Scan(lengths, start, x) <num_scan_inputs = 1,
+                body = b(float[1] s, float[1] a) => (float[1] t) { t = Add(s, a) }> }"""
+        self.assert_refused("DYNAGRAPH_MAX_NODES", "read", self.model(graph, opset=8))
+
     def test_a_window_may_be_far_larger_than_its_input(self) -> None:
         model = self.model("""g (float[1, 1, 2, 2] x) => (float[] y) {
             y = AveragePool<kernel_shape = [1000000, 1000000], auto_pad = "SAME_UPPER">(x) }""")

@@ -93,6 +93,8 @@ Results import_batched_scan(const Node& node) {
   expect(node.input(1).rank() > 0, "its inputs need a batch axis");
   const int64_t batch = node.static_size(node.input(1).dim(0), "size of the batch");
   expect(batch > 0, "its batch is empty");
+  constexpr int64_t kNodesOfAMember = 16;
+  node.count_nodes(batch, kNodesOfAMember);
   std::vector<Values> members(node.graph("body").outputs.size());
   for (int64_t member = 0; member < batch; ++member) {
     const Values results = scan_batch_member(node, member);

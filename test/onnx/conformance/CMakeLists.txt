@@ -29,3 +29,7 @@ dg_script_test(random_graphs ref 1 --jobs 1 --count 150)
 dg_script_test(random_graphs cpu 1 --jobs 1 --count 400)
 dg_script_test(random_graphs sim 1 --jobs 1 --count 20)
 dg_script_test(random_graphs gpu 1 --count 100)
+
+add_test(NAME conformance.mutated_models
+         COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/mutated_models.py
+                 --driver $<TARGET_FILE:dynagraph-driver> --count 1000)
