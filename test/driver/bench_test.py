@@ -52,6 +52,7 @@ class BenchmarkTest(DriverCase):
             *(sys.executable, BENCH / "benchmark.py", "--driver", DRIVER, "--target", "ref"),
             *("--out", "out", "--work", "work", "--sections", "same-bits", "cpu"),
             *("--workloads", "retinanet_shapes", "resnet50", "--iterations", 1, "--threads", 1),
+            *("--turns", 2),
             status=1,
         )
         results = json.loads((self.folder / "out" / "results.json").read_text())

@@ -45,14 +45,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="on the CPU")
     add("--no-torch", action="store_true", help="leave PyTorch's timings out")
     add("--no-torch-compile", action="store_true", help="leave out only torch.compile")
-    add("--iterations", type=int, help="timed runs: 200 on a GPU, otherwise 10")
+    add("--iterations", type=int, help="timed runs: 200 on a GPU, otherwise 5")
+    add("--turns", type=int, default=7, help="how often we and onnxruntime are timed in turn")
     add("--repeats", type=int, default=1000, help="runs that must give the same bits")
     add("--scenes", type=int, default=200, help="drawn for the mAP")
     add("--time-limit", type=float, default=3600, help="seconds; later rows are given up")
     add("--step-limit", type=float, default=240, help="seconds to wait for any one process")
     options = parser.parse_args()
     on_gpu = options.target == "gpu"
-    options.iterations = options.iterations or (200 if on_gpu else 10)
+    options.iterations = options.iterations or (200 if on_gpu else 5)
     options.sections = options.sections or [name for name in SECTIONS if (name != "cpu") == on_gpu]
     known = {row.workloads[0] for name in options.sections for row in SECTIONS[name].rows}
     if unknown := set(options.workloads or ()) - known:

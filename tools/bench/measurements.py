@@ -188,11 +188,11 @@ class Bench:
             return self.drive("repeat", setup, words)
         return self.drive("verify", setup, [*words, "--data", self.folder(setup.workload)])
 
-    def time(self, setup: Setup, every_data_set: bool) -> Report:
+    def time(self, setup: Setup, every_data_set: bool, purpose: str = "time") -> Report:
         data = self.folder(setup.workload) if every_data_set else self.first_data_set(setup)
         mixed = ["--mixed"] * (setup.workload == ANY_SIZE)
         words = ["time", *mixed, "--data", data, "-n", self.options.iterations]
-        return self.drive("time", setup, words)
+        return self.drive(purpose, setup, words)
 
     def start_up(self, setup: Setup) -> tuple[Report, Report]:
         """From the file to the first result, with empty caches and then with those it left."""
@@ -209,9 +209,16 @@ class Bench:
         self.drive("outputs", setup, ["run", "--data", self.folder(data), "--save-outputs", folder])
         return folder
 
-    def onnxruntime(self, workload: str) -> Report:
+    def turns_with_onnxruntime(self, workload: str) -> list[tuple[Report, Report]]:
+        """Our timings and its own. They alternate, since a shared processor's speed drifts."""
         command = [
             *(sys.executable, HERE / "onnxruntime_peer.py", self.folder(workload)),
             *("--threads", self.options.threads, "--iterations", self.options.iterations),
         ]
-        return self.reported(f"onnxruntime-{workload}", command, {}, accepted=(0,))
+        return [
+            (
+                self.time(Setup(workload), every_data_set=False, purpose=f"time-{turn}"),
+                self.reported(f"onnxruntime-{turn}-{workload}", command, {}, accepted=(0,)),
+            )
+            for turn in range(self.options.turns)
+        ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import median
 
 import numpy
 from candidate_counts import ALL_SCORES, CANDIDATE_COUNTS, SWEEP_COUNTS
@@ -211,16 +212,17 @@ def matched_cells(workload: str, bench: Bench) -> Iterator[str]:
 
 def cpu_cells(workload: str, target: float | None, bench: Bench) -> Iterator[str]:
     yield check_text(bench.verify(Setup(workload)))
-    ours = bench.time(Setup(workload), every_data_set=False)
-    yield f"{ours['median_ms']:.1f}"
-    theirs = bench.onnxruntime(workload)
-    yield f"{theirs['median_ms']:.1f}"
-    speedup = theirs["median_ms"] / ours["median_ms"]
-    yield f"{speedup:.2f}"
-    yield f"{target}: {met(speedup >= target)}" if target else ""
-    yield f"{ours['peak_bytes'] / MIB:.0f}"
-    verdict = f": {met(ours['peak_bytes'] <= theirs['peak_bytes'])}" * (workload == "retinanet")
-    yield f"{theirs['peak_bytes'] / MIB:.0f}{verdict}"
+    turns = bench.turns_with_onnxruntime(workload)
+    sides = list(zip(*turns, strict=True))
+    for reports in sides:
+        yield f"{median(report['median_ms'] for report in reports):.1f}"
+    speedups = [theirs["median_ms"] / ours["median_ms"] for ours, theirs in turns]
+    yield f"{median(speedups):.2f} ({min(speedups):.2f} to {max(speedups):.2f})"
+    yield f"{target}: {met(median(speedups) >= target)}" if target else ""
+    our_peak, their_peak = (max(report["peak_bytes"] for report in reports) for reports in sides)
+    yield f"{our_peak / MIB:.0f}"
+    verdict = f": {met(our_peak <= their_peak)}" * (workload == "retinanet")
+    yield f"{their_peak / MIB:.0f}{verdict}"
 
 
 CPU_TARGETS = {SHAPES: None, "retinanet_post": 3, "retinanet": 1, **dict.fromkeys(CLASSIFIERS, 0.9)}
