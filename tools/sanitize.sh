@@ -8,8 +8,8 @@ kind=${1:?$usage}
 build=build/$kind
 
 case $kind in
-  address) programs=(base ir onnx passes runtime verify engine api) ;;
-  thread) programs=(base api) ;;
+  address) programs=(base ir onnx passes runtime verify cpu engine api) ;;
+  thread) programs=(base cpu api) ;;
   *) echo "$usage" >&2 && exit 2 ;;
 esac
 (($# > 1)) && programs=("${@:2}")
@@ -19,4 +19,6 @@ build_sanitized "$kind" "${programs[@]/%/_test}"
 
 # Some tests ask for more memory than there is, and expect an error.
 export ASAN_OPTIONS=allocator_may_return_null=1 DYNAGRAPH_CACHE_DIR=$PWD/$build/cache
+# ThreadSanitizer cannot see how oneDNN orders its own threads.
+export TSAN_OPTIONS=ignore_noninstrumented_modules=1
 for program in "${programs[@]}"; do "$build/bin/${program}_test" --gtest_brief=1; done

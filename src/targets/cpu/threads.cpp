@@ -1,6 +1,7 @@
 #include "targets/cpu/threads.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <exception>
 #include <mutex>
 
@@ -36,6 +37,24 @@ const OpenMp& openmp() {
   return instance;
 }
 
+// Always the whole team: OpenMP ends the threads that a smaller one leaves out.
+template <class Body>
+void on_every_thread(const Body& body) {
+  // OpenMP orders the start and the end itself, but ThreadSanitizer sees that only through these.
+  struct Job {
+    std::atomic<const Body*> body;
+    std::atomic<int> ended = 0;
+  } job;
+  job.body.store(&body, std::memory_order_release);
+  const auto take_part = [](void* data) {
+    Job& shared = *static_cast<Job*>(data);
+    (*shared.body.load(std::memory_order_acquire))();
+    shared.ended.fetch_add(1, std::memory_order_release);
+  };
+  openmp().parallel(take_part, &job, 0, 0);
+  job.ended.load(std::memory_order_acquire);
+}
+
 }  // namespace
 
 int thread_count() { return openmp().max_threads(); }
@@ -52,7 +71,7 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
   }
   std::mutex mutex;
   std::exception_ptr failure;
-  auto share = [&] {
+  on_every_thread([&] {
     const int64_t each = ((count - 1) / openmp().team_size()) + 1;
     const int64_t begin = each * openmp().thread_number();
     try {
@@ -61,9 +80,7 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
       const std::scoped_lock lock(mutex);
       failure = std::current_exception();
     }
-  };
-  // Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-  openmp().parallel([](void* body) { (*static_cast<decltype(share)*>(body))(); }, &share, 0, 0);
+  });
   if (failure) std::rethrow_exception(failure);
 }
 
