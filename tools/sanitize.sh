@@ -18,7 +18,10 @@ source tools/sanitized_build.sh
 build_sanitized "$kind" "${programs[@]/%/_test}"
 
 # Some tests ask for more memory than there is, and expect an error.
-export ASAN_OPTIONS=allocator_may_return_null=1 DYNAGRAPH_CACHE_DIR=$PWD/$build/cache
+export ASAN_OPTIONS=allocator_may_return_null=1
+# Older releases of LeakSanitizer can crash on the thread-local storage of libraries loaded at run time.
+ASAN_OPTIONS+=:intercept_tls_get_addr=0
 # ThreadSanitizer cannot see how oneDNN orders its own threads.
 export TSAN_OPTIONS=ignore_noninstrumented_modules=1
+export DYNAGRAPH_CACHE_DIR=$PWD/$build/cache
 for program in "${programs[@]}"; do "$build/bin/${program}_test" --gtest_brief=1; done
