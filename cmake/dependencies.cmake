@@ -6,7 +6,8 @@ find_package(Protobuf REQUIRED)
 find_package(absl REQUIRED)
 
 add_library(dg_shared_dependencies INTERFACE)
-target_link_libraries(dg_shared_dependencies INTERFACE protobuf::libprotobuf-lite absl::strings absl::str_format)
+target_link_libraries(dg_shared_dependencies INTERFACE protobuf::libprotobuf-lite absl::strings absl::str_format
+                      absl::flat_hash_map absl::flat_hash_set)
 
 find_library(DYNAGRAPH_PROTOBUF_ARCHIVE libprotobuf-lite.a)
 find_library(DYNAGRAPH_ABSEIL_ARCHIVE libabsl_strings.a)

@@ -1,5 +1,7 @@
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.hpp"
 #include "ir/edit.hpp"
@@ -37,13 +39,13 @@ class Dependencies {
 
  private:
   const Substitution& sizes_;
-  std::unordered_map<Dim, Instruction*> definers_;
+  absl::flat_hash_map<Dim, Instruction*> definers_;
 };
 
 // `roots` and all that they need, dependencies first. It keeps its own stack, since chains can be very long.
 Instructions in_dependency_order(const Instructions& roots, const Dependencies& dependencies) {
   enum class State : uint8_t { kOpen, kDone };
-  std::unordered_map<Instruction*, State> states;
+  absl::flat_hash_map<Instruction*, State> states;
   Instructions order;
   std::vector<std::pair<Instruction*, Instructions>> stack;
   const auto visit = [&](Instruction* instruction) {
@@ -96,7 +98,7 @@ Instructions live_instructions(const Module& module, const Substitution& sizes) 
     }
   }
   const Instructions needed = in_dependency_order(roots, dependencies);
-  const std::unordered_set<Instruction*> live(needed.begin(), needed.end());
+  const absl::flat_hash_set<Instruction*> live(needed.begin(), needed.end());
   roots = parameters;
   for (const auto& instruction : module.instructions) {
     if (live.contains(instruction.get())) roots.push_back(instruction.get());
@@ -123,7 +125,7 @@ op::Check without_values(const op::Check& check, const std::function<bool(const 
 // A check then precedes every instruction that could rely on it. Its message may show sizes that are defined
 // later than those of its condition; they are dropped, rather than let them hold the check back.
 void hoist_checks(Instructions& order, const Module& module) {
-  std::unordered_map<Dim, size_t> defined_at;
+  absl::flat_hash_map<Dim, size_t> defined_at;
   const auto earliest = [&](const Dim& dim) {
     size_t place = module.parameters.size();
     for (const Dim& symbol : dim.symbols()) {
@@ -150,7 +152,8 @@ void hoist_checks(Instructions& order, const Module& module) {
 }
 
 void keep_in_order(Module& module, const Instructions& order) {
-  std::unordered_map<Instruction*, std::unique_ptr<Instruction>> owners;
+  absl::flat_hash_map<Instruction*, std::unique_ptr<Instruction>> owners;
+  owners.reserve(module.instructions.size());
   for (auto& instruction : module.instructions) owners[instruction.get()] = std::move(instruction);
   module.instructions.clear();
   for (Instruction* instruction : order) module.instructions.push_back(std::move(owners.at(instruction)));

@@ -1,7 +1,8 @@
 #include "ir/verifier.hpp"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "base/error.hpp"
 #include "ir/edit.hpp"
@@ -18,7 +19,8 @@ class Verifier {
     if (const std::optional<Dim> size = unbound_input_size(module))
       throw InternalError() << "no parameter has the size " << *size;
     for (const Dim& size : module.input_sizes) define(size);
-    std::unordered_set<const Instruction*> seen;
+    absl::flat_hash_set<const Instruction*> seen;
+    seen.reserve(module.instructions.size());
     const auto check_value = [&](const Value& value) {
       if (!seen.contains(value.instruction) || value.index >= value.instruction->types.size()) {
         throw InternalError() << "a value is used before it is defined";

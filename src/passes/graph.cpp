@@ -37,6 +37,7 @@ std::vector<Dim> written_sizes(const Instruction& instruction) {
 
 Graph::Graph(Module& module, Substitution& sizes) : module_(module), sizes_(sizes) {
   uses_.reserve(module.instructions.size());
+  offered_.reserve(module.instructions.size());
   for (const auto& instruction : module.instructions) adopt(*instruction);
   add_reads(nullptr, module.outputs);
 }
@@ -57,7 +58,7 @@ size_t Graph::use_count(Value value) const {
 std::vector<Instruction*> Graph::users(Value value) const {
   if (use_count(value) == 0) return {};
   std::vector<Instruction*> users;
-  std::unordered_set<const Instruction*> seen;
+  absl::flat_hash_set<const Instruction*> seen;
   for (const Read& read : uses_.at(value).reads) {
     if (!removed_.contains(read.reader) && seen.insert(read.reader).second) users.push_back(read.reader);
   }
@@ -76,7 +77,7 @@ DimSet Graph::sizes_that_mention(const Dim& symbol) {
     }
   }
   DimSet found;
-  std::unordered_set<const Instruction*> seen;
+  absl::flat_hash_set<const Instruction*> seen;
   for (const Dim& name : sizes_.with_forerunners(symbol)) {
     for (auto [entry, end] = mentioners_.equal_range(name); entry != end; ++entry) {
       if (!is_live(*entry->second) || !seen.insert(entry->second).second) continue;
@@ -103,7 +104,7 @@ std::vector<Instruction*> Graph::sources(const Instruction& instruction) const {
 
 std::vector<Instruction*> Graph::ancestry(const std::vector<Instruction*>& roots) const {
   std::vector<Instruction*> order;
-  std::unordered_set<const Instruction*> seen;
+  absl::flat_hash_set<const Instruction*> seen;
   std::vector<std::pair<Instruction*, bool>> stack;  // with whether its sources are done
   for (Instruction* root : roots) stack.emplace_back(root, false);
   while (!stack.empty()) {
@@ -120,18 +121,13 @@ std::vector<Instruction*> Graph::ancestry(const std::vector<Instruction*>& roots
 }
 
 Instruction& Graph::first_like(Instruction& instruction) {
-  const size_t hash = hash_computation(instruction);
-  auto [entry, end] = offered_.equal_range(hash);
-  while (entry != end) {
-    if (!is_live(*entry->second)) {
-      entry = offered_.erase(entry);
-    } else if (same_computation(*entry->second, instruction)) {
-      return *entry->second;
-    } else {
-      ++entry;
-    }
+  auto& alike = offered_[hash_computation(instruction)];
+  const auto is_gone = [&](const Instruction* other) { return !is_live(*other); };
+  alike.erase(std::remove_if(alike.begin(), alike.end(), is_gone), alike.end());
+  for (Instruction* other : alike) {
+    if (same_computation(*other, instruction)) return *other;
   }
-  offered_.emplace(hash, &instruction);
+  alike.push_back(&instruction);
   return instruction;
 }
 

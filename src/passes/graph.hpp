@@ -1,8 +1,11 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
+
 #include <cstddef>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "ir/dim_values.hpp"
@@ -59,20 +62,22 @@ class Graph {
 
   struct Uses {
     size_t count = 0;
-    std::vector<Read> reads;  // those of removed readers stay in it, so that removing takes constant time
+    // Those of removed readers stay in it, so that removing takes constant time.
+    absl::InlinedVector<Read, 2> reads;
   };
 
   void add_reads(Instruction* reader, const Values& values);
 
   Module& module_;
   Substitution& sizes_;
-  std::unordered_map<Value, Uses> uses_;
+  // Flat tables: every pass builds these anew, and those of a large graph must stay in the cache.
+  absl::flat_hash_map<Value, Uses> uses_;
   std::unordered_map<Dim, Instruction*> definers_;
   // Few rules ask who mentions a symbol, so that is worked out only then.
   std::unordered_multimap<Dim, const Instruction*> mentioners_;
   std::vector<const Instruction*> not_in_mentioners_;
-  std::unordered_set<const Instruction*> removed_;
-  std::unordered_multimap<size_t, Instruction*> offered_;
+  absl::flat_hash_set<const Instruction*> removed_;
+  absl::flat_hash_map<size_t, absl::InlinedVector<Instruction*, 1>> offered_;  // by hash
 };
 
 }  // namespace dg
