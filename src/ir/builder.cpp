@@ -51,29 +51,35 @@ std::optional<Tensor> evaluate_small(const Instruction& instruction) {
   }
 }
 
-// A number too large for a size is read as the largest size. That does no harm while it only meets small
-// numbers, but the difference of two such numbers, or a quotient, would be wrong.
+// A number too large for a size is read as the largest size. That does no harm while it is only moved,
+// chosen, or compared with small numbers. Arithmetic needs the true number, which may also wrap around.
 bool clamping_matters(const Instruction& instruction, const std::vector<std::vector<Dim>>& inputs,
                       const DimSet& clamped_symbols) {
+  constexpr Interval kSmall = {-op::kLargestSize / 2, op::kLargestSize / 2};
   const auto is_clamped = [&](const Dim& element) {
-    return !element.interval().within({-op::kLargestSize / 2, op::kLargestSize / 2}) &&
+    return !element.interval().within(kSmall) &&
            std::ranges::any_of(element.symbols(),
                                [&](const Dim& symbol) { return clamped_symbols.contains(symbol); });
   };
+  const auto may_be_large = [&](const Dim& element) {
+    return element.is_symbol() ? is_clamped(element) : !element.interval().within(kSmall);
+  };
+  // It would win against a clamped number that should have won.
   const auto is_large = [&](const Dim& element) {
-    constexpr int64_t kSmall = int64_t{1} << 32;
-    return element.is_constant() ? !element.interval().within({-kSmall, kSmall}) : is_clamped(element);
+    return element.interval().min > kSmall.max || element.interval().max < kSmall.min;
   };
   const auto operands_with = [&](const auto& test) {
     return std::ranges::count_if(inputs, [&](const auto& input) { return std::ranges::any_of(input, test); });
   };
   if (operands_with(is_clamped) == 0) return false;
-  if (const auto* reduce = instruction.as<op::Reduce>()) return reduce->kind < Reduction::kMin;
+  if (const auto* reduce = instruction.as<op::Reduce>())
+    return reduce->kind < Reduction::kMin || operands_with(is_large) > 0;
   const auto* pointwise = instruction.as<op::Pointwise>();
-  if (pointwise == nullptr) return false;
+  if (pointwise == nullptr || pointwise->fn == Fn::kWhere) return false;
   const Fn fn = pointwise->fn;
-  if (fn == Fn::kMin || fn == Fn::kMax || fn == Fn::kWhere) return false;
-  return is_division(fn) || operands_with(is_large) > 1;
+  if (fn == Fn::kMin || fn == Fn::kMax) return operands_with(is_large) > 0;
+  const bool compares = fn == Fn::kEqual || fn == Fn::kLess || fn == Fn::kLessEqual;
+  return !compares || operands_with(may_be_large) > 1;
 }
 
 }  // namespace

@@ -126,6 +126,25 @@ def shape_cases() -> Iterator[Case]:
             f"({name} a, {name} b, {name} c) => ({name}[] y) {{ y = Range(a, b, c) }}",
             steps,
         )
+    for name, nodes in (
+        ("negated", "t = Neg(a) c = Less(t, zero)"),
+        ("absolute", "t = Abs(a) c = Less(t, zero)"),
+        ("incremented", "t = Add(a, one) c = Less(t, zero)"),
+        ("decremented", "t = Sub(a, one) c = Less(t, zero)"),
+        ("tripled", "t = Mul(a, three) c = Less(t, zero)"),
+        ("compared", "n = Shape(x) t = Mul(n, huge) c = Less(a, t)"),
+        ("raised", "t = Max(a, huge) c = Equal(t, huge)"),
+        ("reduced", "both = Concat<axis = 0>(a, huge) t = ReduceMax(both) c = Equal(t, huge)"),
+    ):
+        yield Case(
+            f"size_from_a_huge_number_{name}",
+            f"""(float[m] x, int64[1] a) => (float[] y) <int64[1] zero = {{0}},
+              int64[1] one = {{1}}, int64[1] three = {{3}}, int64[1] huge = {{{2**50}}}> {{
+              {nodes}
+              end = Where(c, one, three)
+              y = Slice(x, zero, end) }}""",
+            [(noise(4), [a]) for a in (BIG, -BIG - 1, 2**62, 2**48, 5, -5)],
+        )
     yield Case(
         "sizes_through_int32",
         """(float[a, b] x) => (float[] y, int32[] r) <int32 zero = {0}, int32 one = {1}> {
