@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(dynagraph VERSION 0.1.0 LANGUAGES CXX)
+project(dynagraph VERSION 0.2.0 LANGUAGES CXX)
 
 option(DYNAGRAPH_TESTS "Build the tests" ON)
 set(DYNAGRAPH_OPTIMIZE -O1 CACHE STRING "Optimisation of the compiler itself; numeric loops always get -O2")
