@@ -7,6 +7,20 @@
 #include "ir/ops/sources.hpp"
 
 namespace dg::onnx {
+namespace {
+
+Expr integer_mean(const Expr& x, const Extents& axes, const Dim& count) {
+  const auto sum = [&](const Expr& terms) { return terms.reduce(Reduction::kSum, axes); };
+  if (size_of(x.dtype()) < 8) return (sum(x.to(DType::kI64)) / size_as(x.builder(), count)).to(x.dtype());
+  // No type is wider, so each element is divided first, and what that leaves over is added up apart.
+  const Expr n = size_as(x.builder(), count, x.dtype());
+  const Expr left_over = sum(x.apply(Fn::kRem, n));
+  const Expr whole = sum(x / n) + left_over / n;
+  const Expr fraction = left_over.apply(Fn::kRem, n).apply(Fn::kSign);
+  return where(whole.apply(Fn::kSign) * fraction < 0, whole + fraction, whole);
+}
+
+}  // namespace
 
 int64_t normalize_axis(int64_t axis, int64_t rank) {
   expect(axis >= -rank && axis < rank, "axis ", axis, " is out of range for a tensor of rank ", rank);
@@ -28,6 +42,15 @@ Extents axis_range(int64_t first, int64_t last) {
   Extents axes(std::max<int64_t>(last - first, 0));
   std::iota(axes.begin(), axes.end(), first);
   return axes;
+}
+
+void expect_type_of_first(const Node& node, size_t position) {
+  expect(node.input(position).dtype() == node.input(0).dtype(),
+         "its inputs differ in type: ", node.input(0).dtype(), " and ", node.input(position).dtype());
+}
+
+DType real_type_for(DType dtype) {
+  return size_of(dtype) <= 2 || dtype == DType::kF32 ? DType::kF32 : DType::kF64;
 }
 
 Value unsqueeze(Builder& builder, Value x, const Extents& axes) {
@@ -147,8 +170,9 @@ Values split(Builder& builder, Value x, int64_t axis, const std::vector<Dim>& si
 Expr mean(Builder& builder, Value x, const Extents& axes) {
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.dim(axis);
+  if (is_integer(x.dtype())) return integer_mean({builder, x}, axes, max(count, 1));
   const Expr sum = Expr(builder, x).widened().reduce(Reduction::kSum, axes);
-  return sum / size_as(builder, is_float(x.dtype()) ? count : max(count, 1), sum.dtype());
+  return sum / size_as(builder, count, sum.dtype());
 }
 
 }  // namespace dg::onnx

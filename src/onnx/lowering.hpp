@@ -15,6 +15,11 @@ Extents normalize_axes(const Extents& axes, int64_t rank);
 // first, first + 1, ..., last - 1.
 Extents axis_range(int64_t first, int64_t last);
 
+// Throws ModelError unless that input has the element type of input 0.
+void expect_type_of_first(const Node& node, size_t position);
+// f32 if it holds every value of the type, and otherwise f64.
+DType real_type_for(DType dtype);
+
 // `axes` are positions in the result, and in `x`.
 Value unsqueeze(Builder& builder, Value x, const Extents& axes);
 Value squeeze(Builder& builder, Value x, const Extents& axes);
@@ -45,7 +50,7 @@ Value pad_axis(Builder& builder, Value x, int64_t axis, const Dim& before, const
 Value gather_elements(Builder& builder, Value data, Value indices, int64_t axis);
 // Consecutive parts of those sizes, which must add up to the axis.
 Values split(Builder& builder, Value x, int64_t axis, const std::vector<Dim>& sizes);
-// The reduced axes stay. Half types give f32.
+// The reduced axes stay. Half types give f32. Integers give their exact mean, truncated.
 Expr mean(Builder& builder, Value x, const Extents& axes);
 
 }  // namespace dg::onnx

@@ -161,7 +161,7 @@ const Graph& Node::graph(std::string_view name) const {
 }
 
 DType Node::dtype(std::string_view name, std::optional<DType> otherwise) const {
-  return otherwise && !has(name) ? *otherwise : dtype_of_code(integer(name));
+  return otherwise && integer(name, 0) == 0 ? *otherwise : dtype_of_code(integer(name));
 }
 
 int64_t Node::axis(std::string_view name, int64_t rank, std::optional<int64_t> otherwise) const {

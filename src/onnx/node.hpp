@@ -105,7 +105,8 @@ class Node {
   std::vector<std::string> texts(std::string_view name, std::vector<std::string> otherwise) const;
   Tensor tensor(std::string_view name) const;
   const Graph& graph(std::string_view name) const;
-  // An integer attribute that holds one of ONNX's codes for element types.
+  // An integer attribute that holds one of ONNX's codes for element types. Code 0, undefined, gives the
+  // default.
   DType dtype(std::string_view name, std::optional<DType> otherwise = std::nullopt) const;
   // An integer attribute that is an axis of a tensor of that rank, counted from the front.
   int64_t axis(std::string_view name, int64_t rank, std::optional<int64_t> otherwise = std::nullopt) const;

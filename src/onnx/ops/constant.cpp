@@ -1,3 +1,6 @@
+#include <cmath>
+
+#include "ir/known_values.hpp"
 #include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
@@ -31,7 +34,30 @@ Results import_constant_of_shape(const Node& node) {
   return builder.broadcast(as_scalar(builder, value), as_shape(builder, node.input_dims(0), "a size"));
 }
 
+// Whether few steps may cover a distance that is too large for a size, or even for int64.
+bool may_leap(const Expr& limit, const Expr& delta) {
+  constexpr double kLongestSmallStep = 1 << 16;
+  if (size_of(delta.dtype()) < 8) return false;
+  if (const std::optional<double> step = uniform_value(delta)) return std::fabs(*step) > kLongestSmallStep;
+  const std::optional<double> end = uniform_value(limit);
+  if (end) return std::fabs(*end) >= op::kLargestSize;
+  return limit.value().as<op::Sizes>() == nullptr && delta.value().as<op::Sizes>() == nullptr;
+}
+
+Dim count_leaps(Builder& builder, const Expr& start, const Expr& limit, const Expr& delta) {
+  const Expr falls = delta < 0;
+  const Expr low = where(falls, limit, start);
+  const Expr high = where(falls, start, limit);
+  const Expr distance = high.to(DType::kU64) - low.to(DType::kU64);
+  const Expr stride = maximum(where(falls, -delta, delta).to(DType::kU64), 1);
+  const Expr count = minimum(where(low < high, (distance - 1) / stride + 1, 0), op::kLargestSize);
+  const Dim steps = builder.as_dim(count.to(DType::kI64));
+  builder.require(less(steps, op::kLargestSize), "the limit is too far from the start");
+  return steps;
+}
+
 Dim count_integer_steps(Builder& builder, const Expr& start, const Expr& limit, const Expr& delta) {
+  if (may_leap(limit, delta)) return count_leaps(builder, start, limit, delta);
   const Dim distance = builder.as_dim(limit.to(DType::kI64) - start.to(DType::kI64));
   if (!distance.is_constant()) {
     builder.require(both(less(-op::kLargestSize, distance), less(distance, op::kLargestSize)),

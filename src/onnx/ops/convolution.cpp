@@ -35,20 +35,20 @@ Value add_conv(Builder& builder, op::Conv conv, Value x, Value weights, Value bi
   return builder.add(conv, inputs);
 }
 
-Expr plain_conv(const Node& node) {
+Expr plain_conv(const Node& node, bool unrounded) {
   Builder& builder = node.builder();
   const Value y =
-      convolve(node, channels_last(builder, node.input(0)), node.input(1), node.optional_input(2));
+      convolve(node, channels_last(builder, node.input(0)), node.input(1), node.optional_input(2), unrounded);
   return node.expr(channels_first(builder, y));
 }
 
-Results conv(const Node& node) { return plain_conv(node); }
+Results conv(const Node& node) { return plain_conv(node, false); }
 
 Results fused_conv(const Node& node) {
-  Expr y = plain_conv(node);
-  if (node.has_input(3)) y = y + node.input(3);
-  if (!node.has("activation")) return y;
-  return activation(node.text("activation"), y, node.reals("activation_params", {}));
+  Expr y = plain_conv(node, node.has_input(3) || node.has("activation"));
+  if (node.has_input(3)) y = y + node.expr(3).widened();
+  if (node.has("activation")) y = activation(node.text("activation"), y, node.reals("activation_params", {}));
+  return y.to(node.input(0).dtype());
 }
 
 // From [channels, filters / groups, taps...] to [filters, taps..., channels / groups].
@@ -162,9 +162,10 @@ Results col2im(const Node& node) {
 
 }  // namespace
 
-Expr convolve(const Node& node, Value x, Value weights, Value bias) {
+Expr convolve(const Node& node, Value x, Value weights, Value bias, bool unrounded) {
   const op::Conv conv = {.window = sliding_window(node, spatial_sizes(x), filter_taps(node, x, weights)),
-                         .groups = group_count(node, "group")};
+                         .groups = group_count(node, "group"),
+                         .epilogue = {.widen = unrounded && is_half(x.dtype())}};
   return node.expr(add_conv(node.builder(), conv, x, channels_last(node.builder(), weights), bias));
 }
 

@@ -107,21 +107,27 @@ class Contraction {
   Term summed(const Term& term, const Labels& needed) const {
     const Extents axes = positions(term, without(term.labels, needed));
     if (axes.empty()) return term;
-    return {squeeze(builder_, builder_.reduce(Reduction::kSum, term.value, axes), axes),
+    return {squeeze(builder_, Expr(builder_, term.value).widened().reduce(Reduction::kSum, axes), axes),
             among(term.labels, needed)};
   }
 
-  Term product(Term a, Term b, const Labels& needed) const {
+  // Half types are rounded only by the last product.
+  Term product(Term a, Term b, const Labels& needed, bool is_last) const {
     a = summed(a, concatenated(needed, b.labels));
     b = summed(b, concatenated(needed, a.labels));
     const Labels batch = among(among(a.labels, b.labels), needed);
     const Labels inner = without(among(a.labels, b.labels), needed);
     const Labels rows = without(a.labels, b.labels);
     const Labels columns = without(b.labels, a.labels);
-    const Expr left = matrices(a, batch, rows, inner);
-    const Expr right = matrices(b, batch, inner, columns);
+    Expr left = matrices(a, batch, rows, inner);
+    Expr right = matrices(b, batch, inner, columns);
+    if (left.dtype() != right.dtype() || (inner.empty() && !is_last)) {
+      left = left.widened();
+      right = right.widened();
+    }
+    const Expr result = inner.empty() ? left * right : matrix_product(left, right, {.unrounded = !is_last});
     const Labels labels = concatenated(concatenated(batch, rows), columns);
-    return {(inner.empty() ? left * right : matrix_product(left, right)).reshape(shape_for(labels)), labels};
+    return {result.reshape(shape_for(labels)), labels};
   }
 
   Value arranged(const Term& term, const Labels& order) const {
@@ -177,6 +183,7 @@ Results einsum(const Node& node) {
   // Matrix products take no narrow integers. Their sums wrap around to the same value in i32.
   const DType dtype = node.input(0).dtype();
   Values operands = node.inputs();
+  for (size_t i = 1; i < operands.size(); ++i) expect_type_of_first(node, i);
   // Each product looks at the labels of all later operands.
   node.count_nodes(std::ssize(operands) / 64, std::ssize(operands));
   if (is_integer(dtype) && size_of(dtype) < 4) {
@@ -189,7 +196,7 @@ Results einsum(const Node& node) {
   Term total = contraction.prepared(terms.front());
   for (size_t next = 1; next < terms.size(); ++next) {
     const Labels needed = concatenated(result, labels_of(std::span(terms).subspan(next + 1)));
-    total = contraction.product(total, contraction.prepared(terms[next]), needed);
+    total = contraction.product(total, contraction.prepared(terms[next]), needed, next + 1 == terms.size());
   }
   return node.builder().convert(contraction.arranged(contraction.summed(total, result), result), dtype);
 }

@@ -43,8 +43,7 @@ Results import_swapped(const Node& node) {
 Expr combine_inputs(const Node& node, Fn fn, DType dtype) {
   Expr result = node.expr(0).to(dtype);
   for (size_t i = 1; i < node.input_count(); ++i) {
-    expect(node.input(i).dtype() == node.input(0).dtype(),
-           "its inputs differ in type: ", node.input(0).dtype(), " and ", node.input(i).dtype());
+    expect_type_of_first(node, i);
     result = result.apply(fn, node.expr(i).to(dtype));
   }
   return result;
@@ -55,8 +54,24 @@ Results import_variadic(const Node& node) {
   return combine_inputs(node, Function, node.input(0).dtype());
 }
 
+Results import_sum(const Node& node) {
+  const Expr first = node.expr(0);
+  const DType dtype = node.input_count() > 2 ? first.widened().dtype() : first.dtype();
+  return combine_inputs(node, Fn::kAdd, dtype).to(first.dtype());
+}
+
+Expr mean_of_integer_inputs(const Node& node) {
+  Builder& builder = node.builder();
+  Values terms = node.inputs();
+  Shape shape;
+  for (const Value term : terms) shape = broadcast_shape(shape, term.shape());
+  for (Value& term : terms) term = builder.broadcast(term, shape);
+  return mean(builder, stack(builder, terms, 0), {0}).reshape(shape);
+}
+
 Results import_mean(const Node& node) {
   const Expr first = node.expr(0);
+  if (is_integer(first.dtype())) return mean_of_integer_inputs(node);
   const Expr sum = combine_inputs(node, Fn::kAdd, first.widened().dtype());
   return (sum / static_cast<double>(node.input_count())).to(first.dtype());
 }
@@ -75,8 +90,7 @@ Results import_bit_shift(const Node& node) {
 DType power_type(DType base, DType exponent) {
   if (base == exponent) return base;
   if (!is_float(base) && !is_float(exponent)) return DType::kI64;
-  const auto fits_f32 = [](DType dtype) { return size_of(dtype) <= 2 || dtype == DType::kF32; };
-  return fits_f32(base) && fits_f32(exponent) ? DType::kF32 : DType::kF64;
+  return real_type_for(base) == DType::kF32 ? real_type_for(exponent) : DType::kF64;
 }
 
 Results import_pow(const Node& node) {
@@ -200,7 +214,7 @@ OperatorTable elementwise_operators() {
       {"Sinh", import_unary<Fn::kSinh>},
       {"Sqrt", import_unary<Fn::kSqrt>},
       {"Sub", import_binary<Fn::kSub>},
-      {"Sum", import_variadic<Fn::kAdd>},
+      {"Sum", import_sum},
       {"Tan", import_unary<Fn::kTan>},
       {"Where", import_where},
       {"Xor", import_binary<Fn::kXor>},

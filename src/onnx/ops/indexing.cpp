@@ -66,12 +66,22 @@ Combine reduction_of(const Node& node) {
   return static_cast<Combine>(node.choice("reduction", {"none", "add", "mul", "min", "max"}));
 }
 
+// An element that takes several updates is rounded once.
+Value scatter_rows(Builder& builder, Value data, Value rows, Value updates, Combine combine) {
+  const DType dtype = data.dtype();
+  if ((combine == Combine::kAdd || combine == Combine::kMul) && updates.dtype() == dtype) {
+    data = Expr(builder, data).widened();
+    updates = Expr(builder, updates).widened();
+  }
+  return builder.convert(builder.add(op::Scatter{combine}, {data, rows, updates}), dtype);
+}
+
 Value scatter_elements(Builder& builder, Value data, Value indices, Value updates, int64_t axis,
                        Combine combine) {
   require_shape(builder, updates, indices.shape());
   const Value offsets = builder.add(op::Locate{data.shape(), axis}, {indices});
-  const Value flat = builder.add(op::Scatter{combine},
-                                 {builder.flatten(data), builder.flatten(offsets), builder.flatten(updates)});
+  const Value flat = scatter_rows(builder, builder.flatten(data), builder.flatten(offsets),
+                                  builder.flatten(updates), combine);
   return builder.reshape(flat, data.shape());
 }
 
@@ -88,7 +98,7 @@ Results import_scatter_nd(const Node& node) {
   require_shape(builder, node.input(2), joined(rows.numbers.shape(), row));
   const Value updates = builder.reshape(node.input(2), joined({rows.numbers.count()}, row));
   const Value result =
-      builder.add(op::Scatter{reduction_of(node)}, {rows.data, builder.flatten(rows.numbers), updates});
+      scatter_rows(builder, rows.data, builder.flatten(rows.numbers), updates, reduction_of(node));
   return builder.reshape(result, node.input(0).shape());
 }
 

@@ -23,8 +23,9 @@ Expr centered(const Expr& x, Value zero, DType dtype = DType::kI32) {
 }
 
 Expr dequantized(const Expr& x, const Expr& scale, Value zero) {
-  const bool exact_in_f32 = size_of(x.dtype()) <= 2;
-  return centered(x, zero, exact_in_f32 ? DType::kF32 : x.dtype()).to(DType::kF32) * scale.to(DType::kF32);
+  const bool exact_in_f32 = real_type_for(x.dtype()) == DType::kF32;
+  return centered(x, zero, exact_in_f32 || !zero ? DType::kF32 : DType::kI64).to(DType::kF32) *
+         scale.to(DType::kF32);
 }
 
 // A scale or zero point for the whole tensor, or for each index of one axis. Null if it is left out.
@@ -56,22 +57,16 @@ Value linear_parameter(const Node& node, size_t position) {
   return builder.gather(given, iota(builder, x.dim(axis)) / block, axis);
 }
 
-// ONNX spells the default of these attributes as 0.
-DType dtype_attribute(const Node& node, std::string_view name, DType otherwise) {
-  return node.integer(name, 0) == 0 ? otherwise : node.dtype(name);
-}
-
 Results quantize_linear(const Node& node) {
-  const DType dtype =
-      node.has_input(2) ? node.input(2).dtype() : dtype_attribute(node, "output_dtype", DType::kU8);
-  const DType precision = dtype_attribute(node, "precision", DType::kF32);
+  const DType dtype = node.has_input(2) ? node.input(2).dtype() : node.dtype("output_dtype", DType::kU8);
+  const DType precision = node.dtype("precision", DType::kF32);
   expect(node.has_input(1), "the scale is missing");
   const Expr steps = node.expr(0).to(precision) / node.expr(linear_parameter(node, 1)).to(precision);
   return to_steps(steps.widened(), linear_parameter(node, 2), dtype);
 }
 
 Results dequantize_linear(const Node& node) {
-  const DType dtype = dtype_attribute(node, "output_dtype", node.input(1).dtype());
+  const DType dtype = node.dtype("output_dtype", node.input(1).dtype());
   return dequantized(node.expr(0), node.expr(linear_parameter(node, 1)), linear_parameter(node, 2)).to(dtype);
 }
 

@@ -35,7 +35,8 @@ struct TimeStep {
     return {x.builder(), x.builder().slice(x, axis, first * hidden, count * hidden)};
   }
   Expr recurred(const Expr& hidden, int64_t first, int64_t count) const {
-    return matrix_product(hidden, gates(recurrence, 0, first, count), true) + gates(bias, 0, first, count);
+    return matrix_product(hidden, gates(recurrence, 0, first, count), {.transposed_b = true}) +
+           gates(bias, 0, first, count);
   }
   Expr activate(size_t which, const Expr& x) const {
     return activation(activations[which].name, x, activations[which].parameters);
@@ -190,8 +191,9 @@ class Layer {
     const bool reversed = direction_ == Direction::kReverse || direction == 1;
     const Dim width = cell_.gates * hidden_;
     const Expr biases = part(kBias, direction, {2 * width});
-    const Expr projected = matrix_product(x_, part(kWeights, direction, {width, x_.dim(2)}), true) +
-                           builder_.slice(biases, 0, 0, width);
+    const Expr projected =
+        matrix_product(x_, part(kWeights, direction, {width, x_.dim(2)}), {.transposed_b = true}) +
+        builder_.slice(biases, 0, 0, width);
     Values states;
     for (size_t i = 0; i < cell_.states; ++i)
       states.push_back(part(kInitialState + i, direction, {x_.dim(1), hidden_}));

@@ -85,8 +85,10 @@ Sampling read_sampling(const Node& node) {
 
 Results grid_sample(const Node& node) {
   Builder& builder = node.builder();
-  const DType dtype = node.input(0).dtype() == DType::kF64 ? DType::kF64 : DType::kF32;
-  const Expr x = node.expr(channels_last(builder, node.input(0))).to(dtype);
+  const Sampling sampling = read_sampling(node);
+  const DType dtype = real_type_for(node.input(0).dtype());
+  Expr x = node.expr(channels_last(builder, node.input(0)));
+  if (sampling.filter != Filter::kNearest) x = x.to(dtype);
   const Expr grid = node.expr(1).to(dtype);
   const int64_t rank = x.rank() - 2;
   expect(grid.rank() == x.rank(), "the grid is ", node.input(1).type(), ", but the input has rank ",
@@ -104,7 +106,7 @@ Results grid_sample(const Node& node) {
     coordinates.push_back(node.flag("align_corners") ? (unit + 1) / 2 * (size - 1)
                                                      : ((unit + 1) * size - 1) / 2);
   }
-  const Expr y = sample(x, coordinates, read_sampling(node)).to(node.input(0).dtype());
+  const Expr y = sample(x, coordinates, sampling).to(node.input(0).dtype());
   return channels_first(builder, y.reshape(joined(joined({x.dim(0)}, output), {x.dim(rank + 1)})));
 }
 
@@ -130,7 +132,7 @@ Results affine_grid(const Node& node) {
   }
   homogeneous.push_back(builder.filled({theta.dtype(), output}, 1));
   const Expr points = node.expr(stack(builder, homogeneous, rank)).reshape({element_count(output), rank + 1});
-  return matrix_product(points, theta, true)
+  return matrix_product(points, theta, {.transposed_b = true})
       .reshape(joined(joined({size[0]}, output), {rank}))
       .to(node.input(0).dtype());
 }

@@ -37,8 +37,8 @@ Expr with_past(const Node& node, size_t position, size_t past) {
 // copied.
 Expr product_by_heads(const Expr& a, const Expr& b, bool transposed_b) {
   const Dim sharing = split_evenly(a.builder(), a.dim(1), b.dim(1), "query heads", "key heads");
-  const Expr product =
-      matrix_product(a.reshape({a.dim(0), b.dim(1), sharing * a.dim(2), a.dim(3)}), b, transposed_b);
+  const Expr product = matrix_product(a.reshape({a.dim(0), b.dim(1), sharing * a.dim(2), a.dim(3)}), b,
+                                      {.transposed_b = transposed_b});
   return product.reshape({a.dim(0), a.dim(1), a.dim(2), product.dim(3)});
 }
 
