@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "ir/ops/sources.hpp"
 
 namespace dg {
@@ -24,6 +25,7 @@ Tensor EvalContext::add_result() {
 std::vector<Tensor> evaluate(const Instruction& instruction, std::span<const Tensor> inputs,
                              SizeValues& sizes, const EvalObserver& observer) {
   EvalContext context(instruction, inputs, sizes, observer);
+check_stop();
   instruction.op.evaluate(context);
   if (observer) observer(instruction, context.results);
   return std::move(context.results);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "ir/edit.hpp"
 #include "ir/infer_context.hpp"
 #include "ir/ops/control.hpp"
@@ -28,6 +29,7 @@ class Verifier {
     };
     size_t parameters = 0;
     for (const auto& instruction : module.instructions) {
+check_stop();
       try {
         std::ranges::for_each(instruction->inputs, check_value);
         check_instruction(*instruction);

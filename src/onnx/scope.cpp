@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "ir/edit.hpp"
 #include "ir/known_values.hpp"
@@ -108,6 +109,7 @@ std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::ve
 }
 
 void Scope::import_node(const NodeDef& definition) {
+check_stop();
   builder_.origins = {{definition.type, definition.name}};
   try {
     const auto& instructions = builder_.module().instructions;

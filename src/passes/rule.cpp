@@ -6,6 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/movement.hpp"
@@ -68,6 +69,7 @@ class Engine {
   }
 
   void visit(Graph& graph, Instruction& instruction) {
+check_stop();
     graph.refresh(instruction);
     for (Module& inner : instruction.modules) {
       if (run(inner)) graph.refresh(instruction);

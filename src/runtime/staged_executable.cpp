@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
@@ -89,6 +90,7 @@ class StagedContext : public Context {
   }
 
   void perform(const std::variant<HostAction, StageAction, ControlAction>& action, Frame& frame) {
+check_stop();
     std::visit([&](const auto& one) { perform_one(one, frame); }, action);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/stop.hpp"
 #include "base/text.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/infer_context.hpp"
@@ -33,6 +34,7 @@ void copy_strided(const Tensor& to, const Tensor& from, int64_t start, const Ext
     const int64_t offset = std::inner_product(row.begin(), row.end(), strides.begin(), start);
     copy(next, from.data() + (offset * width), length, strides.back());
     next += length * width;
+check_stop();
   } while (next_index(row, rows));
 }
 

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "targets/cpu/threads.hpp"
 
 // The function dnnl_<name>, looked up once.
@@ -248,6 +249,19 @@ class BriefSpinning {
   bool is_ours_ = std::getenv(kVariable) == nullptr && std::getenv("OMP_WAIT_POLICY") == nullptr;
 };
 
+// oneDNN cannot be interrupted, so work of more multiply-adds than about a quarter of a second's is halved.
+bool is_too_long(int64_t results, int64_t depth) {
+  return static_cast<double>(results) * static_cast<double>(depth) > 0x1p32 * thread_count();
+}
+
+// A range of an axis before which all have size 1.
+Tensor part_of(const Tensor& tensor, size_t axis, int64_t begin, int64_t end) {
+  Extents extents = tensor.extents();
+  extents[axis] = end - begin;
+  return {DType::kF32, extents, tensor.data<float>() + (begin * (tensor.count() / tensor.extent(axis))),
+          Memory::kHost};
+}
+
 }  // namespace
 
 const SharedLibrary& onednn() {
@@ -265,6 +279,12 @@ std::string onednn_version() {
 
 void multiply(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
               int64_t k) {
+  if (m > 1 && is_too_long(m * n, k)) {
+    const int64_t half = m / 2;
+    multiply(a, b, transposed_b, product, half, n, k);
+    check_stop();
+    return multiply(a + (half * k), b, transposed_b, product + (half * n), m - half, n, k);
+  }
   DNNL_CHECKED(sgemm, 'N', transposed_b ? 'T' : 'N', m, n, k, 1, a, k, b, transposed_b ? k : n, 0, product,
                n);
 }
@@ -276,7 +296,8 @@ class Convolution::State {
 
   explicit State(const Filter& filter)
       : geometry_{filter.transposed, filter.strides, filter.dilations},
-        taps_(filter.weights.extents().begin() + 1, filter.weights.extents().end() - 1) {
+        taps_(filter.weights.extents().begin() + 1, filter.weights.extents().end() - 1),
+        depth_(filter.weights.count() / std::max<int64_t>(filter.weights.extent(0), 1)) {
     for (int64_t& gap : geometry_.gaps) --gap;
     Extents extents = filter.weights.extents();
     extents[0] /= filter.groups;
@@ -285,6 +306,41 @@ class Convolution::State {
     plain_ = {channels_last(extents, leading_axes), filter.weights};
     std::rotate(extents.begin() + leading_axes, extents.end() - 1, extents.end());
     any_weights_ = make_layout(extents);
+  }
+
+  bool run(const Tensor& x, const Extents& pads, const Tensor& y) {
+    const size_t axis = y.extent(0) > 1 ? 0 : 1;
+    const int64_t length = y.extent(axis);
+    // oneDNN may refuse the padding of a part where it takes the whole's.
+    if (length > 1 && is_too_long(y.count(), depth_) && run_part(x, pads, y, axis, 0, length / 2) &&
+        run_part(x, pads, y, axis, length / 2, length)) {
+      return true;
+    }
+    const Prepared prepared = prepared_for(x.extents(), pads, y.extents());
+    if (prepared) prepared->run(x, y);
+    return prepared != nullptr;
+  }
+
+ private:
+  // Sizes may come from data, so there is no end to them.
+  static constexpr size_t kMostPrepared = 32;
+
+  // Computes some images of the result or, on axis 1, some rows of its one image.
+  bool run_part(const Tensor& x, Extents pads, const Tensor& y, size_t axis, int64_t begin, int64_t end) {
+    check_stop();
+    const Tensor part = part_of(y, axis, begin, end);
+    if (axis == 0) return run(part_of(x, axis, begin, end), pads, part);
+    const int64_t stride = geometry_.strides[0];
+    const int64_t reach = (taps_[0] - 1) * (geometry_.gaps[0] + 1);
+    const int64_t pad = pads[0];
+    const bool transposed = geometry_.transposed;
+    // The rows of the input that they need. Rows of padding alone are given the nearest one.
+    const int64_t lowest = transposed ? (begin + pad - reach) / stride : (begin * stride) - pad;
+    const int64_t highest = transposed ? (end - 1 + pad) / stride : ((end - 1) * stride) - pad + reach;
+    const int64_t first = std::clamp<int64_t>(lowest, 0, x.extent(1) - 1);
+    const int64_t last = std::clamp<int64_t>(highest, first, x.extent(1) - 1);
+    pads[0] = transposed ? begin + pad - (first * stride) : first - lowest;
+    return run(part_of(x, axis, first, last + 1), pads, part);
   }
 
   Prepared prepared_for(const Extents& x, const Extents& pads, const Extents& y) {
@@ -297,10 +353,6 @@ class Convolution::State {
     if (prepared_.size() == kMostPrepared) prepared_.clear();
     return prepared_[key] = prepare(x, pads, y);
   }
-
- private:
-  // Sizes may come from data, so there is no end to them.
-  static constexpr size_t kMostPrepared = 32;
 
   std::optional<Geometry> geometry_for(const Extents& x, const Extents& pads, const Extents& y) const {
     Geometry geometry = geometry_;
@@ -341,6 +393,7 @@ class Convolution::State {
 
   Geometry geometry_;
   Extents taps_;
+  int64_t depth_;  // the products in one result
   Layout any_weights_;
   std::mutex mutex_;
   Array plain_;
@@ -351,9 +404,7 @@ class Convolution::State {
 Convolution::Convolution(const Filter& filter) : state_(std::make_shared<State>(filter)) {}
 
 bool Convolution::run(const Tensor& x, const Extents& pads, const Tensor& y) const {
-  const State::Prepared prepared = state_->prepared_for(x.extents(), pads, y.extents());
-  if (prepared) prepared->run(x, y);
-  return prepared != nullptr;
+  return state_->run(x, pads, y);
 }
 
 PackedMatrix::PackedMatrix(const Tensor& weights)

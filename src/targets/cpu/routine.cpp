@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/stop.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
@@ -29,8 +30,10 @@ std::optional<Operation> operation_for(const Instruction& instruction, PreparedW
 Routine::Routine(const Module& module) : module_(&module) {
   PreparedWeights weights;
   std::unordered_map<const Instruction*, std::optional<Operation>> operations;
-  for (const auto& instruction : module.instructions)
+  for (const auto& instruction : module.instructions) {
+    check_stop();
     operations[instruction.get()] = operation_for(*instruction, weights);
+  }
   fused_ = choose_fused(
       module, [&](const Instruction& user) { return operations[&user] && operations[&user]->streams; });
 
@@ -167,6 +170,7 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& siz
     for (const Value& constant : constants_) frame.set(constant, constant.as<op::Constant>()->value);
     for (const Step& step : steps_) {
       run_step(step, frame, workspace);
+check_stop();
       for (const Value& value : step.releases) frame.release(value);
     }
     results = frame.tensors(module_->outputs);

@@ -8,6 +8,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/stop.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "targets/cpu/operations.hpp"
@@ -106,7 +107,11 @@ class Ranking {
   // Best first. The ranking is then empty again.
   Extents take_positions() {
     trim();
-    std::ranges::sort(entries_);
+    int64_t comparisons = 0;
+    std::ranges::sort(entries_, [&](const auto& a, const auto& b) {
+      check_stop(++comparisons);
+      return a < b;
+    });
     Extents positions;
     for (const auto& [rank, position] : entries_) positions.push_back(position);
     entries_.clear();
@@ -223,6 +228,7 @@ void topk(const Instruction& instruction, Frame& frame) {
     Positions tile;
     for (int64_t lane = begin; lane < end; ++lane) {
       for (int64_t at = 0; at < from.length; at += kTile) {
+check_stop();
         tile.assign({from.offset(lane, at), std::min(kTile, from.length - at), from.inner});
         best.add(tile, reader->read(tile, buffer.data()));
       }

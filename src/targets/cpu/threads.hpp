@@ -21,8 +21,8 @@ class ScopedThreads {
   int previous_;
 };
 
-// Calls `work` at most once on each thread, with ranges that together cover [0, count). `cost` is roughly how
-// many elements one item touches: little work stays on the calling thread.
+// Calls `work` with ranges that together cover [0, count). `cost` is roughly how many elements one item
+// touches: little work stays on the calling thread, and much is cut into pieces, with stop checks between.
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t begin, int64_t end)>& work);
 
 }  // namespace dg::cpu

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/execution/runner.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
@@ -85,6 +86,7 @@ class GpuBackend : public Backend {
     }
     std::vector<std::string> code = compile_kernels(compiler, sources, options.saved.get());
     for (size_t i = 0; i < sources.size(); ++i) {
+check_stop();
       const std::string key = kernel_key(compiler, sources[i]);
       const std::shared_ptr<const Kernel> kernel =
           device_ ? device_->load(code[i], sources[i].name) : nullptr;
@@ -104,6 +106,7 @@ class GpuBackend : public Backend {
         if (contents.bytes() == 0 || users[id].empty()) continue;
         Allocation& memory = uploaded[{contents.data(), contents.bytes()}];
         if (!memory.owner) {
+check_stop();
           memory = device_->allocate(contents.bytes());
           queue->upload(memory.span, contents.data());
           weight_bytes_ += contents.bytes();

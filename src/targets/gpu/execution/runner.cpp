@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/stop.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 #include "targets/gpu/execution/stage_state.hpp"
 
@@ -72,7 +73,12 @@ class Runner : public StageRunner {
       ports.push_back(outputs_.emplace_back(pool.take(count * size_of(buffer.type.dtype))).span.address);
     }
     if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
-    last_->start(*queue_, ports, sizes, observer_);
+    try {
+      last_->start(*queue_, ports, sizes, observer_);
+    } catch (const Stopped&) {  // within the stage, which leaves its table half written
+      abandon_started();
+      throw;
+    }
   }
 
   void wait(SizeValues& sizes) override {

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/indexing.hpp"
@@ -48,6 +49,7 @@ class StageLowering {
     const Users users = find_users(module);
     for (const auto& instruction : module.instructions) {
       plan_.enter(*instruction);
+check_stop();
       if (fused.contains(instruction.get()) || instruction->as<op::Parameter>() != nullptr) continue;
       try {
         lower_instruction(*instruction, users);

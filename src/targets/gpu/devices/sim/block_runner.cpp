@@ -1,5 +1,6 @@
 #include "targets/gpu/devices/sim/block_runner.hpp"
 
+#include <absl/cleanup/cleanup.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "targets/gpu/device/checks.hpp"
 
 // A wave runs alone until each of its lanes has ended or reached a barrier, so it gets as far ahead of the
@@ -82,7 +84,10 @@ class Block {
   std::optional<std::string> run(Stacks& stacks) && {
     if (entry_.flat) {
       descending_ = shuffler_.below(2) != 0;
-      switch_fibers(scheduler_, stacks.start(0, [](fibers::transfer_t from) { running->run_flat(from); }));
+      for (first_thread_ = 0; first_thread_ < entry_.threads && !failure_; first_thread_ += wave_size_) {
+        check_stop();
+        switch_fibers(scheduler_, stacks.start(0, [](fibers::transfer_t from) { running->run_flat(from); }));
+      }
       return std::move(failure_);
     }
     for (unsigned thread = 0; thread < entry_.threads; ++thread) {
@@ -113,6 +118,7 @@ class Block {
     ready_ = ~0ULL >> (64 - lanes);
     // Lanes read the last exchange while others already fill the next.
     for (unsigned turn = 0; ready_ != 0; ++turn) {
+check_stop();
       Exchange& exchange = exchanges_[turn % 2];
       exchange.lanes = exchange.votes = 0;
       machine_.next_exchange = &exchange;
@@ -164,7 +170,7 @@ class Block {
 
   void run_flat(fibers::transfer_t from) {
     note_departure(from);
-    for (unsigned done = 0; done < entry_.threads; ++done) {
+    for (unsigned done = first_thread_; done < std::min(first_thread_ + wave_size_, entry_.threads); ++done) {
       machine_.thread = descending_ ? entry_.threads - 1 - done : done;
       entry_.run_thread();
     }
@@ -239,9 +245,8 @@ std::optional<std::string> run_block(const Entry& entry, int wave_size, Shuffler
   thread_local Stacks stacks;
   Block block(entry, wave_size, shuffler);
   running = &block;
-  std::optional<std::string> failure = std::move(block).run(stacks);
-  running = nullptr;
-  return failure;
+  const absl::Cleanup forget = [] { running = nullptr; };
+  return std::move(block).run(stacks);
 }
 
 }  // namespace dg::gpu::sim

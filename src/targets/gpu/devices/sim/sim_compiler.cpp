@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/process.hpp"
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "targets/gpu/device/headers.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
@@ -34,7 +35,7 @@ std::vector<std::string> processor_options() {
 #endif
 }
 
-class SimCompiler final : public Compiler {
+class SimCompiler final : public Compiler, public std::enable_shared_from_this<SimCompiler> {
  public:
   explicit SimCompiler(Architecture architecture) : architecture_(std::move(architecture)) {}
 
@@ -43,6 +44,11 @@ class SimCompiler final : public Compiler {
   std::string identity() const override { return cat("sim ", version_, ' ', join(options(), " ")); }
 
   std::string compile(const KernelSource& source) const override {
+    return run_detachable([self = shared_from_this(), source] { return self->build(source); });
+  }
+
+ private:
+  std::string build(const KernelSource& source) const {
     const TemporaryFolder folder;
     for (const Header& header : included_headers(source.text)) folder.add(header.name, header.text);
     const std::string object = folder.path() / "kernel.so";
@@ -57,7 +63,6 @@ class SimCompiler final : public Compiler {
     return read_file(object);
   }
 
- private:
   // Compiling costs the simulator more than running does, so it stops at -O1.
   std::vector<std::string> options() const {
     std::vector<std::string> options = platform_options(Platform::kSim, architecture_);
