@@ -8,7 +8,7 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 # The whole library is inside the extension, and none of its symbols leaves it.
-nanobind_add_module(dynagraph_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS core.cpp)
+nanobind_add_module(dynagraph_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS core.cpp stopping.cpp)
 target_link_libraries(dynagraph_python PRIVATE dg_api dg_shared_dependencies)
 target_link_options(dynagraph_python PRIVATE LINKER:--exclude-libs,ALL)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/dynagraph)

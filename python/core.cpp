@@ -13,6 +13,7 @@
 #include <dynagraph/dynagraph.hpp>
 
 #include "base/text.hpp"
+#include "stopping.hpp"
 
 namespace dynagraph {
 namespace {
@@ -90,6 +91,48 @@ nb::ndarray<Framework...> export_array(const argument& value, nb::dlpack::dtype 
                                    strides.data(), dtype, device_type, device_id);
 }
 
+// The start of DLPack's DLManagedTensorVersioned, whose flags nanobind keeps to itself.
+struct VersionedTensor {
+  static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kCopied = 2;
+
+  // Null for a capsule with no version.
+  static VersionedTensor* in(nb::handle capsule) {
+    constexpr const char* kName = "dltensor_versioned";
+    if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+    return static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  }
+
+  std::array<uint32_t, 2> version;
+  void* manager;
+  void (*deleter)(VersionedTensor*);
+  uint64_t flags;
+};
+
+bool is_read_only(nb::handle capsule) {
+  const VersionedTensor* tensor = VersionedTensor::in(capsule);
+  return tensor != nullptr && (tensor->flags & VersionedTensor::kReadOnly) != 0;
+}
+
+nb::object export_capsule(const argument& value, std::pair<int, int> device, nb::handle max_version,
+                          bool read_only, bool copied) {
+  const nb::object array = nb::cast(export_array<nb::array_api>(
+      value, kTypes[value.get_shape().type()].dlpack(), device.first, device.second));
+  const nb::object capsule = array.attr("__dlpack__")("max_version"_a = max_version);
+  if (VersionedTensor* tensor = VersionedTensor::in(capsule))
+    tensor->flags = (read_only ? VersionedTensor::kReadOnly : 0) | (copied ? VersionedTensor::kCopied : 0);
+  return capsule;
+}
+
+nb::object export_view(const argument& value, bool read_only) {
+  // NumPy has no bf16, and gets its bits.
+  const dynagraph_shape_datatype_t type = value.get_shape().type();
+  const nb::dlpack::dtype seen =
+      kTypes[type == dynagraph_shape_bf16_type ? dynagraph_shape_uint16_type : type].dlpack();
+  return read_only ? nb::cast(export_array<nb::numpy, nb::ro>(value, seen, nb::device::cpu::value, 0))
+                   : nb::cast(export_array<nb::numpy>(value, seen, nb::device::cpu::value, 0));
+}
+
 template <class T>
 std::vector<std::pair<std::string, T>> items_of(const named_list<T>& list) {
   std::vector<std::pair<std::string, T>> items;
@@ -116,6 +159,7 @@ void bind_errors(nb::module_& m) {
   const nb::exception<run_error> run(m, "RunError", base);
   const nb::exception<device_error> device(m, "DeviceError", base);
   const nb::exception<internal_error> internal(m, "InternalError", base);
+  const nb::exception<stopped_error> stopped(m, "StoppedError", base);
 }
 
 void bind_shape(nb::module_& m) {
@@ -163,17 +207,9 @@ void bind_argument(nb::module_& m) {
       .def("get_shape", &argument::get_shape, nb::rv_policy::copy)
       .def("data_ptr", [](const argument& self) { return reinterpret_cast<uintptr_t>(self.data()); })
       .def("on_device", [](const argument& self) { return self.location() == memory::device; })
-      .def("capsule",
-           [](const argument& self, int device_type, int device_id) {
-             return export_array<>(self, kTypes[self.get_shape().type()].dlpack(), device_type, device_id);
-           })
-      .def("view", [](const argument& self) {
-        // NumPy has no bf16, and gets its bits.
-        const dynagraph_shape_datatype_t type = self.get_shape().type();
-        const ElementType& seen =
-            kTypes[type == dynagraph_shape_bf16_type ? dynagraph_shape_uint16_type : type];
-        return export_array<nb::numpy>(self, seen.dlpack(), nb::device::cpu::value, 0);
-      });
+      .def("capsule", export_capsule, "device"_a, "max_version"_a.none(), "read_only"_a, "copied"_a)
+      .def("view", export_view, "read_only"_a = false);
+  m.def("is_read_only", is_read_only);
 
   nb::class_<arguments>(m, "arguments")
       .def(
@@ -184,7 +220,9 @@ void bind_argument(nb::module_& m) {
       .def(nb::init<const std::string&>(), WithoutGil())
       .def_prop_ro("backend", &target::backend)
       .def_prop_ro("ordinal", &target::ordinal)
+      .def("synchronize", &target::synchronize, WithoutGil())
       .def("__repr__", &target::description);
+  m.def("gpu_sync", gpu_sync, WithoutGil());
   m.def("to_device", &target::to_device, WithoutGil());
   m.def("to_host", &target::to_host, WithoutGil());
   m.def("copy", &target::copy, WithoutGil());
@@ -219,7 +257,10 @@ void bind_program(nb::module_& m) {
       .def_ro("stages", &run_statistics::stages)
       .def_ro("device_bytes", &run_statistics::device_bytes);
   nb::class_<program>(m, "program")
-      .def("compile", &program::compile, WithoutGil())
+      .def("compile",
+           [](program& self, const target& where, const compile_options& options) {
+             run_stoppably([&] { self.compile(where, options); });
+           })
       .def("is_compiled", &program::is_compiled)
       .def("get_target", &program::get_target)
       .def("get_metadata", &program::get_metadata)
@@ -228,54 +269,57 @@ void bind_program(nb::module_& m) {
       .def(
           "eval",
           [](const program& self, const Inputs& inputs, std::optional<bool> device_results) {
-            return self.eval(parameters_of(inputs), memory_if(device_results));
+            return stoppable([&] { return self.eval(parameters_of(inputs), memory_if(device_results)); });
           },
-          "inputs"_a, "device_results"_a.none(), WithoutGil())
+          "inputs"_a, "device_results"_a.none())
       .def(
           "run_async",
           [](const program& self, const Inputs& inputs, uintptr_t stream,
              std::optional<bool> device_results) {
-            return self.run_async(parameters_of(inputs), reinterpret_cast<void*>(stream),
-                                  memory_if(device_results));
+            return stoppable([&] {
+              return self.run_async(parameters_of(inputs), reinterpret_cast<void*>(stream),
+                                    memory_if(device_results));
+            });
           },
-          "inputs"_a, "stream"_a, "device_results"_a.none(), WithoutGil())
-      .def(
-          "profile",
-          [](const program& self, const Inputs& inputs) { return self.profile(parameters_of(inputs)); },
-          WithoutGil())
+          "inputs"_a, "stream"_a, "device_results"_a.none())
+      .def("profile",
+           [](const program& self, const Inputs& inputs) {
+             return stoppable([&] { return self.profile(parameters_of(inputs)); });
+           })
       .def("__str__", [](const program& self) { return dg::cat(self); });
 }
 
-// For a function that may take long, and reads only the bytes of an immutable object.
-template <class Function>
-auto without_gil(const Function& function) {
-  const nb::gil_scoped_release released;
-  return function();
-}
-
 void bind_functions(nb::module_& m) {
-  m.def("parse_onnx", parse_onnx, WithoutGil());
+  m.def("parse_onnx", [](const std::string& path, const onnx_options& options) {
+    return stoppable([&] { return parse_onnx(path, options); });
+  });
   m.def("parse_onnx_buffer", [](const nb::bytes& bytes, const onnx_options& options) {
     const std::string_view view(bytes.c_str(), bytes.size());
-    return without_gil([&] { return parse_onnx_buffer(view, options); });
+    return stoppable([&] { return parse_onnx_buffer(view, options); });
   });
   m.def("save", save, WithoutGil());
   m.def("save_buffer", [](const program& model) {
-    const std::string bytes = without_gil([&] { return save_buffer(model); });
+    const std::string bytes = stoppable([&] { return save_buffer(model); });
     return nb::bytes(bytes.data(), bytes.size());
   });
-  m.def("load", load, "path"_a, "target"_a.none(), WithoutGil());
+  m.def(
+      "load",
+      [](const std::string& path, const std::optional<target>& where) {
+        return stoppable([&] { return load(path, where); });
+      },
+      "path"_a, "target"_a.none());
   m.def(
       "load_buffer",
       [](const nb::bytes& bytes, const std::optional<target>& where) {
         const std::string_view view(bytes.c_str(), bytes.size());
-        return without_gil([&] { return load_buffer(view, where); });
+        return stoppable([&] { return load_buffer(view, where); });
       },
       "bytes"_a, "target"_a.none());
   m.def("quantize_fp16", quantize_fp16);
   m.def("quantize_bf16", quantize_bf16);
   m.def("get_onnx_operators", get_onnx_operators);
   m.def("version", version);
+  m.def("exchange_stop_condition", exchange_stop_condition, "condition"_a.none());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <limits>
@@ -42,7 +43,7 @@ enum dynagraph_shape_datatype_t : int {
 
 namespace dynagraph {
 
-// Every failure is one of the five kinds below, and what() gives its cause.
+// Every failure is one of the kinds below, and what() gives its cause.
 class error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
@@ -71,6 +72,25 @@ class device_error : public error {
 class internal_error : public error {
  public:
   using error::error;
+};
+
+// A stop_scope has ended the call. The program is as it was before.
+class stopped_error : public error {
+ public:
+  using error::error;
+};
+
+// While it lives, parsing, loading, compiling and running on this thread call `requested` every 50 ms, on
+// this thread, and throw stopped_error once it has returned true. Of nested scopes the innermost counts.
+class stop_scope {
+ public:
+  explicit stop_scope(std::function<bool()> requested);
+  stop_scope(const stop_scope&) = delete;
+  stop_scope& operator=(const stop_scope&) = delete;
+  ~stop_scope();
+
+ private:
+  std::shared_ptr<void> state_;
 };
 
 enum class memory { host, device };
@@ -257,6 +277,8 @@ class target {
   // Fills `to`, which must be standard and of the same type and lengths, and waits. Each may be in either
   // memory.
   void copy(const argument& from, const argument& to) const;
+  // Waits for all work on its GPU, on any stream and whoever queued it.
+  void synchronize() const;
 
  private:
   friend struct detail::access;
@@ -265,6 +287,9 @@ class target {
 
   std::shared_ptr<const state> state_;
 };
+
+// Synchronizes every GPU that a target has been made for.
+void gpu_sync();
 
 // The options and `program` are handles: a copy is the same object.
 

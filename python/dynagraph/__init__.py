@@ -19,6 +19,7 @@ from ._core import (
     InternalError,
     ModelError,
     RunError,
+    StoppedError,
     get_onnx_operators,
     shape,
     target,
@@ -36,6 +37,8 @@ from ._programs import (
     save_buffer,
 )
 from ._session import InferenceSession
+from ._session_options import RunOptions
+from ._stopping import stop_scope
 
 __version__ = _core.version()
 
@@ -47,6 +50,8 @@ __all__ = [
     "InternalError",
     "ModelError",
     "RunError",
+    "RunOptions",
+    "StoppedError",
     "allocate_gpu",
     "argument",
     "argument_from_pointer",
@@ -67,6 +72,7 @@ __all__ = [
     "save",
     "save_buffer",
     "shape",
+    "stop_scope",
     "target",
     "to_gpu",
 ]

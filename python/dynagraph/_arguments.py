@@ -1,5 +1,6 @@
 """Tensors: from and to NumPy, and through DLPack from and to anything else."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy
@@ -14,8 +15,10 @@ _HOST_KINDS = (_CPU, 3, 11)  # with pinned memory
 _BACKEND_KINDS = {"cuda": _CUDA, "hip": _ROCM, "sim": _OTHER}
 _MANAGED = 13  # CUDA's, which any of its GPUs can read
 _HOST = (_CPU, 0)
+_DLPACK_VERSION = (1, 0)
 
 Device = tuple[int, int]
+_Move = Callable[[target, _core.argument], _core.argument]
 
 
 def get_target(name: str = "auto") -> target:
@@ -34,8 +37,7 @@ def _from_bits(type_string: str, bits: NDArray[Any]) -> "argument":
     return argument(copy)
 
 
-def _from_numpy(value: Any) -> _core.argument:
-    array = numpy.asarray(value)
+def _from_numpy(array: NDArray[Any]) -> _core.argument:
     if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     if array.dtype.name == "bfloat16":
@@ -49,30 +51,48 @@ class argument:
     """A tensor in host or device memory.
 
     It shares the memory of a NumPy array or of anything with `__dlpack__`, such as a PyTorch or
-    CuPy tensor. `stream` is made to wait for the work that produces a device tensor.
+    CuPy tensor. `stream` is made to wait for the work that produces a device tensor. What is
+    read-only stays so in every view.
     """
 
     def __init__(self, value: Any, stream: int = 0) -> None:
         self._target: target | None = None
         self._device = _HOST
+        self._read_only = False
+        # A pointer that may be into device memory, with no producer to order a stream after.
+        self._unordered = False
         if isinstance(value, argument):
             vars(self).update(vars(value))
         elif isinstance(value, _core.argument):
             self._handle = value
         elif isinstance(value, numpy.ndarray) or not hasattr(value, "__dlpack__"):
-            self._handle = _from_numpy(value)
+            array = numpy.asarray(value)
+            self._handle = _from_numpy(array)
+            self._read_only = not array.flags.writeable
         else:
-            self._handle = _core.argument.from_array(self._take_capsule(value, stream))
+            capsule = self._take_capsule(value, stream)
+            self._read_only = _core.is_read_only(capsule)
+            self._handle = _core.argument.from_array(capsule)
 
     def _take_capsule(self, tensor: Any, stream: int) -> object:
         if getattr(tensor, "requires_grad", False):
             tensor = tensor.detach()
         kind, number = tensor.__dlpack_device__()
-        if kind in _HOST_KINDS:
-            return tensor.__dlpack__()
-        self._device = (int(kind), number)
-        # DLPack calls CUDA's default stream 1, and ROCm's 0.
-        return tensor.__dlpack__(stream=stream or int(kind != _ROCM))
+        order = {}
+        if kind not in _HOST_KINDS:
+            self._device = (int(kind), number)
+            # DLPack calls CUDA's default stream 1, and ROCm's 0.
+            order["stream"] = stream or int(kind != _ROCM)
+        try:
+            return tensor.__dlpack__(max_version=_DLPACK_VERSION, **order)
+        except TypeError:  # as the protocol prescribes for a producer from before version 1
+            return tensor.__dlpack__(**order)
+
+    @classmethod
+    def _at(cls, layout: shape, address: int, on_device: bool | None) -> "argument":
+        made = cls(_core.argument.from_pointer(layout, address, on_device))
+        made._unordered = on_device is not False
+        return made
 
     @classmethod
     def _on(cls, where: target, handle: _core.argument) -> "argument":
@@ -92,6 +112,28 @@ class argument:
             raise InputError(f"a tensor on DLPack's device {self._device} is of no use to {where}")
         return self._handle
 
+    def _moved(self, where: target, move: _Move) -> "argument":
+        if self._unordered:
+            where.synchronize()
+        moved = argument._on(where, move(where, self._for(where)))
+        # One that is already there is not copied.
+        moved._read_only = self._read_only and moved.data_ptr() == self.data_ptr()
+        return moved
+
+    def _home(self) -> target:
+        return self._target or get_target(f"gpu:{self._device[1]}")
+
+    def _copy(self, device: Device) -> "argument":
+        """A dense one on the host, or on the device where this lies."""
+        if not self.on_device():
+            return _from_bits(self.get_shape().type_string(), self._handle.view())
+        if device == _HOST:
+            return from_gpu(self)
+        where = self._home()
+        copy = allocate_gpu(self.get_shape(), where)
+        _core.copy(where, self._handle, copy._handle)
+        return copy
+
     def get_shape(self) -> shape:
         return self._handle.get_shape()
 
@@ -104,7 +146,7 @@ class argument:
     def numpy(self) -> NDArray[Any]:
         """A view of host memory, or a copy of device memory. bf16 is widened to float32."""
         host = from_gpu(self) if self.on_device() else self
-        view = host._handle.view()
+        view = host._handle.view(host._read_only)
         if self.get_shape().type_string() == "bf16_type":
             return numpy.asarray(view.astype(numpy.uint32) << 16, numpy.uint32).view(numpy.float32)
         return view
@@ -132,9 +174,17 @@ class argument:
         copy: bool | None = None,
     ) -> object:
         # Its contents are complete, so no stream has to wait.
-        if copy or dl_device not in (None, self._device):
-            raise BufferError("an argument is exported only where it lies, with no copy")
-        return self._handle.capsule(*self._device)
+        device = dl_device or self._device
+        if device not in (self._device, _HOST):
+            raise BufferError("an argument is exported only where it lies, or to the host")
+        # A capsule with no version cannot say that it is read-only.
+        unprotected = self._read_only and (max_version is None or max_version[0] < 1)
+        if not (copy or unprotected or device != self._device):
+            return self._handle.capsule(device, max_version, self._read_only, copied=False)
+        if copy is False:
+            cause = "is read-only" if device == self._device else "lies on the device"
+            raise BufferError(f"the argument {cause}, so this consumer can have only a copy")
+        return self._copy(device)._handle.capsule(device, max_version, read_only=False, copied=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         host = from_gpu(self) if self.on_device() else self
@@ -146,7 +196,7 @@ class argument:
 
 def argument_from_pointer(shape: shape, address: int) -> argument:
     """Borrows host or device memory; a GPU program asks its driver which it is."""
-    return argument(_core.argument.from_pointer(shape, address, None))
+    return argument._at(shape, address, None)
 
 
 def generate_argument(s: shape, seed: int = 0) -> argument:
@@ -168,14 +218,12 @@ def fill_argument(s: shape, value: float) -> argument:
 
 def to_gpu(arg: Any, t: target | None = None) -> argument:
     """A copy in the memory of `t`, which is the first GPU by default."""
-    where = t or get_target("gpu")
-    return argument._on(where, _core.to_device(where, argument(arg)._for(where)))
+    return argument(arg)._moved(t or get_target("gpu"), _core.to_device)
 
 
 def from_gpu(arg: Any) -> argument:
     value = argument(arg)
-    where = value._target or get_target(f"gpu:{value._device[1]}")
-    return argument(_core.to_host(where, value._for(where)))
+    return value._moved(value._home(), _core.to_host)
 
 
 def allocate_gpu(s: shape, t: target | None = None) -> argument:
@@ -184,4 +232,5 @@ def allocate_gpu(s: shape, t: target | None = None) -> argument:
 
 
 def gpu_sync() -> None:
-    """Has nothing to do: the results of `run_async` wait at their first use."""
+    """Waits for all work, on any stream, on every GPU that a target has been made for."""
+    _core.gpu_sync()

@@ -4,12 +4,26 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
+import numpy
+
 from . import _core
 from ._arguments import argument, get_target
 from ._core import InputError, shape, target
 
 Path = str | os.PathLike[str]
 Size = int | shape.dynamic_dimension
+
+_FLOAT_DTYPES = {"half_type": "f2", "bf16_type": "f4", "float_type": "f4", "double_type": "f8"}
+
+
+def _from_numbers(numbers: Any, port: shape | None) -> Any:
+    """Python's numbers have no width, so they take the type of the input, where that is safe."""
+    array = numpy.asarray(numbers)
+    if port is None or array.dtype.kind not in "biuf":
+        return array
+    if dtype := _FLOAT_DTYPES.get(port.type_string()):
+        return array.astype(dtype)
+    return array if array.size else array.astype(port.type_string().removesuffix("_type"))
 
 
 class results(Sequence[argument]):
@@ -91,7 +105,10 @@ class program:
 
     def profile(self, params: Mapping[str, Any]) -> _core.run_statistics:
         """Runs once, and counts the launches, the waits and the memory."""
-        return self._handle.profile(self._inputs(params, 0, self.get_target()))
+        where = self.get_target()
+        inputs = self._inputs(params, 0, where)
+        where.synchronize()  # it runs on a stream of its own
+        return self._handle.profile(inputs)
 
     def print(self) -> None:
         print(self)
@@ -102,11 +119,15 @@ class program:
     def __reduce__(self) -> tuple[Any, ...]:
         return load_buffer, (save_buffer(self),)
 
-    @staticmethod
     def _inputs(
-        params: Mapping[str, Any], stream: int, where: target
+        self, params: Mapping[str, Any], stream: int, where: target
     ) -> list[tuple[str, _core.argument]]:
-        return [(name, argument(value, stream)._for(where)) for name, value in params.items()]
+        inputs = []
+        for name, value in params.items():
+            if type(value) in (list, tuple, bool, int, float):
+                value = _from_numbers(value, self.get_parameter_shapes().get(name))
+            inputs.append((name, argument(value, stream)._for(where)))
+        return inputs
 
     def _start(
         self, params: Mapping[str, Any], stream: int | None, on_device: bool | None
@@ -116,6 +137,10 @@ class program:
         device_inputs = any(value.on_device() for _, value in inputs)
         if on_device is None and device_inputs:
             on_device = True
+        if stream is None and any(
+            isinstance(x, argument) and x._unordered for x in params.values()
+        ):
+            where.synchronize()
         if stream is None and not device_inputs:
             return results(self._handle.eval(inputs, on_device), where)
         # The producers of device inputs have ordered their work before this stream's.

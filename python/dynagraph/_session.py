@@ -8,17 +8,12 @@ import numpy
 from numpy.typing import NDArray
 
 from . import _core
-from ._arguments import argument, get_target
-from ._core import DeviceError, InputError, shape, target
-from ._programs import Path, parse_onnx, quantize_fp16
+from ._arguments import argument
+from ._core import InputError, shape, target
+from ._programs import Path, parse_onnx
+from ._providers import Provider, choose_provider
+from ._session_options import read_session_options, under_run_options
 
-Provider = str | tuple[str, Mapping[str, Any]]
-
-_CPU_PROVIDER = "CPUExecutionProvider"
-_GPU_PROVIDERS = tuple(
-    f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX")
-)
-_FP16_OPTIONS = ("trt_fp16_enable", "migraphx_fp16_enable")
 # Element types have the same stem in ONNX, NumPy and here, but for these.
 _ONNX_TYPES = {"half": "float16", "bf16": "bfloat16"}
 _NUMPY_TYPES = {"float16": "half", "bfloat16": "bf16", "float32": "float", "float64": "double"}
@@ -37,23 +32,6 @@ def _node_arg(name: str, layout: shape) -> NodeArg:
     return NodeArg(name, f"tensor({_ONNX_TYPES.get(stem, stem)})", sizes)
 
 
-def _choose(providers: Sequence[Provider]) -> tuple[target, str, Mapping[str, Any]]:
-    """The first provider that is present, as onnxruntime chooses; the host is the last resort."""
-    for provider in providers:
-        name, options = (provider, {}) if isinstance(provider, str) else provider
-        if name == _CPU_PROVIDER:
-            break
-        if name in _GPU_PROVIDERS:
-            try:
-                return get_target(f"gpu:{options.get('device_id', 0)}"), name, options
-            except DeviceError:
-                continue
-    try:
-        return get_target("cpu"), _CPU_PROVIDER, {}
-    except DeviceError:
-        return get_target("ref"), _CPU_PROVIDER, {}
-
-
 def _borrow(device_type: str, element_type: Any, sizes: Sequence[int], address: int) -> argument:
     if isinstance(element_type, int):
         from onnx.helper import tensor_dtype_to_np_dtype
@@ -61,7 +39,7 @@ def _borrow(device_type: str, element_type: Any, sizes: Sequence[int], address: 
         element_type = tensor_dtype_to_np_dtype(element_type)
     name = numpy.dtype(element_type).name
     layout = shape(_NUMPY_TYPES.get(name, name), list(sizes))
-    return argument(_core.argument.from_pointer(layout, address, device_type != "cpu"))
+    return argument._at(layout, address, device_type != "cpu")
 
 
 class IOBinding:
@@ -125,10 +103,12 @@ class IOBinding:
         self._outputs.clear()
 
     def synchronize_inputs(self) -> None:
-        """Has nothing to do: a run comes after the work on the default stream."""
+        """Waits for all work on the GPU."""
+        self._target.synchronize()
 
     def synchronize_outputs(self) -> None:
-        """Has nothing to do: a run waits for its outputs."""
+        """Waits for all work on the GPU."""
+        self._target.synchronize()
 
     def _check_device(self, device_type: str, device_id: int) -> None:
         on_gpu = self._target.backend in ("cuda", "hip")
@@ -150,7 +130,7 @@ class IOBinding:
 
 
 class InferenceSession:
-    """Stands in for onnxruntime's. Of `sess_options` it reads only `intra_op_num_threads`."""
+    """Stands in for onnxruntime's, and takes its options objects."""
 
     def __init__(
         self,
@@ -159,14 +139,10 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        providers = providers or _GPU_PROVIDERS[:1]
-        if provider_options:
-            providers = list(zip(map(str, providers), provider_options, strict=True))
-        where, self._provider, options = _choose(providers)
-        self._program = parse_onnx(path_or_bytes)
-        if any(str(options.get(name)).lower() in ("1", "true") for name in _FP16_OPTIONS):
-            quantize_fp16(self._program)
-        self._program.compile(where, threads=getattr(sess_options, "intra_op_num_threads", 0))
+        options = read_session_options(sess_options)
+        self._provider = choose_provider(providers, provider_options, options.host_allowed)
+        self._program = parse_onnx(path_or_bytes, external_data_path=options.external_data_path)
+        self._provider.compile(self._program, options.threads)
         self._positions = {name: i for i, name in enumerate(self._program.get_output_names())}
 
     def get_inputs(self) -> list[NodeArg]:
@@ -179,7 +155,7 @@ class InferenceSession:
         return self._program._handle.get_metadata()
 
     def get_providers(self) -> list[str]:
-        return [self._provider]
+        return [self._provider.name]
 
     def run(
         self,
@@ -187,8 +163,9 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: Any = None,
     ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or all. `run_options` has nothing to do."""
-        return [output.numpy() for output in self._run(output_names, input_feed, on_device=False)]
+        """Gives the named outputs, or all."""
+        outputs = self._run(output_names, input_feed, run_options, on_device=False)
+        return [output.numpy() for output in outputs]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self._program.get_target())
@@ -197,20 +174,26 @@ class InferenceSession:
         destinations = iobinding._destinations
         if not destinations:
             raise InputError("no output is bound")
-        outputs = self._run(list(destinations), iobinding._inputs, iobinding._wants_device())
+        outputs = self._run(
+            list(destinations), iobinding._inputs, run_options, iobinding._wants_device()
+        )
         iobinding._outputs = list(map(iobinding._deliver, outputs, destinations.values()))
 
     def _run(
-        self, names: Sequence[str] | None, feed: Mapping[str, Any], on_device: bool
+        self,
+        names: Sequence[str] | None,
+        feed: Mapping[str, Any],
+        run_options: Any,
+        on_device: bool,
     ) -> list[argument]:
         for name in names or ():
             if name not in self._positions:
                 raise InputError(
                     f"the model has no output '{name}'; it has {', '.join(self._positions)}"
                 )
-        outputs = self._program.run(
-            {name: _tensor(value) for name, value in feed.items()}, on_device=on_device
-        )
+        inputs = {name: _tensor(value) for name, value in feed.items()}
+        with under_run_options(run_options):
+            outputs = self._program._start(inputs, self._provider.stream, on_device).wait()
         return [outputs[self._positions[name]] for name in names] if names else outputs
 
 

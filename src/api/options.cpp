@@ -2,6 +2,8 @@
 
 #include "api/access.hpp"
 #include "base/error.hpp"
+#include "base/stop.hpp"
+#include "targets/gpu/devices/devices.hpp"
 
 namespace dynagraph {
 
@@ -18,6 +20,8 @@ void rethrow_as_public() {
     throw run_error(cause.what());
   } catch (const dg::DeviceError& cause) {
     throw device_error(cause.what());
+  } catch (const dg::Stopped& cause) {
+    throw stopped_error(cause.what());
   } catch (const error&) {
     throw;
   } catch (const std::bad_alloc&) {
@@ -26,6 +30,13 @@ void rethrow_as_public() {
     throw internal_error(cause.what());
   }
 }
+
+stop_scope::stop_scope(std::function<bool()> requested) {
+  if (!requested) throw input_error("a stop_scope needs a function to call");
+  state_ = std::make_shared<dg::StopScope>(std::move(requested));
+}
+
+stop_scope::~stop_scope() = default;
 
 target::target(const std::string& name)
     : target(with_public_errors([&] { return access::make_target(dg::open_target(name)); })) {}
@@ -69,6 +80,12 @@ void target::copy(const argument& from, const argument& to) const {
     }
   });
 }
+
+void target::synchronize() const {
+  if (state_->synchronize) with_public_errors(state_->synchronize);
+}
+
+void gpu_sync() { with_public_errors(dg::gpu::synchronize_open_devices); }
 
 onnx_options::onnx_options() : state_(std::make_shared<state>()) {}
 

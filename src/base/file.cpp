@@ -45,7 +45,7 @@ std::string read_file(const std::filesystem::path& path) {
     std::array<char, 1 << 16> block{};
     while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
       contents.append(block.data(), count);
-check_stop();
+      check_stop();
     }
   }
   if (!file || std::ferror(file.get()) != 0) {

@@ -39,17 +39,20 @@ void run_in_parallel(size_t count, size_t threads, const std::function<void(size
   {
     std::vector<std::future<void>> helpers;
     try {
-      for (size_t i = 1; i < std::min(threads, count); ++i) helpers.push_back(std::async(std::launch::async, work));
+      for (size_t i = 1; i < std::min(threads, count); ++i)
+        helpers.push_back(std::async(std::launch::async, work));
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do the same work
     }
     work();
     for (const std::future<void>& helper : helpers) {
-      while (scope != nullptr && helper.wait_for(StopScope::kInterval) != std::future_status::ready) scope->poll();
+      while (scope != nullptr && helper.wait_for(StopScope::kInterval) != std::future_status::ready)
+        scope->poll();
     }
   }
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);
   }
+  check_stop();
 }
 
 }  // namespace dg

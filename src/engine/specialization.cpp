@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "runtime/bool_inputs.hpp"
 
 namespace dg {
 namespace {
@@ -85,7 +86,7 @@ class Specializer : public Executable, public std::enable_shared_from_this<Speci
         prefix ? prefix->run(inputs, options)[0]
                : target_.to_host(inputs[*input_position(recipe_, value_)], options.stream).copy();
     finding.key = cat(contents.extents(), std::string_view(contents.data<char>(), contents.bytes()));
-    finding.options.known_values[value_] = contents;
+    finding.options.known_values[value_] = normalized_bools(contents);
     return finding;
   }
 

@@ -2,7 +2,10 @@
 
 #include <absl/strings/numbers.h>
 
+#include <mutex>
+
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "targets/cpu/cpu_target.hpp"
 #include "targets/gpu/devices/devices.hpp"
 #include "targets/gpu/execution/runner.hpp"
@@ -25,7 +28,8 @@ ChosenTarget on_device(const std::string& name, const std::shared_ptr<gpu::Devic
           .target = gpu::make_target(device),
           .holds = [device](const void* pointer) { return device->holds(pointer); },
           .copy_on_device = [device](const Tensor& from, const Tensor& to) { copy_on(*device, from, to); },
-          .wait_for = [device](void* stream) { device->make_queue(stream)->wait(); }};
+          .wait_for = [device](void* stream) { device->make_queue(stream)->wait(); },
+          .synchronize = [device] { device->synchronize(); }};
 }
 
 ChosenTarget for_architecture(const std::string& name, const std::string& architecture) {
@@ -39,6 +43,25 @@ ChosenTarget for_architecture(const std::string& name, const std::string& archit
           .target = gpu::make_offline_target(compiler)};
 }
 
+ChosenTarget fastest_target() {
+  std::vector<std::string> problems;
+  const auto try_to_open = [&](const std::string& name) -> std::optional<ChosenTarget> {
+    try {
+      return open_target(name);
+    } catch (const DeviceError& problem) {
+      problems.emplace_back(problem.what());
+      return std::nullopt;
+    }
+  };
+  if (std::optional<ChosenTarget> gpu = try_to_open("gpu")) return *gpu;
+  std::optional<ChosenTarget> host = try_to_open("cpu");
+  if (!host) host = open_target("ref");
+  static std::once_flag said;
+  std::call_once(said, log, LogLevel::kWarn,
+                 cat("falling back to the ", host->name, " target: ", join(problems, "; ")));
+  return *host;
+}
+
 }  // namespace
 
 Tensor ChosenTarget::to_host(const Tensor& tensor, std::optional<void*> stream) const {
@@ -47,7 +70,7 @@ Tensor ChosenTarget::to_host(const Tensor& tensor, std::optional<void*> stream) 
 }
 
 ChosenTarget open_target(const std::string& name) {
-  if (name == "auto") return open_target(gpu::gpu_present() ? "gpu" : cpu::available() ? "cpu" : "ref");
+  if (name == "auto") return fastest_target();
   if (name == "cpu") return {.name = name, .backend = name, .target = cpu::make_target()};
   if (name == "ref") return {.name = name, .backend = name, .target = make_ref_target()};
 

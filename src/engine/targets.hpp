@@ -21,6 +21,8 @@ struct ChosenTarget {
   std::function<void(const Tensor& from, const Tensor& to)> copy_on_device;
   // Returns once the work on a caller's stream has ended. Null likewise.
   std::function<void(void* stream)> wait_for;
+  // Returns once all work on the device has ended, on any stream. Null likewise.
+  std::function<void()> synchronize;
 
   // As the target's, but a tensor in device memory is read only after the work on `stream`, if one is given.
   Tensor to_host(const Tensor& tensor, std::optional<void*> stream) const;
@@ -29,8 +31,8 @@ struct ChosenTarget {
   bool runs_passes() const { return backend != "ref"; }
 };
 
-// Takes "auto" (the GPU if there is one, else the host), "gpu", "gpu:ORDINAL", "gpu:ARCHITECTURE" (which need
-// not be present), "sim", "sim:ARCHITECTURE", "cpu" or "ref". Throws InputError or DeviceError.
+// Takes "auto" (the GPU, or else the host with a warning), "gpu", "gpu:ORDINAL", "gpu:ARCHITECTURE" (which
+// need not be present), "sim", "sim:ARCHITECTURE", "cpu" or "ref". Throws InputError or DeviceError.
 ChosenTarget open_target(const std::string& name);
 
 }  // namespace dg

@@ -25,7 +25,7 @@ Tensor EvalContext::add_result() {
 std::vector<Tensor> evaluate(const Instruction& instruction, std::span<const Tensor> inputs,
                              SizeValues& sizes, const EvalObserver& observer) {
   EvalContext context(instruction, inputs, sizes, observer);
-check_stop();
+  check_stop();
   instruction.op.evaluate(context);
   if (observer) observer(instruction, context.results);
   return std::move(context.results);

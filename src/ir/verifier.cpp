@@ -29,7 +29,7 @@ class Verifier {
     };
     size_t parameters = 0;
     for (const auto& instruction : module.instructions) {
-check_stop();
+      check_stop();
       try {
         std::ranges::for_each(instruction->inputs, check_value);
         check_instruction(*instruction);

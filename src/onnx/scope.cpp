@@ -109,7 +109,7 @@ std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::ve
 }
 
 void Scope::import_node(const NodeDef& definition) {
-check_stop();
+  check_stop();
   builder_.origins = {{definition.type, definition.name}};
   try {
     const auto& instructions = builder_.module().instructions;

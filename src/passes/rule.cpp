@@ -69,7 +69,7 @@ class Engine {
   }
 
   void visit(Graph& graph, Instruction& instruction) {
-check_stop();
+    check_stop();
     graph.refresh(instruction);
     for (Module& inner : instruction.modules) {
       if (run(inner)) graph.refresh(instruction);

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <iterator>
 #include <unordered_map>
 #include <utility>
 
@@ -7,6 +9,7 @@
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/bool_inputs.hpp"
 #include "runtime/schedule.hpp"
 #include "runtime/tracing.hpp"
 
@@ -16,6 +19,7 @@ namespace {
 // In this order, since each points into the one before.
 struct StagedProgram {
   Module module;
+  std::optional<Module> on_bytes;  // runs in its place, if it takes bools
   StagedModule staged;
   std::unique_ptr<Backend> backend;
 };
@@ -47,6 +51,11 @@ class StagedContext : public Context {
   void start(std::span<const Tensor> inputs, const RunOptions& options) override {
     is_running_ = false;
     const Schedule& schedule = program_->staged.schedule;
+    std::vector<Tensor> viewed;
+    if (program_->on_bytes) {
+      std::ranges::transform(inputs, std::back_inserter(viewed), bools_as_bytes);
+      inputs = viewed;
+    }
     frame_ = open_frame(schedule, inputs);
     runner_->begin(tracing_.added_to(options));
     try {
@@ -90,7 +99,7 @@ class StagedContext : public Context {
   }
 
   void perform(const std::variant<HostAction, StageAction, ControlAction>& action, Frame& frame) {
-check_stop();
+    check_stop();
     std::visit([&](const auto& one) { perform_one(one, frame); }, action);
   }
 
@@ -158,7 +167,8 @@ std::shared_ptr<const Executable> compile_in_stages(
     Module module, const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
   auto program = std::make_shared<StagedProgram>();
   program->module = std::move(module);
-  program->staged = cut_into_stages(program->module);
+  program->on_bytes = with_byte_parameters(program->module);
+  program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module);
   program->backend = compile(program->staged.stages);
   return std::make_shared<StagedExecutable>(std::move(program));
 }

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <atomic>
 #include <dynagraph/dynagraph.hpp>
 #include <thread>
 
@@ -154,6 +155,22 @@ TEST(Program, MistakesAreTypedAndNameTheirCause) {
   program_parameters on_device = inputs({1}, 0);
   on_device.add("values", argument(shape(dynagraph_shape_float_type, {1}), &on_device, memory::device));
   EXPECT_THAT([&] { on_ref().eval(on_device); }, refused("in device memory"));
+}
+
+TEST_P(OnTarget, AStopScopeEndsACompileAndLeavesTheProgramAsItWas) {
+  std::atomic<bool> cancelled = false;
+  {
+    const stop_scope scope([&] { return cancelled.load(); });
+    const std::jthread other([&] { cancelled = true; });
+    const auto work_for_ever = [&] {
+      for (;;) {
+        parse_onnx(kModel);
+        model.compile(*where);
+      }
+    };
+    EXPECT_THROW(work_for_ever(), stopped_error);
+  }
+  EXPECT_THAT(model.eval(inputs({1, -2}, 1))["picked"].as_vector<float>(), ElementsAre(-2));
 }
 
 TEST(Saved, KeepsTheOptions) {

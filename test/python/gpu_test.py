@@ -2,16 +2,22 @@
 
 import importlib.util
 import json
+import multiprocessing
+import os
 import pickle
 import sys
 import tempfile
+import threading
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import dynagraph
 import numpy
-from shapes_model import PICK, SHAPES, assert_detections, stored
+from inputs_test import MASKS, assert_masks
+from shapes_model import COUNT, PICK, SHAPES, assert_detections, compiled_for, model_of, stored
 
 try:
     import torch
@@ -27,6 +33,37 @@ def on_host(outputs: Any) -> list[Any]:
     for tensor, output in zip(tensors, outputs, strict=True):
         assert tensor.is_cuda and (tensor.data_ptr() == output.data_ptr() or not tensor.numel())
     return [tensor.cpu() for tensor in tensors]
+
+
+SUMS = """g (float[n] x) => (float[n] y) {
+  zero = Constant<value_int = 0>() sums = CumSum(x, zero) y = Neg(sums) }"""
+
+
+def busy_stream() -> Any:
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(3 * 10**8)
+    return stream
+
+
+def written_late(stream: Any) -> Any:
+    """Zeros that become ones once the stream has slept."""
+    x = torch.zeros(3).cuda().add_(0)  # and the kernel is loaded
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(3 * 10**8)
+        return x.add_(1)
+
+
+def use_the_gpu(inherit: bool) -> str:
+    try:
+        if inherit:
+            GpuTest.program.run({"images": stored("input_0")})
+        else:
+            dynagraph.get_target("gpu")
+    except dynagraph.DeviceError as refusal:
+        return str(refusal)
+    return "it ran"
 
 
 class GpuTest(unittest.TestCase):
@@ -105,6 +142,78 @@ class GpuTest(unittest.TestCase):
         session.run_with_iobinding(binding)
         self.assertEqual(picked.tolist(), [4])
         self.assertEqual(binding.copy_outputs_to_cpu()[1].tolist(), [3, 4])
+
+    def test_synchronizing_waits_for_every_stream(self) -> None:
+        binding = dynagraph.InferenceSession(PICK).io_binding()
+        for wait in (dynagraph.gpu_sync, binding.synchronize_inputs, binding.synchronize_outputs):
+            stream = busy_stream()
+            self.assertFalse(stream.query())
+            wait()
+            self.assertTrue(stream.query())
+
+    def test_synchronizing_does_not_disturb_a_capture(self) -> None:
+        program = compiled_for("gpu", SUMS)
+        with ThreadPoolExecutor(1) as pool:
+            # Each size is captured when it recurs.
+            runs = pool.submit(lambda: [program.run({"x": [1] * (n // 2)}) for n in range(2, 200)])
+            while not runs.done():
+                dynagraph.gpu_sync()
+        self.assertEqual(
+            [y.tolist()[-1] for (y,) in runs.result()], [-(n // 2) for n in range(2, 200)]
+        )
+
+    def test_a_bare_pointer_is_read_after_all_work(self) -> None:
+        program = compiled_for("gpu", SUMS)
+        program.run({"x": [0, 0, 0]})
+        x = written_late(torch.cuda.Stream())
+        pointer = dynagraph.argument_from_pointer(dynagraph.shape("float", [3]), x.data_ptr())
+        self.assertEqual(program.run({"x": pointer})[0].tolist(), [-1, -2, -3])
+
+    def test_user_compute_stream(self) -> None:
+        stream = torch.cuda.Stream()
+        provider = ("CUDAExecutionProvider", {"user_compute_stream": str(stream.cuda_stream)})
+        session = dynagraph.InferenceSession(model_of(SUMS), providers=[provider])
+        session.run(None, {"x": [0, 0, 0]})
+        x, binding = written_late(stream), session.io_binding()
+        binding.bind_input("x", "cuda", 0, numpy.float32, [3], x.data_ptr())
+        binding.bind_output("y")
+        session.run_with_iobinding(binding)
+        self.assertEqual(binding.copy_outputs_to_cpu()[0].tolist(), [-1, -2, -3])
+
+    def test_bools_of_any_byte(self) -> None:
+        program = compiled_for("gpu", MASKS)
+        assert_masks(program)
+        assert_masks(program, dynagraph.to_gpu)
+
+    def test_copies_through_dlpack(self) -> None:
+        value = dynagraph.to_gpu(numpy.float32([1, 2]))
+        copy = torch.from_dlpack(value.__dlpack__(copy=True)).add_(1)
+        self.assertEqual((copy.is_cuda, copy.tolist(), value.tolist()), (True, [2, 3], [1, 2]))
+
+    def test_a_loop_stops(self) -> None:
+        session, options = dynagraph.InferenceSession(model_of(COUNT)), dynagraph.RunOptions()
+        threading.Timer(0.2, setattr, [options, "terminate", True]).start()
+        with self.assertRaises(dynagraph.StoppedError):
+            session.run(None, {"trips": 2**40, "x": [0, 0]}, options)
+        self.assertEqual(session.run(None, {"trips": 3, "x": [0, 0]})[0].tolist(), [3, 3])
+
+    def test_a_compile_stops(self) -> None:
+        program, stop = dynagraph.parse_onnx(SHAPES / "model.onnx"), threading.Event()
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            mock.patch.dict(os.environ, DYNAGRAPH_CACHE_DIR=folder),
+        ):
+            threading.Timer(0.5, stop.set).start()
+            with self.assertRaises(dynagraph.StoppedError), dynagraph.stop_scope(stop.is_set):
+                program.compile(dynagraph.get_target("gpu"))
+        program.compile(dynagraph.get_target("gpu"))
+        assert_detections(program.run({"images": stored("input_0")}))
+
+    def test_a_forked_child_is_told_why_it_has_no_gpu(self) -> None:
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for inherit in (False, True):
+                self.assertIn("'spawn'", pool.apply_async(use_the_gpu, [inherit]).get(60))
+        assert_detections(self.program.run({"images": stored("input_0")}))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ class SessionTest(unittest.TestCase):
 
     def test_a_missing_gpu_falls_back_as_in_onnxruntime(self) -> None:
         providers = [("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"]
-        session = dynagraph.InferenceSession(SHAPES / "model.onnx", providers=providers)
+        with self.assertWarns(UserWarning):
+            session = dynagraph.InferenceSession(SHAPES / "model.onnx", providers=providers)
         self.assertEqual(session.get_providers(), ["CPUExecutionProvider"])
         assert_detections(session.run(None, {"images": stored("input_0")}))
 

@@ -87,7 +87,7 @@ void convolve(const op::Conv& conv, EvalContext& context) {
   const auto each_position = [&](int64_t position, const std::vector<Tap>& taps) {
     for (int64_t image = 0; image < batch; ++image) {
       for (int64_t k = 0; k < filters; ++k) {
-check_stop(k);
+        check_stop(k);
         const Sum* group =
             x.data() + (image * (std::ssize(x) / batch)) + (k / (filters / conv.groups) * depth);
         const Sum* own = weights.data() + (k * (std::ssize(weights) / filters));
@@ -114,7 +114,7 @@ void multiply(const op::MatMul& matmul, EvalContext& context) {
   if (!matmul.transposed_b) {
     const std::vector<Sum> given = b;
     for (int64_t i = 0; i < std::ssize(b); ++i) {
-check_stop(i);
+      check_stop(i);
       const int64_t within = i % (depth * columns);
       b[i - within + ((within % columns) * depth) + (within / columns)] = given[i];
     }
@@ -123,7 +123,7 @@ check_stop(i);
   for (int64_t row = 0; row < result.count() / columns; ++row) {
     const Sum* matrix = b.data() + (shared ? 0 : row / rows * columns * depth);
     for (int64_t column = 0; column < columns; ++column) {
-check_stop(column);
+      check_stop(column);
       store(matmul.epilogue, context, (row * columns) + column,
             dot(a.data() + (row * depth), matrix + (column * depth), depth));
     }

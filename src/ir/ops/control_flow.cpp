@@ -66,7 +66,7 @@ std::vector<Tensor> drive_loop(const Instruction& instruction, std::span<const T
   std::vector<std::vector<Tensor>> items(instruction.types.size() - loop.carried);
   bool goes_on = true;
   for (int64_t trip = 0; trip < trips && goes_on; ++trip) {
-check_stop();
+    check_stop();
     if (trip == most) {
       throw RunError() << instruction.place() << ": it has not ended after " << most
                        << " iterations; DYNAGRAPH_MAX_LOOP_ITERATIONS raises that limit";

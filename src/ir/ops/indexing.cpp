@@ -51,7 +51,7 @@ void Gather::evaluate(EvalContext& context) const {
   for (int64_t outer = 0; outer < lanes.outer; ++outer) {
     const int64_t item = outer / (lanes.outer / items);
     for (int64_t i = 0; i < taken; ++i) {
-check_stop(i);
+      check_stop(i);
       copy_elements(result, ((outer * taken) + i) * lanes.inner, data,
                     ((outer * lanes.length) + indices[(item * taken) + i]) * lanes.inner, lanes.inner);
     }
@@ -89,7 +89,7 @@ void Unravel::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
   const int64_t rank = std::ssize(extents);
   for (int64_t i = 0; i < context.inputs[0].count(); ++i) {
-check_stop(i);
+    check_stop(i);
     int64_t rest = context.inputs[0].int_at(i);
     for (int64_t axis = rank - 1; axis >= 0; --axis) {
       const int64_t size = std::max<int64_t>(extents[axis], 1);
@@ -121,7 +121,7 @@ void Locate::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
   Extents at(extents.size(), 0);
   for (int64_t i = 0; i < result.count(); ++i, next_index(at, result.extents())) {
-check_stop(i);
+    check_stop(i);
     const int64_t own = std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0});
     result.set_int(i, own + ((indices[i] - at[axis]) * strides[axis]));
   }
@@ -148,7 +148,7 @@ void Scatter::evaluate(EvalContext& context) const {
   constexpr std::array kSteps = {Fn::kWhere, Fn::kAdd, Fn::kMul, Fn::kMin, Fn::kMax};
   const Fn fn = kSteps[static_cast<size_t>(combine)];
   for (int64_t from = 0; from < updates.count(); ++from) {
-check_stop(from);
+    check_stop(from);
     const int64_t to = (rows[from / lanes.inner] * lanes.inner) + (from % lanes.inner);
     if (combine == Combine::kReplace) {
       copy_elements(result, to, updates, from);

@@ -34,7 +34,7 @@ void copy_strided(const Tensor& to, const Tensor& from, int64_t start, const Ext
     const int64_t offset = std::inner_product(row.begin(), row.end(), strides.begin(), start);
     copy(next, from.data() + (offset * width), length, strides.back());
     next += length * width;
-check_stop();
+    check_stop();
   } while (next_index(row, rows));
 }
 

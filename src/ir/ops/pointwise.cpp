@@ -62,7 +62,7 @@ void Pointwise::evaluate(EvalContext& context) const {
   const Tensor& a = context.inputs.front();
   const Tensor& b = context.inputs.back();
   for (int64_t i = 0; i < result.count(); ++i) {
-check_stop(i);
+    check_stop(i);
     if (fn == Fn::kWhere) {
       const Tensor& chosen = a.int_at(at(a, i)) != 0 ? context.inputs[1] : b;
       copy_elements(result, i, chosen, at(chosen, i));

@@ -45,7 +45,7 @@ void align_box(const RoiAlign& align, const Tensor& x, int64_t image, const Real
   for (int64_t bin = 0; bin < align.height * align.width; ++bin) {
     std::vector<double> totals(x.extent(3), align.maximum && samples > 0 ? -kInfinity : 0);
     for (int64_t i = 0; i < samples; ++i) {
-check_stop(i);
+      check_stop(i);
       add_sample(align, x, image, rows.sample(bin / align.width, i / columns.samples),
                  columns.sample(bin % align.width, i % columns.samples), totals);
     }
@@ -95,7 +95,7 @@ void Pool::evaluate(EvalContext& context) const {
                   [&](int64_t position, const std::vector<Tap>& inside) {
                     for (int64_t image = 0; image < batch; ++image) {
                       for (int64_t channel = 0; channel < channels; ++channel) {
-check_stop(channel);
+                        check_stop(channel);
                         pool_taps(kind, x, inside, (image * (x.count() / batch)) + channel, channels, result,
                                   (image * (result.count() / batch)) + (position * channels) + channel);
                       }

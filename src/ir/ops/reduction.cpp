@@ -58,7 +58,7 @@ void find_extremes(const Reduce& reduce, const Tensor& x, const Tensor& result) 
   for (int64_t lane = 0; lane < lanes.count(); ++lane) {
     int64_t best = 0;
     for (int64_t i = 1; i < lanes.length; ++i) {
-check_stop(i - 1);
+      check_stop(i - 1);
       const int64_t held = lanes.offset(lane, best);
       const int64_t rival = lanes.offset(lane, i);
       if (reduce.last ? !beats(held, rival) : beats(rival, held)) best = i;
@@ -94,7 +94,7 @@ void Reduce::evaluate(EvalContext& context) const {
   std::vector<Accumulator> totals(result.count(), Accumulator(kind, x.dtype()));
   Extents at(x.rank(), 0);
   for (int64_t i = 0; i < x.count(); ++i, next_index(at, x.extents())) {
-check_stop(i);
+    check_stop(i);
     totals[std::inner_product(at.begin(), at.end(), strides.begin(), int64_t{0})].add(x, i);
   }
   for (int64_t i = 0; i < result.count(); ++i) totals[i].store(result, i);
@@ -115,7 +115,7 @@ void Cumulate::evaluate(EvalContext& context) const {
   for (int64_t lane = 0; lane < lanes.count(); ++lane) {
     Accumulator total(kind, x.dtype());
     for (int64_t i = 0; i < lanes.length; ++i) {
-check_stop(i);
+      check_stop(i);
       const int64_t at = lanes.offset(lane, reverse ? lanes.length - 1 - i : i);
       if (exclusive) total.store(result, at);
       total.add(x, at);

@@ -22,7 +22,7 @@ Extents true_positions(const Tensor& mask) {
 void keep_best(Extents& offsets, const Tensor& keys, int64_t count, bool largest) {
   int64_t comparisons = 0;
   std::ranges::partial_sort(offsets, offsets.begin() + count, [&](int64_t a, int64_t b) {
-check_stop(comparisons++);
+    check_stop(comparisons++);
     if (key_less(keys, a, b)) return !largest;
     return key_less(keys, b, a) ? largest : a < b;
   });
@@ -159,7 +159,7 @@ void Nms::evaluate(EvalContext& context) const {
     const int64_t image = list / classes;
     std::vector<Box> kept;
     for (const int64_t at : order) {
-check_stop();
+      check_stop();
       if (std::ssize(kept) >= most_of_class || std::ssize(rows) / 3 >= most_rows) break;
       const Box box =
           read_box(context.inputs[0].data<float>() + (4 * ((image * count) + (at % count))), centered);

@@ -38,13 +38,16 @@ std::pair<std::string_view, size_t> stored_elements(const pb::TensorProto& proto
   }
 }
 
-// Takes the low bytes of each stored element.
+// Takes the low bytes of each stored element; a bool is true unless all are 0.
 Tensor narrowed(DType dtype, const Extents& extents, std::string_view stored, size_t stored_width) {
   const Tensor tensor(dtype, extents);
   const size_t width = size_of(dtype);
-  for (int64_t i = 0; i < tensor.count(); ++i)
-    std::memcpy(tensor.data() + i * width, &stored[i * stored_width], width);
-  return with_valid_bools(tensor);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const std::string_view element = stored.substr(i * stored_width, stored_width);
+    std::memcpy(tensor.data() + i * width, element.data(), width);
+    if (dtype == DType::kBool) tensor.set_int(i, element.find_first_not_of('\0') != std::string_view::npos);
+  }
+  return tensor;
 }
 
 uint64_t parse_number(const pb::StringStringEntryProto& entry) {

@@ -78,7 +78,7 @@ void align_box(const op::RoiAlign& align, const Tensor& x, int64_t image, const 
   for (int64_t bin = 0; bin < align.height * align.width; ++bin, bins += channels) {
     std::fill_n(bins, channels, 0);
     for (int64_t i = 0; i < samples; ++i) {
-check_stop(i + 1);
+      check_stop(i + 1);
       const auto row = rows.sample(bin / align.width, i / columns.samples);
       const auto column = columns.sample(bin % align.width, i % columns.samples);
       if (row && column) add_sample(pixels, x.extent(2), channels, *row, *column, 1.0 / samples, bins);

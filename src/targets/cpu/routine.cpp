@@ -170,7 +170,7 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& siz
     for (const Value& constant : constants_) frame.set(constant, constant.as<op::Constant>()->value);
     for (const Step& step : steps_) {
       run_step(step, frame, workspace);
-check_stop();
+      check_stop();
       for (const Value& value : step.releases) frame.release(value);
     }
     results = frame.tensors(module_->outputs);

@@ -228,7 +228,7 @@ void topk(const Instruction& instruction, Frame& frame) {
     Positions tile;
     for (int64_t lane = begin; lane < end; ++lane) {
       for (int64_t at = 0; at < from.length; at += kTile) {
-check_stop();
+        check_stop();
         tile.assign({from.offset(lane, at), std::min(kTile, from.length - at), from.inner});
         best.add(tile, reader->read(tile, buffer.data()));
       }

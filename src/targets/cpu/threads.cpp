@@ -90,8 +90,9 @@ int thread_count() { return openmp().max_threads(); }
 ScopedThreads::ScopedThreads(int threads) : previous_(thread_count()) {
   if (team_is_lost && threads > 1) {
     static std::once_flag said;
-    std::call_once(said, log, LogLevel::kWarn,
-                   "the cpu target uses one thread: the OpenMP library that is loaded cannot start more after a fork");
+    std::call_once(
+        said, log, LogLevel::kWarn,
+        "the cpu target uses one thread: the OpenMP library that is loaded cannot start more after a fork");
   }
   openmp().set_threads(team_is_lost ? 1 : threads);
 }

@@ -101,7 +101,7 @@ void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
   const Extents no_pads = {0, 0};
 
   for (int64_t first = 0; first < tiles; first += batch) {
-check_stop();
+    check_stop();
     const int64_t count = std::min(batch, tiles - first);
     parallel_for(count, kPlanes * channels, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {

@@ -86,7 +86,7 @@ class GpuBackend : public Backend {
     }
     std::vector<std::string> code = compile_kernels(compiler, sources, options.saved.get());
     for (size_t i = 0; i < sources.size(); ++i) {
-check_stop();
+      check_stop();
       const std::string key = kernel_key(compiler, sources[i]);
       const std::shared_ptr<const Kernel> kernel =
           device_ ? device_->load(code[i], sources[i].name) : nullptr;
@@ -106,7 +106,7 @@ check_stop();
         if (contents.bytes() == 0 || users[id].empty()) continue;
         Allocation& memory = uploaded[{contents.data(), contents.bytes()}];
         if (!memory.owner) {
-check_stop();
+          check_stop();
           memory = device_->allocate(contents.bytes());
           queue->upload(memory.span, contents.data());
           weight_bytes_ += contents.bytes();

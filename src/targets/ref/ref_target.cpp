@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/ops/sources.hpp"
+#include "runtime/bool_inputs.hpp"
 #include "runtime/tracing.hpp"
 
 namespace dg {
@@ -23,14 +24,16 @@ class RefContext : public Context {
   explicit RefContext(std::shared_ptr<const Module> module) : module_(std::move(module)) {}
 
   void start(std::span<const Tensor> inputs, const RunOptions& options) override {
+    std::vector<Tensor> normalized;
     for (const Tensor& input : inputs) {
       if (input.memory() != Memory::kHost)
         throw InputError() << "the ref target takes inputs in host memory only";
+      normalized.push_back(normalized_bools(input));
     }
     stats_ = {.stages = 1};
     failure_ = nullptr;
     try {
-      results_ = evaluate_observed(inputs, tracing_.added_to(options).observer);
+      results_ = evaluate_observed(normalized, tracing_.added_to(options).observer);
     } catch (const RunError&) {
       failure_ = std::current_exception();
     }

@@ -116,6 +116,8 @@ class Device {
                                                            const std::string& name) = 0;
   // On a new stream, or on the caller's.
   [[nodiscard]] virtual std::unique_ptr<Queue> make_queue(std::optional<void*> stream = std::nullopt) = 0;
+  // Returns once all work on it has ended, on any stream and whoever queued it.
+  virtual void synchronize() const {}
   // Makes this the calling thread's device, as a vendor library needs before it is called.
   virtual void make_current() const {}
 };

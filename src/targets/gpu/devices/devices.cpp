@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/switches.hpp"
 #include "targets/gpu/device/architectures.hpp"
+#include "targets/gpu/device/vendor/fork_guard.hpp"
 #include "targets/gpu/devices/cuda/cuda.hpp"
 #include "targets/gpu/devices/hip/hip.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
@@ -37,13 +38,20 @@ bool is_excluded(const Backend& backend) {
   return !chosen.empty() && chosen != backend.name;
 }
 
+int count_gpus(const Backend& backend) {
+  refuse_if_forked();
+  const int count = backend.count_devices();
+  if (count > 0) note_driver_started();
+  return count;
+}
+
 // A GPU that cannot be used, such as an old one that drives the screen, does not hide the others.
 BackendStatus survey(const Backend& backend) {
   if (is_excluded(backend)) return {backend.name, {}, "excluded by DYNAGRAPH_GPU_BACKEND"};
   BackendStatus status{backend.name};
   for (int ordinal = 0, count = 1; ordinal < count; ++ordinal) {
     try {
-      if (ordinal == 0) count = backend.count_devices();
+      if (ordinal == 0) count = count_gpus(backend);
       if (count == 0) throw DeviceError() << "the driver finds no GPU";
       status.devices.push_back(backend.describe_device(ordinal));
     } catch (const Error& error) {
@@ -54,12 +62,20 @@ BackendStatus survey(const Backend& backend) {
   return status;
 }
 
+struct OpenDevices {
+  std::mutex mutex;
+  std::map<std::string, std::shared_ptr<Device>> by_name;  // null if it failed to open
+};
+
+OpenDevices& open_devices() {
+  static OpenDevices instance;
+  return instance;
+}
+
 std::shared_ptr<Device> open_once(const std::string& name,
                                   const std::function<std::shared_ptr<Device>()>& make) {
-  static std::mutex mutex;
-  static std::map<std::string, std::shared_ptr<Device>> opened;
-  const std::scoped_lock lock(mutex);
-  std::shared_ptr<Device>& device = opened[name];
+  const std::scoped_lock lock(open_devices().mutex);
+  std::shared_ptr<Device>& device = open_devices().by_name[name];
   if (!device) device = make();
   return device;
 }
@@ -78,12 +94,13 @@ bool gpu_present() {
 }
 
 std::shared_ptr<Device> open_gpu(int ordinal) {
+  refuse_if_forked();
   std::vector<std::string> problems;
   for (const Backend& backend : kBackends) {
     if (is_excluded(backend)) continue;
     try {
       return open_once(cat(backend.name, ordinal), [&] {
-        const int count = backend.count_devices();
+        const int count = count_gpus(backend);
         if (ordinal < 0 || ordinal >= count) throw DeviceError() << "the driver finds " << count;
         return backend.make_device(ordinal);
       });
@@ -97,6 +114,15 @@ std::shared_ptr<Device> open_gpu(int ordinal) {
 std::shared_ptr<Device> open_simulator(const std::string& architecture) {
   const Architecture& found = find_architecture(architecture.empty() ? kDefaultSimulated : architecture);
   return open_once(found.name, [&] { return sim::make_device(found); });
+}
+
+void synchronize_open_devices() {
+  std::unique_lock lock(open_devices().mutex);
+  const auto devices = open_devices().by_name;
+  lock.unlock();
+  for (const auto& [name, device] : devices) {
+    if (device) device->synchronize();
+  }
 }
 
 std::shared_ptr<const Compiler> open_compiler(const std::string& architecture) {

@@ -22,6 +22,8 @@ bool gpu_present();
 std::shared_ptr<Device> open_gpu(int ordinal = 0);
 // Runs kernels on the CPU as that architecture would; "" is the default one. Throws InputError if unknown.
 std::shared_ptr<Device> open_simulator(const std::string& architecture = "");
+// Waits for all work on each device that has been opened.
+void synchronize_open_devices();
 // Needs the vendor's compiler library, but no GPU.
 std::shared_ptr<const Compiler> open_compiler(const std::string& architecture);
 

@@ -49,7 +49,7 @@ class StageLowering {
     const Users users = find_users(module);
     for (const auto& instruction : module.instructions) {
       plan_.enter(*instruction);
-check_stop();
+      check_stop();
       if (fused.contains(instruction.get()) || instruction->as<op::Parameter>() != nullptr) continue;
       try {
         lower_instruction(*instruction, users);

@@ -109,7 +109,7 @@ void time_entries(Bench& bench, std::span<Entry> entries, const std::string& des
       static_cast<int>(std::clamp(200 / entries.front().option->candidate.microseconds, 2.0, 20.0));
   for (Entry& entry : entries) {
     std::string outcome;
-check_stop();
+    check_stop();
     try {
       entry.microseconds = Trial(bench, entry.plan, entry.code).microseconds(repeats);
       outcome = cat(entry.microseconds, " us, estimated ", entry.option->candidate.microseconds);
@@ -135,7 +135,7 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
   const Tensor expected = Trial(bench, plain.plan, plain.code).result(0xff);
   for (const Entry& entry : entries) {
     if (std::isinf(entry.microseconds)) break;
-check_stop();
+    check_stop();
     Trial trial(bench, entry.plan, entry.code);
     const std::optional<std::string> fault = find_fault(trial, expected, tolerance(problem, tf32));
     if (!fault) return *entry.option;

@@ -125,6 +125,7 @@ class CudaDriver final : public Driver {
     create_stream.bind(cuda_, "cuStreamCreate");
     destroy_stream.bind(cuda_, "cuStreamDestroy_v2");
     wait_for_stream.bind(cuda_, "cuStreamSynchronize");
+    wait_for_device.bind(cuda_, "cuCtxSynchronize");
     create_event.bind(cuda_, "cuEventCreate");
     destroy_event.bind(cuda_, "cuEventDestroy_v2");
     record_event.bind(cuda_, "cuEventRecord");

@@ -118,7 +118,7 @@ class Block {
     ready_ = ~0ULL >> (64 - lanes);
     // Lanes read the last exchange while others already fill the next.
     for (unsigned turn = 0; ready_ != 0; ++turn) {
-check_stop();
+      check_stop();
       Exchange& exchange = exchanges_[turn % 2];
       exchange.lanes = exchange.votes = 0;
       machine_.next_exchange = &exchange;
