@@ -1,5 +1,8 @@
 #include "targets/gpu/device/architectures.hpp"
 
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
 #include <vector>
 
 #include "base/error.hpp"
@@ -9,56 +12,101 @@ namespace {
 
 struct Family {
   std::vector<std::string> names;
-  Vendor vendor;
-  int wave_size;
   size_t shared_kib;
   MatrixUnit matrix_unit;
+  double memory_gb_per_s;
+  double matrix_rate;
 };
 
+// 90 for sm_90, and 0 for any other form of name.
+int compute_capability(std::string_view name) {
+  int number = 0;
+  const bool parses = name.starts_with("sm_") && absl::SimpleAtoi(std::string(name.substr(3)), &number);
+  return parses && name == cat("sm_", number) ? number : 0;
+}
+
+// gfx and the major version, then one hexadecimal digit each for the minor version and the stepping.
+int gfx_major(std::string_view name) {
+  int major = 0;
+  const bool parses = name.starts_with("gfx") && name.size() > 5 &&
+                      name.find_first_not_of("0123456789abcdef", 3) == std::string_view::npos &&
+                      absl::SimpleAtoi(std::string(name.substr(3, name.size() - 5)), &major);
+  return parses ? major : 0;
+}
+
+Architecture member_of(const Family& family, const std::string& name) {
+  const int capability = compute_capability(name);
+  return {.name = name,
+          .vendor = capability > 0 ? Vendor::kNvidia : Vendor::kAmd,
+          .wave_size = capability > 0 || gfx_major(name) >= 10 ? 32 : 64,
+          .shared_bytes = family.shared_kib * 1024,
+          .matrix_unit = family.matrix_unit,
+          .warpgroup_mma = capability == 90,
+          .bf16_matrices = family.matrix_unit != MatrixUnit::kNone && name != "gfx908",
+          .async_copies = capability >= 80,
+          .dependent_launch = capability >= 90,
+          .memory_gb_per_s = family.memory_gb_per_s,
+          .matrix_rate = family.matrix_rate};
+}
+
 std::vector<Architecture> list_architectures() {
-  using enum Vendor;
   using enum MatrixUnit;
   // Turing's and RDNA 4's matrix instructions have other shapes than those that the kernels use.
   const std::vector<Family> families = {
-      {{"sm_60", "sm_61", "sm_62"}, kNvidia, 32, 48, kNone},
-      {{"sm_70", "sm_72"}, kNvidia, 32, 96, kNone},
-      {{"sm_75"}, kNvidia, 32, 64, kNone},
-      {{"sm_80", "sm_87"}, kNvidia, 32, 163, kMma},
-      {{"sm_86", "sm_89", "sm_120", "sm_121"}, kNvidia, 32, 99, kMma},
-      {{"sm_90", "sm_100", "sm_103", "sm_110"}, kNvidia, 32, 227, kMma},
-      {{"gfx803", "gfx900", "gfx906", "gfx90c"}, kAmd, 64, 64, kNone},
-      {{"gfx908", "gfx90a", "gfx942"}, kAmd, 64, 64, kMfma},
-      {{"gfx950"}, kAmd, 64, 160, kMfma},
-      {{"gfx1010", "gfx1011", "gfx1012"}, kAmd, 32, 64, kNone},
-      {{"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"}, kAmd, 32, 64, kNone},
-      {{"gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151"}, kAmd, 32, 64, kWmma},
-      {{"gfx1200", "gfx1201"}, kAmd, 32, 64, kNone},
+      {{"sm_60", "sm_61", "sm_62"}, 48, kNone, 550, 0},
+      {{"sm_70", "sm_72"}, 96, kNone, 900, 0},
+      {{"sm_75"}, 64, kNone, 600, 0},
+      {{"sm_80"}, 163, kMma, 2000, 1024},
+      {{"sm_87"}, 163, kMma, 200, 1024},
+      {{"sm_86", "sm_89"}, 99, kMma, 900, 512},
+      {{"sm_90"}, 227, kMma, 3350, 2048},
+      {{"sm_100", "sm_103"}, 227, kMma, 8000, 1024},
+      {{"sm_110"}, 227, kMma, 270, 1024},
+      {{"sm_120"}, 99, kMma, 1800, 512},
+      {{"sm_121"}, 99, kMma, 270, 512},
+      {{"gfx803", "gfx900", "gfx906", "gfx90c"}, 64, kNone, 480, 0},
+      {{"gfx908", "gfx90a"}, 64, kMfma, 1600, 512},
+      {{"gfx942"}, 64, kMfma, 5300, 1024},
+      {{"gfx950"}, 160, kMfma, 8000, 1024},
+      {{"gfx1010", "gfx1011", "gfx1012"}, 64, kNone, 450, 0},
+      {{"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"}, 64, kNone, 510, 0},
+      {{"gfx1100", "gfx1101", "gfx1102", "gfx1103"}, 64, kWmma, 960, 256},
+      {{"gfx1150", "gfx1151", "gfx1152", "gfx1153"}, 64, kWmma, 250, 256},
+      {{"gfx1200", "gfx1201"}, 64, kNone, 640, 0},
   };
   std::vector<Architecture> architectures;
   for (const Family& family : families) {
-    for (const std::string& name : family.names) {
-      architectures.push_back(
-          {name, family.vendor, family.wave_size, family.shared_kib * 1024, family.matrix_unit});
-    }
+    for (const std::string& name : family.names) architectures.push_back(member_of(family, name));
   }
   return architectures;
 }
 
-}  // namespace
-
-std::span<const Architecture> known_architectures() {
+const std::vector<Architecture>& listed_architectures() {
   static const std::vector<Architecture> architectures = list_architectures();
   return architectures;
 }
 
+std::string without_features(const std::string& name) { return name.substr(0, name.find(':')); }
+
+}  // namespace
+
 const Architecture& find_architecture(const std::string& name) {
-  const std::string processor = name.substr(0, name.find(':'));
   std::vector<std::string> names;
-  for (const Architecture& architecture : known_architectures()) {
-    if (architecture.name == processor) return architecture;
+  for (const Architecture& architecture : listed_architectures()) {
+    if (architecture.name == without_features(name)) return architecture;
     names.push_back(architecture.name);
   }
   throw InputError() << "unknown GPU architecture '" << name << "'; the known ones are " << join(names);
+}
+
+Architecture infer_architecture(const std::string& name) {
+  const std::string processor = without_features(name);
+  if (std::ranges::count(listed_architectures(), processor, &Architecture::name) == 0) {
+    if (compute_capability(processor) >= 80)
+      return member_of({{}, 99, MatrixUnit::kMma, 900, 512}, processor);
+    if (gfx_major(processor) >= 8) return member_of({{}, 64, MatrixUnit::kNone, 500, 0}, processor);
+  }
+  return find_architecture(name);
 }
 
 }  // namespace dg::gpu

@@ -16,6 +16,14 @@ struct Architecture {
   int wave_size = 32;
   size_t shared_bytes = 0;  // the most that one block can have, static and dynamic together
   MatrixUnit matrix_unit = MatrixUnit::kNone;
+  bool warpgroup_mma = false;     // Hopper's wgmma, beside the matrix unit's own instructions
+  bool bf16_matrices = false;     // the matrix unit takes bf16
+  bool async_copies = false;      // from global to shared memory, in the background
+  bool dependent_launch = false;  // a kernel can start before the one that it depends on has ended
+
+  // Peak rates of a large GPU of the family, for estimates.
+  double memory_gb_per_s = 0;
+  double matrix_rate = 0;  // f16 multiply-adds in a cycle of one compute unit, by the instructions above
 };
 
 // C++17 that includes embedded headers as "kernels/NAME.hpp", and defines the DG_KERNEL called `name`.

@@ -126,7 +126,7 @@ void synchronize_open_devices() {
 }
 
 std::shared_ptr<const Compiler> open_compiler(const std::string& architecture) {
-  const Architecture& found = find_architecture(architecture);
+  const Architecture found = infer_architecture(architecture);
   return found.vendor == Vendor::kNvidia ? cuda::make_compiler(found) : hip::make_compiler(found);
 }
 

@@ -28,10 +28,10 @@ bool takes(TileUnit unit, DType dtype, const Machine& machine) {
     case TileUnit::kMma:
       return present == MatrixUnit::kMma && (is_half(dtype) || (dtype == DType::kF32 && machine.tf32));
     case TileUnit::kWgmma:
-      return architecture.name == "sm_90" && is_half(dtype);
+      return architecture.warpgroup_mma && is_half(dtype);
     case TileUnit::kMfma:
       return present == MatrixUnit::kMfma && sum_type(dtype) == DType::kF32 &&
-             (dtype != DType::kBF16 || architecture.name != "gfx908");
+             (dtype != DType::kBF16 || architecture.bf16_matrices);
     case TileUnit::kWmma:
       return present == MatrixUnit::kWmma && is_half(dtype);
   }
@@ -68,8 +68,7 @@ int registers(const Tiling& tiling, const Problem& problem, const Architecture& 
   const int sums = sums_per_thread(tiling, architecture) * words(size_of(sum_type(problem.dtype)));
   const int multiplying = sums + (tiling.unit == TileUnit::kWgmma ? 0 : 24 + sums / 4);
   const int place = static_cast<int>(problem.axes.size() + 2) * (problem.has_small_offsets() ? 1 : 2) / 2;
-  const int held =
-      architecture.matrix_unit == MatrixUnit::kMma ? 0 : words(tiling.load_width * size_of(problem.dtype));
+  const int held = architecture.async_copies ? 0 : words(tiling.load_width * size_of(problem.dtype));
   const int copying = pieces_per_thread(tiling, architecture) * (place + held);
   return 24 + (tiling.copy_waves > 0 ? std::max(multiplying, copying) : multiplying + copying);
 }
@@ -83,7 +82,7 @@ bool fits(const Tiling& tiling, const Problem& problem, const Architecture& arch
 
 // Only NVIDIA's copies run in the background; others gain nothing from a third stage.
 std::vector<int> stage_counts(TileUnit unit, const Architecture& architecture) {
-  if (architecture.matrix_unit != MatrixUnit::kMma) return {2};
+  if (!architecture.async_copies) return {2};
   if (unit == TileUnit::kFma) return {3};
   return unit == TileUnit::kWgmma ? std::vector{3, 4, 6} : std::vector{3, 5};
 }

@@ -1,4 +1,5 @@
 #include "base/switches.hpp"
+#include "targets/gpu/device/architectures.hpp"
 #include "targets/gpu/devices/probes.hpp"
 
 namespace dg::gpu {
@@ -47,7 +48,7 @@ TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
 }
 
 TEST(Architectures, AnUnknownNameIsAnErrorThatListsTheKnownOnes) {
-  for (const char* name : {"gfx9999", "sm_1", "--help", ""}) {
+  for (const char* name : {"gfx9", "gfx90a -O0", "sm_1", "sm_+90", "--help", ""}) {
     EXPECT_THAT(
         error_of([&] { open_compiler(name); }),
         testing::AllOf(StartsWith(cat("unknown GPU architecture '", name, "'")), HasSubstr("gfx90a")));
@@ -55,8 +56,20 @@ TEST(Architectures, AnUnknownNameIsAnErrorThatListsTheKnownOnes) {
   EXPECT_EQ(open_simulator("gfx90a:sramecc+:xnack-"), open_simulator());
 }
 
+TEST(Architectures, OneThatTheListLacksHasWhatItsGenerationHas) {
+  const Architecture nvidia = infer_architecture("sm_107");
+  EXPECT_EQ(nvidia.matrix_unit, MatrixUnit::kMma);
+  EXPECT_TRUE(nvidia.async_copies && nvidia.dependent_launch && !nvidia.warpgroup_mma);
+  EXPECT_FALSE(infer_architecture("sm_88").dependent_launch);
+  const Architecture amd = infer_architecture("gfx1250:xnack-");
+  EXPECT_EQ(std::tie(amd.name, amd.vendor, amd.wave_size), std::tuple("gfx1250", Vendor::kAmd, 32));
+  // Every hipRTC knows this one.
+  EXPECT_EQ(open_compiler("gfx902")->compile(wave_probe()).substr(0, 4), "\177ELF");
+  EXPECT_EQ(open_compiler("gfx902")->architecture().wave_size, 64);
+}
+
 TEST(Architectures, OneThatIsTooNewForHiprtcIsAnErrorAndNotItsCrash) {
-  for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1201"}) {
+  for (const char* name : {"gfx942", "gfx950", "gfx1100", "gfx1153", "gfx1201", "gfx1250", "gfx9999"}) {
     try {
       EXPECT_EQ(open_compiler(name)->compile(bits_probe()).substr(0, 4), "\177ELF");
     } catch (const DeviceError& error) {

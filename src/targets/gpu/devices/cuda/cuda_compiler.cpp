@@ -12,28 +12,30 @@ namespace {
 constexpr int kNewestMajor = 13;
 constexpr int kOldestMajor = 12;
 
-bool supports(const VendorLibrary& nvrtc, const Architecture& architecture) {
+bool supports(const VendorLibrary& nvrtc, const std::string& target) {
   int count = 0;
   Call<int*>(nvrtc, "nvrtcGetNumSupportedArchs")(&count);
   std::vector<int> numbers(count);
   Call<int*>(nvrtc, "nvrtcGetSupportedArchs")(numbers.data());
-  return std::ranges::any_of(numbers, [&](int number) { return cat("sm_", number) == architecture.name; });
+  return std::ranges::any_of(numbers, [&](int number) { return cat("sm_", number) == target; });
 }
 
-std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture, int major) {
+std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture, int major, bool gpu_exists) {
   const VendorLibrary nvrtc{open_vendor_library(Vendor::kNvidia, {cat("libnvrtc.so.", major)})};
   int minor = 0;
   Call<int*, int*>(nvrtc, "nvrtcVersion")(&major, &minor);
   const std::string version = cat("NVRTC ", major, '.', minor);
-  if (!supports(nvrtc, architecture))
-    throw DeviceError() << version << " does not know " << architecture.name;
+  std::string target = architecture.name;
+  // A GPU that is newer than NVRTC runs the code of the first of its major version.
+  if (gpu_exists && !supports(nvrtc, target)) target.back() = '0';
+  if (!supports(nvrtc, target)) throw DeviceError() << version << " does not know " << architecture.name;
 
   // NVRTC loads this by name, which does not find it in a wheel's folder.
   const std::filesystem::path folder = file_holding(nvrtc.library.find("nvrtcVersion")).parent_path();
   dlopen((folder / cat("libnvrtc-builtins.so.", major, '.', minor)).c_str(), RTLD_LAZY);
 
   // Hopper's widest matrix instructions exist only in code that is tied to it.
-  const std::string target = architecture.name == "sm_90" ? "sm_90a" : architecture.name;
+  if (architecture.warpgroup_mma) target += 'a';
   // Division and square roots are IEEE's, and subnormal numbers are kept, unless an option says otherwise.
   const auto options = [target](int level) -> std::vector<std::string> {
     return {"--gpu-architecture=" + target, "--fmad=false", "--device-int128",
@@ -50,7 +52,7 @@ std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture,
   for (int major = std::clamp(driver_major.value_or(kNewestMajor), kOldestMajor, kNewestMajor);
        major >= kOldestMajor; --major) {
     try {
-      return open_nvrtc(architecture, major);
+      return open_nvrtc(architecture, major, driver_major.has_value());
     } catch (const DeviceError& error) {
       problems.emplace_back(error.what());
     }

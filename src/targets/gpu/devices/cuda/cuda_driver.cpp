@@ -15,6 +15,7 @@ constexpr int kOldestDriver = 12000;
 constexpr int kMultiprocessors = 16;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
+constexpr int kMostSharedBytesOfBlock = 97;
 constexpr int kStaticSharedBytes = 1;
 constexpr int kMostDynamicSharedBytes = 8;
 
@@ -99,14 +100,16 @@ class CudaDriver final : public Driver {
     Call<int*>(cuda_, "cuDriverGetVersion")(&version);
     const std::string driver = cat("CUDA driver ", version / 1000, '.', version % 1000 / 10);
     if (version < kOldestDriver) throw DeviceError() << driver << " is too old; 12.0 or later is needed";
-    const std::string architecture = cat("sm_", attribute(kCapabilityMajor), attribute(kCapabilityMinor));
-    compiler = make_compiler(find_architecture(architecture), version / 1000);
+    Architecture architecture =
+        infer_architecture(cat("sm_", attribute(kCapabilityMajor), attribute(kCapabilityMinor)));
+    architecture.shared_bytes = attribute(kMostSharedBytesOfBlock);
+    compiler = make_compiler(architecture, version / 1000);
 
     std::array<char, 256> name{};
     Call<char*, int, int>(cuda_, "cuDeviceGetName")(name.data(), name.size() - 1, device_);
     info = {.backend = "cuda",
             .name = name.data(),
-            .versions = cat(architecture, ", ", driver, ", ", compiler->version()),
+            .versions = cat(architecture.name, ", ", driver, ", ", compiler->version()),
             .ordinal = ordinal,
             .compute_units = attribute(kMultiprocessors)};
     Call<size_t*, int>(cuda_, "cuDeviceTotalMem_v2")(&info.memory_bytes, device_);

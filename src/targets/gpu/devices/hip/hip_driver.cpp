@@ -96,7 +96,7 @@ class HipDriver final : public Driver {
     major_ = version / 10'000'000;
     Properties properties{};
     Call<Properties*, int>(hip_, "hipGetDeviceProperties")(&properties, ordinal);
-    compiler = make_compiler(find_architecture(properties.architecture.data()));
+    compiler = make_compiler(infer_architecture(properties.architecture.data()));
     info = {.backend = "hip",
             .name = properties.name.data(),
             .versions = cat(properties.architecture.data(), ", HIP ", major_, '.', version / 100'000 % 100,
