@@ -44,8 +44,18 @@ struct bf16 {
 constexpr int kWaveSize = DG_WAVE_SIZE;
 
 template <class To, class From>
-DG_DEVICE constexpr To bit_cast(const From& value) {
+DG_DEVICE To bit_cast(const From& value) {
+#if DG_CUDA && __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 3
+  // These lack the built-in, and make single bytes of a memcpy.
+  static_assert(sizeof(To) == sizeof(From));
+  const union {
+    From from;
+    To to;
+  } both = {value};
+  return both.to;
+#else
   return __builtin_bit_cast(To, value);
+#endif
 }
 
 DG_DEVICE f32 to_f32(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); }
