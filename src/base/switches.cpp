@@ -59,6 +59,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"TRACE_BENCHMARKING", "1", false, "Print the time of each candidate that the tuner tries."},
     {"PYTHON", "PROGRAM", false, "The Python in which `verify` runs onnxruntime."},
     {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++."},
+    {"SIM_UBSAN", "1", true, "End the process at undefined behaviour in a simulated kernel."},
 });
 
 struct Overrides {

@@ -24,6 +24,17 @@ Cases sizes_cases() {
                          {{9}, {all(7), all(-2), data}},
                          {{99}, {all(0)}},
                          {{2}, {all(1000), all(-0x1p62), data}}}};
+  // NVRTC finds a three-way maximum here too: see the pointwise cases.
+  const Case choices{"maximum_by_select",
+                     graph("(%a: i32[], %b: i32[], %c: i32[])",
+                           for_each({"a", "b", "c"}, "read_size[low=-50, high=50](%$) defines $") + R"(
+                       %out_y = sizes[values={select(nonnegative(c + select(nonnegative(b - a), -a, -b)),
+                                                     select(nonnegative(b - a), -a, -b), -c)}]())"),
+                     {},
+                     {{.fills = {all(-9), all(4), all(2)}},
+                      {.fills = {all(9), all(-4), all(2)}},
+                      {.fills = {all(9), all(4), all(-2)}},
+                      {.fills = {all(9), all(4), all(7)}}}};
   const Case checked{"failed_check_stops_what_follows",
                      graph("(%count: i64[], %x: f32[40])", R"(
                        read_size[low=0, high=100000](%count) defines k
@@ -42,7 +53,7 @@ Cases sizes_cases() {
                          %out_rows = broadcast[shape={k, 3}](%negated))"),
                        {},
                        {given(5, data), given(0, data), given(20000, data), given(-3, data), given(1, data)}};
-  return joined({both_forms({arithmetic}), {checked, unbounded}});
+  return joined({both_forms({arithmetic}), {choices, checked, unbounded}});
 }
 
 Cases if_cases() {

@@ -47,6 +47,60 @@ Cases function_tables() {
                  variants({"bool"}, logic)});
 }
 
+// Forms in which a compiler finds minima, maxima and absolute values, and that some NVRTC then gets wrong.
+// Each is alone in its kernel, since a second use of a value hides the fault.
+Cases compiler_idioms() {
+  const auto idiom = [](const std::string& name, std::string_view body) {
+    return Case{name + "_@",
+                graph("(%a: @[600], %b: @[600], %c: @[600])", body),
+                {extremes()},
+                {{}, {.fills = {whole(0, 50)}}}};
+  };
+  const std::string negated = for_each({"a", "b", "c"}, "%n$ = neg(%$)");
+  const Case by_where = idiom("maximum_by_where", negated + R"(
+    %first = less(%nb, %na)
+    %better = where(%first, %na, %nb)
+    %stays = less_equal(%nc, %better)
+    %out_y = where(%stays, %better, %nc))");
+  const Case by_mask = idiom("minimum_by_mask", negated + R"(
+    %first = less(%na, %nb)
+    %first_mask = convert[dtype=@](%first)
+    %gap = sub(%na, %nb)
+    %step = mul(%first_mask, %gap)
+    %better = add(%nb, %step)
+    %stays = less(%better, %nc)
+    %stays_mask = convert[dtype=@](%stays)
+    %last_gap = sub(%better, %nc)
+    %last_step = mul(%stays_mask, %last_gap)
+    %out_y = add(%nc, %last_step))");
+  const Case widened =
+      idiom("maximum_of_widened", negated + for_each({"a", "b", "c"}, "\n%w$ = convert[dtype=i64](%n$)") + R"(
+    %better = max(%wa, %wb)
+    %out_y = max(%better, %wc))");
+  const Case abs_by_where = idiom("abs_by_where", R"(
+    %zero = constant[value=@[]{0}]()
+    %negative = less(%a, %zero)
+    %na = neg(%a)
+    %size = where(%negative, %na, %a)
+    %out_y = less(%size, %b))");
+  const Case abs_by_float = idiom("abs_by_float", R"(
+    %zero = constant[value=f32[]{0}]()
+    %real = convert[dtype=f32](%a)
+    %negative = less(%real, %zero)
+    %na = neg(%a)
+    %size = where(%negative, %na, %a)
+    %out_y = less(%size, %b))");
+  const Case abs_by_shift = idiom("abs_by_shift", R"(
+    %last_bit = constant[value=@[]{15}]()
+    %sign = shift_right(%a, %last_bit)
+    %flipped = xor(%a, %sign)
+    %size = sub(%flipped, %sign)
+    %out_y = less(%size, %b))");
+  return joined({variants({"i16", "i32", "u32"}, by_where), variants({"i32"}, by_mask),
+                 variants({"i32"}, widened), variants({"i16"}, abs_by_where), variants({"i16"}, abs_by_float),
+                 variants({"i16"}, abs_by_shift)});
+}
+
 }  // namespace
 
 Cases pointwise_cases() {
@@ -72,8 +126,11 @@ Cases pointwise_cases() {
                        failing({1}, {all(1), all(1), all(1), all(0)}),
                        failing({5}, {all(0)}),
                        {{0}}}};
-  return joined(
-      {function_tables(), both_forms(variants({"f32"}, chain)), variants({"f16"}, chain), {division}});
+  return joined({function_tables(),
+                 compiler_idioms(),
+                 both_forms(variants({"f32"}, chain)),
+                 variants({"f16"}, chain),
+                 {division}});
 }
 
 Cases convert_cases() {

@@ -31,6 +31,7 @@ endforeach()
 dg_script_test(random_graphs ref 1 --jobs 1 --count 150)
 dg_script_test(random_graphs cpu 1 --jobs 1 --count 400)
 dg_script_test(random_graphs sim 1 --jobs 1 --count 20)
+set_property(TEST conformance.random_graphs.sim.1 APPEND PROPERTY ENVIRONMENT DYNAGRAPH_SIM_UBSAN=1)
 dg_script_test(random_graphs gpu 1 --count 100)
 
 add_test(NAME conformance.mutated_models

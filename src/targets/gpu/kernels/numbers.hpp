@@ -49,6 +49,19 @@ DG_DEVICE T lowest() {
   }
 }
 
+// A converted integer whose origin NVRTC cannot see. It would compare the integer instead: see integer_less.
+template <class T>
+DG_DEVICE T opaque(T x) {
+#if DG_CUDA
+  if constexpr (kSame<T, f32>) {
+    asm("" : "+f"(x));
+  } else {
+    asm("" : "+d"(x));
+  }
+#endif
+  return x;
+}
+
 template <class To, class From>
 DG_DEVICE To convert(From from) {
   const auto x = widen(from);
@@ -62,6 +75,10 @@ DG_DEVICE To convert(From from) {
     if (x != x) return 0;
     if (x >= Wide<From>(highest<To>())) return highest<To>();
     return x <= Wide<From>(lowest<To>()) ? lowest<To>() : To(x);
+  } else if constexpr (!kIsFloat<From> && kIsFloat<To>) {
+    return opaque(To(x));
+  } else if constexpr (!kIsFloat<From> && sizeof(To) <= 4 && !kSame<To, bool>) {
+    return To(narrowed(x));
   } else {
     return To(x);
   }

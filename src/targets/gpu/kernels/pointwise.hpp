@@ -67,25 +67,42 @@ DG_DEVICE T neg(T x) {
 }
 
 template <class T>
+DG_DEVICE bool equal(T a, T b) {
+  return widen(a) == widen(b);
+}
+
+template <class T>
+DG_DEVICE bool less(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return widen(a) < widen(b);
+  } else {
+    return integer_less(a, b);
+  }
+}
+
+template <class T>
+DG_DEVICE bool less_equal(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    return widen(a) <= widen(b);
+  } else {
+    return !integer_less(b, a);
+  }
+}
+
+// The lowest integer stays negative. NVRTC 13.0 forgets that once it has recognised an absolute value, which
+// `less` keeps it from doing.
+template <class T>
 DG_DEVICE T abs(T x) {
   if constexpr (kIsFloat<T>) {
     return convert<T>(math::fabs(widen(x)));
-  } else if constexpr (kIsSigned<T>) {
-    // The lowest integer stays negative. NVRTC 13.0 forgets that once it has recognised an absolute value.
-    i64 sign = i64(x) >> 63;
-#if DG_CUDA
-    asm("shr.s64 %0, %1, 63;" : "=l"(sign) : "l"(i64(x)));
-#endif
-    return sub(T(x ^ sign), T(sign));
   } else {
-    return x;
+    return kIsSigned<T> && less(x, T(0)) ? neg(x) : x;
   }
 }
 
 template <class T>
 DG_DEVICE T sign(T x) {
-  const Wide<T> zero = 0;
-  return widen(x) > zero ? convert<T>(1) : widen(x) < zero ? convert<T>(-1) : x;
+  return less(T(), x) ? convert<T>(1) : less(x, T()) ? convert<T>(-1) : x;
 }
 
 // The divisor of an integer division passes through this first.
@@ -138,14 +155,12 @@ DG_DEVICE T pow(T base, T exponent) {
 
 template <class T>
 DG_DEVICE T min(T a, T b) {
-  if constexpr (!kIsFloat<T>) return integer_extreme<false>(a, b);
-  return widen(a) < widen(b) || widen(a) != widen(a) ? a : b;
+  return less(a, b) || widen(a) != widen(a) ? a : b;
 }
 
 template <class T>
 DG_DEVICE T max(T a, T b) {
-  if constexpr (!kIsFloat<T>) return integer_extreme<true>(a, b);
-  return widen(a) > widen(b) || widen(a) != widen(a) ? a : b;
+  return less(b, a) || widen(a) != widen(a) ? a : b;
 }
 
 template <class T>
@@ -175,22 +190,9 @@ DG_DEVICE T shift_left(T x, T bits) {
 
 template <class T>
 DG_DEVICE T shift_right(T x, T bits) {
-  return u64(bits) < 8 * sizeof(T) ? T(x >> bits) : T(kIsSigned<T> && i64(x) < 0 ? -1 : 0);
-}
-
-template <class T>
-DG_DEVICE bool equal(T a, T b) {
-  return widen(a) == widen(b);
-}
-
-template <class T>
-DG_DEVICE bool less(T a, T b) {
-  return widen(a) < widen(b);
-}
-
-template <class T>
-DG_DEVICE bool less_equal(T a, T b) {
-  return widen(a) <= widen(b);
+  // A plain shift would show NVRTC the sign's mask, from which absolute values are made.
+  const T sign = kIsSigned<T> && less(x, T(0)) ? T(-1) : T(0);
+  return u64(bits) < 8 * sizeof(T) ? T((operand(T(x ^ sign)) >> bits) ^ operand(sign)) : sign;
 }
 
 template <class T>

@@ -39,7 +39,7 @@ struct Extreme {
   }
 
   DG_DEVICE bool beats(const Extreme& other) const {
-    return (Largest ? value > other.value : value < other.value) ||
+    return (Largest ? fn::less(other.value, value) : fn::less(value, other.value)) ||
            (value != value && other.value == other.value);
   }
 };

@@ -15,22 +15,27 @@ DG_DEVICE T greatest(T a, T b) {
   return a < b ? b : a;
 }
 
-// The same for integers that a model computes. When NVRTC 13.0 joins two 32-bit minima or maxima into one
-// instruction for sm_90, it may drop the negation of an operand; it leaves 64-bit ones alone.
+// Integers that a model computes are compared by the next two. When NVRTC 12.8 to 13.0 joins two narrow
+// minima or maxima into one instruction, it may drop the negation of an operand; and it finds them behind any
+// choice or mask that depends on a comparison. It leaves 64-bit ones in assembly alone.
+template <class T>
+DG_DEVICE bool integer_less(T a, T b) {
+#if DG_CUDA
+  u32 mask;
+  if constexpr (T(0) < T(-1)) {
+    asm("set.lt.u32.u64 %0, %1, %2;" : "=r"(mask) : "l"(u64(a)), "l"(u64(b)));
+  } else {
+    asm("set.lt.u32.s64 %0, %1, %2;" : "=r"(mask) : "l"(i64(a)), "l"(i64(b)));
+  }
+  return mask != 0;
+#else
+  return a < b;
+#endif
+}
+
 template <bool Greatest, class T>
 DG_DEVICE T integer_extreme(T a, T b) {
-#if DG_CUDA
-  if constexpr (sizeof(T) <= 4) {
-    i64 result;
-    if constexpr (Greatest) {
-      asm("max.s64 %0, %1, %2;" : "=l"(result) : "l"(i64(a)), "l"(i64(b)));
-    } else {
-      asm("min.s64 %0, %1, %2;" : "=l"(result) : "l"(i64(a)), "l"(i64(b)));
-    }
-    return T(result);
-  }
-#endif
-  return Greatest ? greatest(a, b) : least(a, b);
+  return integer_less(a, b) == Greatest ? b : a;
 }
 
 // An index that is known to fit 32 bits. If NVRTC 13.0 sees the 64 bits that it came from, it computes

@@ -254,6 +254,21 @@ TEST_P(Lowered, TheLowestIntegerStaysNegativeUnderAbsAndNeg) {
   }
 }
 
+TEST_P(Lowered, ASizeThatOverflowsInABranchNotTakenDoesNoHarm) {
+  const ScopedSwitch traps("SIM_UBSAN", "1");
+  const std::unique_ptr<Context> context = compile(parse_module(R"(graph(%a: i64[], %b: i64[]) {
+    read_size[low=1, high=1099511627776](%a) defines a
+    read_size[low=1, high=1099511627776](%b) defines b
+    %y = sizes[values={select(nonnegative(9 - a), 100 / (a * b) + 3 * min(a * b, 50), -1)}]()
+    return %y })"));
+  const auto of = [&](int64_t a, int64_t b) {
+    return context->run(Tensors{test::i64({}, {a}), test::i64({}, {b})})[0].int_at(0);
+  };
+  EXPECT_EQ(of(2, 5), 40);
+  EXPECT_EQ(of(int64_t{1} << 32, int64_t{1} << 32), -1);
+  EXPECT_EQ(of((int64_t{1} << 32) + 1, (int64_t{3} << 30) + 7), -1);
+}
+
 TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
   expect_right(R"(graph(%x: i8[98376]) {
     %thirds = slice[start=2, count=32792, step=3](%x)

@@ -71,6 +71,8 @@ class SimCompiler final : public Compiler, public std::enable_shared_from_this<S
                     "-fno-strict-aliasing", "-fno-exceptions", "-fno-asynchronous-unwind-tables",
                     "-fno-stack-protector", "-fvisibility=hidden", "-fPIC", "-shared", "-nostdinc",
                     "-nostdlib", "-s", "-w", "-Wl,-z,noseparate-code"});
+    if (switch_on("SIM_UBSAN"))
+      options.insert(options.end(), {"-fsanitize=undefined", "-fsanitize-undefined-trap-on-error"});
     for (std::string& option : processor_options()) options.push_back(std::move(option));
     return options;
   }
