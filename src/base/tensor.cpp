@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 
 namespace dg {
 namespace {
@@ -222,17 +223,21 @@ Tensor Tensor::reshaped(Extents extents) const {
 Tensor Tensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   Tensor result(dtype, extents_);
-  if (is_float(dtype_) || (dtype_ == DType::kU64 && is_float(dtype))) {
-    for (int64_t i = 0; i < count_; ++i) result.set_float(i, float_at(i));
-  } else {
-    for (int64_t i = 0; i < count_; ++i) result.set_int(i, int_at(i));
+  const bool as_floats = is_float(dtype_) || (dtype_ == DType::kU64 && is_float(dtype));
+  for (int64_t i = 0; i < count_; ++i) {
+    check_stop(i + 1);
+    as_floats ? result.set_float(i, float_at(i)) : result.set_int(i, int_at(i));
   }
   return result;
 }
 
 Tensor Tensor::copy() const {
   Tensor result(dtype_, extents_);
-  std::copy_n(data(), bytes(), result.data());
+  constexpr size_t kPiece = 1 << 26;
+  for (size_t at = 0; at < bytes(); at += kPiece) {
+    if (at > 0) check_stop();
+    std::copy_n(data() + at, std::min(kPiece, bytes() - at), result.data() + at);
+  }
   return result;
 }
 

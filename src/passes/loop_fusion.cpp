@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/hash.hpp"
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "ir/dim_values.hpp"
 #include "ir/ops/contraction.hpp"
@@ -80,11 +81,14 @@ class FusionPlanner {
     }
     for (const Value& output : module.outputs)
       add_consumer(uses_[output.instruction], {.root = &output, .whole = true});
-    for (auto at = module.instructions.rbegin(); at != module.instructions.rend(); ++at)
+    for (auto at = module.instructions.rbegin(); at != module.instructions.rend(); ++at) {
+      check_stop();
       store_if_shared(**at);
+    }
     for (const auto& instruction : module.instructions) {
       store_if_too_long(*instruction);
       store_if_too_deep(*instruction);
+      check_stop();
     }
   }
 

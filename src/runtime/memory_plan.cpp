@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 
 namespace dg {
 namespace {
@@ -63,6 +64,7 @@ MemoryPlan::MemoryPlan(std::vector<Buffer> buffers, std::vector<std::vector<size
 }
 
 void MemoryPlan::compare_lifetimes(size_t round, const std::vector<std::vector<size_t>>& after) {
+  check_stop();
   const size_t first = round * kRoundSteps;
   const size_t end = std::min(first + kRoundSteps, after.size());
   std::vector<std::bitset<kRoundSteps>> ancestors(end - first);

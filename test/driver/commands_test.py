@@ -3,16 +3,29 @@
 import json
 import re
 import shutil
+import signal
+import subprocess
 import unittest
 
 import numpy
 import onnx
-from driver_case import PICK, ROOT, SHAPES, DriverCase
+from driver_case import DRIVER, PICK, ROOT, SHAPES, DriverCase
 
 NEGATE = "g (float[n] x) => (float[n] y) { y = Neg(x) }"
 
 
 class CommandLineTest(DriverCase):
+    def test_ctrl_c_ends_a_run(self) -> None:
+        command = [DRIVER, "time", self.model(NEGATE), "--cpu", "-n", "10000000"]
+        # A shell's background jobs inherit an ignored SIGINT.
+        self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_DFL))
+        driver = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        self.addCleanup(driver.kill)
+        with self.assertRaises(subprocess.TimeoutExpired):
+            driver.wait(0.5)
+        driver.send_signal(signal.SIGINT)
+        self.assertEqual(driver.wait(30), -signal.SIGINT)
+
     def test_every_command_has_help_and_every_flag_is_in_the_docs(self) -> None:
         docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
         commands = re.findall(r"^  ([a-z]+)  ", self.drive(), re.MULTILINE)

@@ -13,6 +13,7 @@ namespace {
 Extents true_positions(const Tensor& mask) {
   Extents positions;
   for (int64_t i = 0; i < mask.count(); ++i) {
+    check_stop(i);
     if (mask.data<uint8_t>()[i] != 0) positions.push_back(i);
   }
   return positions;

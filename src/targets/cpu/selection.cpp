@@ -174,7 +174,10 @@ void nonzero(const Instruction& instruction, Frame& frame) {
     parts[begin] = std::move(found);
   });
   Extents positions;
-  for (const auto& [begin, part] : parts) positions.insert(positions.end(), part.begin(), part.end());
+  for (const auto& [begin, part] : parts) {
+    check_stop();
+    positions.insert(positions.end(), part.begin(), part.end());
+  }
   frame.sizes.bind(instruction.symbols[0], std::ssize(positions));
   set_positions(frame, instruction.result(), positions);
 }

@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "base/text.hpp"
 #include "targets/gpu/device/headers.hpp"
@@ -53,6 +54,7 @@ std::optional<std::string> find_code(const std::string& key,
 }  // namespace
 
 std::string kernel_key(const Compiler& compiler, const KernelSource& source) {
+  check_stop();
   return "kernel-" + digest(cat(compiler.identity(), '\n', included_headers_digest(source.text), '\n',
                                 source.name, '\n', source.text));
 }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/stop.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -202,6 +203,7 @@ void LoopQueue::launch_together(const std::vector<size_t>& loops) {
 }
 
 Dim LoopQueue::write_loop(ElementWriter& code, const Loop& loop) const {
+  check_stop();
   const int64_t width = loop_width(loop.value.type());
   Lanes lanes = code.open_grid_loop(loop.value.shape(), width);
   const Names values = loop.is_copy ? code.elements(loop.value, lanes) : code.compute(loop.value, lanes);
