@@ -47,6 +47,7 @@ int64_t count_errors(const Tensor& actual, const Tensor& expected, double tolera
     for (int64_t i = first; i < std::min(first + kPart, actual.count()); ++i) {
       if (std::memcmp(actual.data() + i * bytes, expected.data() + i * bytes, bytes) == 0) continue;
       const double wanted = expected.float_at(i);
+      if (std::isnan(wanted) && std::isnan(actual.float_at(i))) continue;
       if (tolerance == 0 || !(std::abs(actual.float_at(i) - wanted) <= tolerance * (1 + std::abs(wanted))))
         ++errors;
     }
@@ -121,6 +122,16 @@ void time_entries(Bench& bench, std::span<Entry> entries, const std::string& des
   }
 }
 
+// A library's activation may be a maximum that prefers the number to NaN, where ours keeps NaN.
+bool loses_nan(const Heat& heat, const Entry& entry, Device& device, double tolerance) {
+  if (!entry.option->vendor() || heat.seeded.problem().epilogue.activation == Epilogue::Activation::kNone)
+    return false;
+  Bench bench(heat.seeded, device);
+  bench.queue->fill(bench.operands.front().span, 0xff);
+  const auto result_of = [&](const Entry& one) { return Trial(bench, one.plan, one.code).result(0); };
+  return count_errors(result_of(entry), result_of(heat.entries.front()), tolerance) != 0;
+}
+
 const Option& run_heat(Heat& heat, Device& device, bool tf32) {
   const Problem& problem = heat.seeded.problem();
   const std::string description = describe(problem);
@@ -137,7 +148,9 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
     if (std::isinf(entry.microseconds)) break;
     check_stop();
     Trial trial(bench, entry.plan, entry.code);
-    const std::optional<std::string> fault = find_fault(trial, expected, tolerance(problem, tf32));
+    std::optional<std::string> fault = find_fault(trial, expected, tolerance(problem, tf32));
+    if (!fault && loses_nan(heat, entry, device, tolerance(problem, tf32)))
+      fault = "it turns NaN into a number";
     if (!fault) return *entry.option;
     log(entry.option->vendor() ? LogLevel::kInfo : LogLevel::kWarn,
         cat("solver ", entry.option->name(), " is rejected for ", problem.instruction->place(), " (",

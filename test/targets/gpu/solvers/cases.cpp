@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "ir/builder.hpp"
 #include "ir/text.hpp"
@@ -131,6 +132,17 @@ std::string expect_right(const Case& problem, const std::shared_ptr<Device>& dev
       << solver_of(*program) << " on\n"
       << to_text(graph.module, {.most_elements = 0});
   return solver_of(*program);
+}
+
+std::string missing_library(const std::string& solver) {
+  const std::vector<Solver> solvers = all_solvers();
+  const auto& load = std::ranges::find(solvers, solver, &Solver::name)->library_version;
+  try {
+    if (load) load();
+  } catch (const DeviceError& error) {
+    return error.what();
+  }
+  return "";
 }
 
 std::string solver_of(const Executable& program) {

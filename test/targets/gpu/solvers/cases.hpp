@@ -40,6 +40,9 @@ struct Case {
 std::string expect_right(const Case& problem, const std::shared_ptr<Device>& device,
                          CompileOptions options = {});
 
+// Why that solver's library does not load; "" if it does, or if the solver needs none.
+std::string missing_library(const std::string& solver);
+
 // That of the program's last convolution or product.
 std::string solver_of(const Executable& program);
 

@@ -127,6 +127,21 @@ TEST_F(Tuner, RejectsASolverThatWritesNothingAndTakesARightOne) {
   EXPECT_EQ(chosen, "right");
 }
 
+TEST_F(Tuner, RejectsALibraryWhoseActivationLosesNan) {
+  Case layer = kLayer;
+  layer.epilogue.activation = Epilogue::Activation::kRelu;
+  const auto choice_with = [&](const std::string& name, const std::string& fault) {
+    Solver library = planted_solver(name, fault, any_problem);
+    library.library_version = [] { return "1"; };
+    const ScopedSolver added(library);
+    const ScopedSolver rival(wrong_solver(any_problem));
+    return expect_right(layer, open_simulator(), {.exhaustive_tune = true});
+  };
+  const ScopedSwitch plain_is_no_rival("DISABLE_SOLVERS", "direct,gemv,depthwise,grouped,fma,mfma");
+  EXPECT_EQ(choice_with("keeps", ""), "keeps");
+  EXPECT_EQ(choice_with("loses", "if (y[7] != y[7]) y[7] = 0;"), "direct");
+}
+
 TEST_F(Tuner, AChoiceIsRememberedOnDiskAndInArtifacts) {
   const ScopedSolver wrong(wrong_solver(any_problem));
   const ScopedSolver right(planted_solver("right", "", any_problem));

@@ -81,6 +81,7 @@ class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>
   void SetUp() override {
     if (on_gpu && !gpu_present()) GTEST_SKIP() << "there is no GPU";
     device = on_gpu ? open_gpu() : open_simulator(std::get<0>(GetParam()));
+    if (const std::string missing = missing_library(solver); !missing.empty()) GTEST_SKIP() << missing;
   }
 
   // False if the solver has no candidate, or its library refuses the problem.
@@ -95,6 +96,7 @@ class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>
       EXPECT_EQ(expect_right(problem, device), name);
     } catch (const DeviceError& error) {
       if (std::string_view(error.what()).find("solver " + name + " for") == std::string_view::npos) throw;
+      ++refusals;
       return false;
     }
     return true;
@@ -103,6 +105,7 @@ class Sweep : public testing::TestWithParam<std::tuple<std::string, std::string>
   const bool on_gpu = std::get<0>(GetParam()) == "gpu";
   const std::string solver = std::get<1>(GetParam());
   std::shared_ptr<Device> device;
+  int refusals = 0;
   Drawer drawer{std::hash<std::string>()(cat(std::get<0>(GetParam()), solver, GTEST_FLAG_GET(random_seed))),
                 on_gpu ? 1e8 : 6e6};
 };
@@ -111,10 +114,10 @@ TEST_P(Sweep, SeededProblemsEqualTheReference) {
   constexpr int kMostDraws = 20000;
   const int wanted = on_gpu ? 60 : 6;
   int done = 0;
-  for (int draws = 0; done < wanted && draws < kMostDraws; ++draws)
+  for (int draws = 0; done < wanted && draws < kMostDraws && refusals < 10 * wanted; ++draws)
     done += force_some_candidate(drawer.draw()) ? 1 : 0;
-  if (on_gpu && done == 0) GTEST_SKIP() << "this GPU lacks " << solver;
-  EXPECT_EQ(done, wanted);
+  if (on_gpu && done + refusals == 0) GTEST_SKIP() << "this GPU lacks " << solver;
+  EXPECT_EQ(done, wanted) << "the library refused " << refusals;
 }
 
 // A transposed 1x1 filter with padding 1 at this size is where another library's solver went wrong.
