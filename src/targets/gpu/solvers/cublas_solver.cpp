@@ -1,30 +1,14 @@
-#include <array>
-
 #include "base/error.hpp"
 #include "targets/gpu/device/vendor/call.hpp"
 #include "targets/gpu/device/vendor/libraries.hpp"
 #include "targets/gpu/solvers/built_in.hpp"
+#include "targets/gpu/solvers/cublas_constants.hpp"
 #include "targets/gpu/solvers/vendor.hpp"
 
 namespace dg::gpu {
 namespace {
 
-// The part of cuBLASLt's interface that is used here, so that building needs no CUDA toolkit.
-constexpr int kCompute32F = 68, kCompute32FAsTf32 = 77;
-constexpr int kTransposeA = 3, kEpilogue = 7, kBiasPointer = 8;  // attributes of a product
-constexpr int kBatchCount = 5, kBatchStride = 6;                 // of a layout
-constexpr int kMostWorkspace = 1, kReductionSchemes = 3;         // of a preference
-constexpr uint32_t kNoEpilogue = 1, kWithRelu = 2, kWithBias = 4, kReduceInComputeType = 2;
-
-int data_type(DType dtype) { return dtype == DType::kF32 ? 0 : dtype == DType::kF16 ? 2 : 14; }
-
-struct Heuristic {
-  std::array<uint64_t, 8> algorithm;
-  size_t workspace_bytes;
-  int status;
-  float waves;
-  std::array<int, 4> reserved;
-};
+namespace lt = cublaslt;
 
 using Object = std::shared_ptr<void>;
 using SetAttribute = Call<void*, int, const void*, size_t>;
@@ -36,8 +20,8 @@ std::string explain(const SharedLibrary& library, int status) {
 }
 
 struct Cublas {
-  VendorLibrary from = {open_vendor_library(Vendor::kNvidia, {"libcublasLt.so.13", "libcublasLt.so.12"}),
-                        explain};
+  VendorLibrary from = {
+      open_vendor_library(Vendor::kNvidia, cuda_library_names("libcublasLt", cuda_driver_major())), explain};
   Call<void**> create_handle{from, "cublasLtCreate"};
   Call<void**, int, int> create_product{from, "cublasLtMatmulDescCreate"};
   Call<void**, int, uint64_t, uint64_t, int64_t> create_layout{from, "cublasLtMatrixLayoutCreate"};
@@ -48,7 +32,7 @@ struct Cublas {
   SetAttribute set_product{from, "cublasLtMatmulDescSetAttribute"};
   SetAttribute set_layout{from, "cublasLtMatrixLayoutSetAttribute"};
   SetAttribute set_preference{from, "cublasLtMatmulPreferenceSetAttribute"};
-  Call<void*, void*, void*, void*, void*, void*, void*, int, Heuristic*, int*> heuristics{
+  Call<void*, void*, void*, void*, void*, void*, void*, int, lt::Heuristic*, int*> heuristics{
       from, "cublasLtMatmulAlgoGetHeuristic"};
   Call<void*, void*, const float*, void*, void*, void*, void*, const float*, void*, void*, void*, void*,
        const void*, void*, size_t, void*>
@@ -82,20 +66,20 @@ void set(const SetAttribute& set, const Object& object, int attribute, T value) 
 // The library is column-major: it sees our [count, length] as `length` rows of `count` columns.
 Object make_layout(DType dtype, int64_t instances, int64_t count, int64_t length) {
   Object layout =
-      create(cublas().create_layout, cublas().destroy_layout, data_type(dtype), length, count, length);
-  set(cublas().set_layout, layout, kBatchCount, static_cast<int32_t>(instances));
-  set(cublas().set_layout, layout, kBatchStride, instances == 1 ? 0 : count * length);
+      create(cublas().create_layout, cublas().destroy_layout, lt::data_type(dtype), length, count, length);
+  set(cublas().set_layout, layout, lt::kBatchCount, static_cast<int32_t>(instances));
+  set(cublas().set_layout, layout, lt::kBatchStride, instances == 1 ? 0 : count * length);
   return layout;
 }
 
 Object make_product(const Problem& problem, bool tf32) {
-  const int compute_type = tf32 && problem.dtype == DType::kF32 ? kCompute32FAsTf32 : kCompute32F;
+  const int compute_type = tf32 && problem.dtype == DType::kF32 ? lt::kCompute32FAsTf32 : lt::kCompute32F;
   Object product =
-      create(cublas().create_product, cublas().destroy_product, compute_type, data_type(DType::kF32));
-  const uint32_t epilogue = (problem.epilogue.bias ? kWithBias : 0) |
-                            (problem.epilogue.activation == Epilogue::Activation::kRelu ? kWithRelu : 0);
-  set(cublas().set_product, product, kTransposeA, int32_t{1});
-  set(cublas().set_product, product, kEpilogue, epilogue != 0 ? epilogue : kNoEpilogue);
+      create(cublas().create_product, cublas().destroy_product, compute_type, lt::data_type(DType::kF32));
+  const uint32_t epilogue = (problem.epilogue.bias ? lt::kWithBias : 0) |
+                            (problem.epilogue.activation == Epilogue::Activation::kRelu ? lt::kWithRelu : 0);
+  set(cublas().set_product, product, lt::kTransposeA, lt::kTransposed);
+  set(cublas().set_product, product, lt::kEpilogue, epilogue != 0 ? epilogue : lt::kNoEpilogue);
   return product;
 }
 
@@ -110,17 +94,17 @@ VendorCall prepare_product(const Problem& problem, const SizeValues& sizes, cons
   const Object result = make_layout(problem.result_dtype, extents[0], extents[1], extents[2]);
   const Object product = make_product(problem, tf32);
   const Object preference = create(cublas().create_preference, cublas().destroy_preference);
-  set(cublas().set_preference, preference, kMostWorkspace, uint64_t{kVendorWorkspaceBytes});
-  set(cublas().set_preference, preference, kReductionSchemes, kReduceInComputeType);
+  set(cublas().set_preference, preference, lt::kMostWorkspace, uint64_t{kVendorWorkspaceBytes});
+  set(cublas().set_preference, preference, lt::kReductionSchemes, lt::kReduceInComputeType);
 
-  std::vector<Heuristic> found(rank + 1);
+  std::vector<lt::Heuristic> found(rank + 1);
   int count = 0;
   cublas().heuristics(handle, product.get(), weights.get(), x.get(), result.get(), result.get(),
                       preference.get(), rank + 1, found.data(), &count);
   if (count == 0) throw DeviceError() << "cuBLASLt has no kernel for these sizes";
   return [=, heuristic = found[count - 1]](void* stream, const VendorAddresses& at) {
     const float alpha = 1, beta = at.residual != nullptr ? 1 : 0;
-    if (at.bias != nullptr) set(cublas().set_product, product, kBiasPointer, at.bias);
+    if (at.bias != nullptr) set(cublas().set_product, product, lt::kBiasPointer, at.bias);
     cublas().multiply(handle, product.get(), &alpha, at.weights, weights.get(), at.x, x.get(), &beta,
                       at.residual != nullptr ? at.residual : at.result, result.get(), at.result, result.get(),
                       &heuristic.algorithm, at.workspace, kVendorWorkspaceBytes, stream);

@@ -14,8 +14,22 @@ std::string explain(const SharedLibrary& library, int status) {
   return text(status);
 }
 
+// The builds for CUDA 12 and 13 have the same file name.
+SharedLibrary open_cudnn() {
+  SharedLibrary library = open_vendor_library(Vendor::kNvidia, {"libcudnn.so.9"});
+  size_t (*cuda_version)() = nullptr;
+  library.bind(cuda_version, "cudnnGetCudartVersion");
+  const int major = static_cast<int>(cuda_version() / 1000);
+  if (major > cuda_driver_major()) {
+    throw DeviceError() << library.name() << " needs a driver for CUDA " << major
+                        << "; install the cuDNN for CUDA " << cuda_driver_major()
+                        << ", or point CUDA_HOME at it";
+  }
+  return library;
+}
+
 struct Library {
-  VendorLibrary from = {open_vendor_library(Vendor::kNvidia, {"libcudnn.so.9"}), explain};
+  VendorLibrary from = {open_cudnn(), explain};
   Call<void**> create_handle{from, "cudnnCreate"};
   Call<void*, void*> set_stream{from, "cudnnSetStream"};
   Call<Kind, void**> create{from, "cudnnBackendCreateDescriptor"};

@@ -9,9 +9,6 @@
 namespace dg::gpu::cuda {
 namespace {
 
-constexpr int kNewestMajor = 13;
-constexpr int kOldestMajor = 12;
-
 bool supports(const VendorLibrary& nvrtc, const std::string& target) {
   int count = 0;
   Call<int*>(nvrtc, "nvrtcGetNumSupportedArchs")(&count);
@@ -20,9 +17,10 @@ bool supports(const VendorLibrary& nvrtc, const std::string& target) {
   return std::ranges::any_of(numbers, [&](int number) { return cat("sm_", number) == target; });
 }
 
-std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture, int major, bool gpu_exists) {
-  const VendorLibrary nvrtc{open_vendor_library(Vendor::kNvidia, {cat("libnvrtc.so.", major)})};
-  int minor = 0;
+std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture,
+                                           const std::vector<std::string>& names, bool gpu_exists) {
+  const VendorLibrary nvrtc{open_vendor_library(Vendor::kNvidia, names)};
+  int major = 0, minor = 0;
   Call<int*, int*>(nvrtc, "nvrtcVersion")(&major, &minor);
   const std::string version = cat("NVRTC ", major, '.', minor);
   std::string target = architecture.name;
@@ -49,12 +47,14 @@ std::shared_ptr<const Compiler> open_nvrtc(const Architecture& architecture, int
 std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture,
                                               std::optional<int> driver_major) {
   std::vector<std::string> problems;
-  for (int major = std::clamp(driver_major.value_or(kNewestMajor), kOldestMajor, kNewestMajor);
-       major >= kOldestMajor; --major) {
+  // The one that is found first may not know the architecture, so the others get their turn.
+  std::vector<std::vector<std::string>> attempts = {cuda_library_names("libnvrtc", driver_major)};
+  for (const std::string& name : std::vector(attempts.front())) attempts.push_back({name});
+  for (const std::vector<std::string>& names : attempts) {
     try {
-      return open_nvrtc(architecture, major, driver_major.has_value());
+      return open_nvrtc(architecture, names, driver_major.has_value());
     } catch (const DeviceError& error) {
-      problems.emplace_back(error.what());
+      if (&names != attempts.data()) problems.emplace_back(error.what());
     }
   }
   throw DeviceError() << join(problems, "; ")
