@@ -74,7 +74,8 @@ class Queue {
 
   // `words` is the kernel's one argument.
   virtual void launch(const Kernel& kernel, const Grid& grid, std::span<const uint64_t> words) = 0;
-  // `from` may be changed as soon as this returns. Above 64 KiB, it returns when the copy is done.
+  // `from` may be changed as soon as this returns. It may wait, and counts that: always above 64 KiB, and
+  // when 256 KiB have been uploaded since the last wait.
   virtual void upload(DeviceSpan to, const void* from) = 0;
   // `to` holds the bytes after the next wait.
   virtual void download(void* to, DeviceSpan from) = 0;

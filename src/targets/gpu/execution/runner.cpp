@@ -1,6 +1,7 @@
 #include "targets/gpu/execution/runner.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/error.hpp"
@@ -25,7 +26,7 @@ class Runner : public StageRunner {
 
   ~Runner() override {
     try {
-      if (!started_.empty()) queue_->wait();
+      if (!started_.empty() || !staging_.empty()) queue_->wait();
     } catch (const Error& error) {
       log(LogLevel::kWarn, cat("a run that was never finished failed: ", error.what()));
     }
@@ -62,7 +63,7 @@ class Runner : public StageRunner {
         continue;
       }
       const DeviceSpan span = uploads.emplace_back(device_pool_->take(input.bytes())).span;
-      if (span.bytes > 0) queue_->upload(span, input.data());
+      upload(span, input.data());
       ports.push_back(span.address);
     }
     outputs_.clear();
@@ -90,6 +91,7 @@ class Runner : public StageRunner {
       throw;
     }
     started_.clear();
+    release_staging();
   }
 
   std::vector<Tensor> take_results(const SizeValues& sizes) override {
@@ -138,9 +140,33 @@ class Runner : public StageRunner {
     return bytes;
   }
 
+  // Through pinned memory, from which the device copies while the host goes on. That memory is scarce, so
+  // beyond a limit the queue is left to wait instead. It has a buffer of its own for small copies.
+  void upload(DeviceSpan to, const std::byte* from) {
+    constexpr size_t kMostStagedBytes = 256 << 20, kMostBlocks = 256, kSmallBytes = 1024,
+                     kPieceBytes = 1 << 20;
+    if (to.bytes == 0) return;
+    if (to.bytes <= kSmallBytes || staged_bytes_ + to.bytes > kMostStagedBytes ||
+        staging_.size() == kMostBlocks)
+      return queue_->upload(to, from);
+    const Allocation& staged = staging_.emplace_back(pinned_pool_->take(to.bytes));
+    staged_bytes_ += to.bytes;
+    // The device takes one piece while the host writes the next.
+    for (size_t done = 0; done < to.bytes; done += kPieceBytes) {
+      const size_t bytes = std::min(kPieceBytes, to.bytes - done);
+      std::memcpy(staged.host + done, from + done, bytes);
+      queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
+    }
+  }
+
+  void release_staging() {
+    staging_.clear();
+    staged_bytes_ = 0;
+  }
+
   // The last run failed, or was never finished.
   void abandon_started() {
-    if (started_.empty()) return;
+    if (started_.empty() && staging_.empty()) return;
     const auto drain = [&] {
       try {
         queue_->wait();
@@ -151,6 +177,7 @@ class Runner : public StageRunner {
     drain();
     for (StageState* state : std::exchange(started_, {})) state->reset(*queue_);
     drain();
+    release_staging();
   }
 
   std::shared_ptr<Device> device_;
@@ -166,6 +193,8 @@ class Runner : public StageRunner {
   std::vector<StageState*> started_;  // since the last wait
   StageState* last_ = nullptr;
   std::vector<Allocation> outputs_;
+  std::vector<Allocation> staging_;  // that copies may read until the next wait
+  size_t staged_bytes_ = 0;
   Queue::Counters counted_;
   std::optional<size_t> input_bytes_;
 };
