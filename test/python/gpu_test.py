@@ -24,6 +24,8 @@ try:
 
     assert torch.cuda.is_available()
 except (ImportError, AssertionError):
+    if os.environ.get("DYNAGRAPH_REQUIRE_GPU", "") not in ("", "0", "false", "off", "no"):
+        raise
     print("Skipped: this needs PyTorch and a GPU")
     sys.exit(77)
 

@@ -52,7 +52,8 @@ int run_models(std::span<char*> arguments) {
     target = open_target(arguments[0]);
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';
-    return std::string_view(arguments[0]) == "gpu" ? kSkipped : 2;
+    const bool absent = dynamic_cast<const DeviceError*>(&error) != nullptr;
+    return absent && std::string_view(arguments[0]) == "gpu" ? kSkipped : 2;
   }
   const Tolerance tolerance = {.atol = std::stod(arguments[1]), .rtol = std::stod(arguments[2])};
   for (const char* folder : arguments.subspan(3)) {

@@ -89,8 +89,15 @@ std::vector<BackendStatus> survey_backends() {
 }
 
 bool gpu_present() {
-  return std::ranges::any_of(kBackends,
-                             [](const Backend& backend) { return !survey(backend).devices.empty(); });
+  std::vector<std::string> problems;
+  for (const Backend& backend : kBackends) {
+    const BackendStatus status = survey(backend);
+    if (!status.devices.empty()) return true;
+    problems.push_back(cat(backend.name, ": ", status.problem));
+  }
+  if (switch_on("REQUIRE_GPU"))
+    throw InputError() << "DYNAGRAPH_REQUIRE_GPU is set, but no GPU opens (" << join(problems, "; ") << ")";
+  return false;
 }
 
 std::shared_ptr<Device> open_gpu(int ordinal) {
@@ -108,6 +115,7 @@ std::shared_ptr<Device> open_gpu(int ordinal) {
       problems.push_back(cat(backend.name, ": ", error.what()));
     }
   }
+  if (switch_on("REQUIRE_GPU")) gpu_present();
   throw DeviceError() << "there is no GPU " << ordinal << " (" << join(problems, "; ") << ")";
 }
 

@@ -16,6 +16,7 @@ struct BackendStatus {
 };
 
 std::vector<BackendStatus> survey_backends();
+// With REQUIRE_GPU, this and open_gpu throw InputError where there is none, which no fallback catches.
 bool gpu_present();
 
 // Throws DeviceError, with each back end's problem, if there is no such GPU.

@@ -1,5 +1,6 @@
 #include "base/switches.hpp"
 #include "targets/gpu/device/architectures.hpp"
+#include "targets/gpu/device/vendor/libraries.hpp"
 #include "targets/gpu/devices/probes.hpp"
 
 namespace dg::gpu {
@@ -45,6 +46,22 @@ TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
       error_of([&] { compiler->compile(probe_source("DG_KERNEL(probe, 1, 0) { no_such_function(); }")); }),
       testing::AllOf(HasSubstr("cannot compile kernel probe for " + GetParam()),
                      HasSubstr("no_such_function")));
+}
+
+TEST(RequireGpu, MakesItsAbsenceAnErrorThatIsNoDeviceError) {
+  const ScopedSwitch other_vendor("GPU_BACKEND", survey_backends().front().devices.empty() ? "cuda" : "hip");
+  const ScopedSwitch optional("REQUIRE_GPU", "0");
+  if (gpu_present()) GTEST_SKIP() << "this machine has both vendors' GPUs";
+  EXPECT_THROW(open_gpu(), DeviceError);
+  const ScopedSwitch required("REQUIRE_GPU", "1");
+  EXPECT_THROW(gpu_present(), InputError);
+  EXPECT_THROW(open_gpu(), InputError);
+}
+
+TEST(CudaLibraries, NoneIsNewerThanTheDriver) {
+  EXPECT_THAT(cuda_library_names("libcublasLt", 12), testing::ElementsAre("libcublasLt.so.12"));
+  EXPECT_THAT(cuda_library_names("libcublasLt", 14),
+              testing::ElementsAre("libcublasLt.so.13", "libcublasLt.so.12"));
 }
 
 TEST(Architectures, AnUnknownNameIsAnErrorThatListsTheKnownOnes) {
