@@ -9,13 +9,13 @@ namespace {
 
 std::map<std::string_view, Importer> collect_importers() {
   const std::vector<OperatorTable> families = {
-      activation_operators(),  branch_operators(),       constant_operators(), convolution_operators(),
-      einsum_operators(),      elementwise_operators(),  indexing_operators(), loop_operators(),
-      matrix_operators(),      movement_operators(),     ngram_operators(),    normalization_operators(),
-      pooling_operators(),     quantization_operators(), random_operators(),   recurrent_operators(),
-      reduction_operators(),   resize_operators(),       sampling_operators(), selection_operators(),
-      sequence_operators(),    shape_operators(),        signal_operators(),   softmax_operators(),
-      transformer_operators(),
+      activation_operators(),    branch_operators(),      constant_operators(),     convolution_operators(),
+      einsum_operators(),        elementwise_operators(), experimental_operators(), indexing_operators(),
+      loop_operators(),          matrix_operators(),      movement_operators(),     ngram_operators(),
+      normalization_operators(), pooling_operators(),     quantization_operators(), random_operators(),
+      recurrent_operators(),     reduction_operators(),   resize_operators(),       sampling_operators(),
+      selection_operators(),     sequence_operators(),    shape_operators(),        signal_operators(),
+      softmax_operators(),       transformer_operators(),
   };
   std::map<std::string_view, Importer> importers;
   for (const OperatorTable& family : families) {

@@ -26,6 +26,7 @@ OperatorTable constant_operators();
 OperatorTable convolution_operators();
 OperatorTable einsum_operators();
 OperatorTable elementwise_operators();
+OperatorTable experimental_operators();
 OperatorTable indexing_operators();
 OperatorTable loop_operators();
 OperatorTable matrix_operators();

@@ -95,7 +95,8 @@ TEST(LoadModel, SortsALongChain) {
 }
 
 TEST(LoadModel, ReadsSparseWeights) {
-  expect_adds(*onnx::load_model(generated("files/sparse.onnx")), f32({0, 0, 5}));
+  for (const int index_bits : {8, 16, 32, 64})
+    expect_adds(*onnx::load_model(generated(cat("files/sparse_", index_bits, ".onnx"))), f32({0, 0, 5}));
 }
 
 TEST(ExternalData, IsFoundBesideTheModelAndInAHubCache) {

@@ -122,10 +122,10 @@ def long_reversed_chain(length: int) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def with_sparse_weights(size: int) -> bytes:
+def with_sparse_weights(size: int, index_type: str = "INT64") -> bytes:
     model = parse("(float[3] x) => (float[3] y) { y = Add(x, w) }")
     values = helper.make_tensor("w", TensorProto.FLOAT, [1], [5])
-    indices = helper.make_tensor("", TensorProto.INT64, [1], [2])
+    indices = helper.make_tensor("", getattr(TensorProto, index_type), [1], [2])
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [size]))
     return bytes(model.SerializeToString())
 
@@ -156,7 +156,7 @@ def write_models() -> None:
         ),
         "huge_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[2**40, 2**40])),
         "negative_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[-3])),
-        "sparse.onnx": with_sparse_weights(3),
+        **{f"sparse_{bits}.onnx": with_sparse_weights(3, f"INT{bits}") for bits in (8, 16, 32, 64)},
         "huge_sparse.onnx": with_sparse_weights(2**40),
         "many_axes.onnx": with_weights(TensorProto(data_type=1, dims=[1] * 65, float_data=[1])),
         "flatbuffer.onnx": b"\x14\0\0\0ORTM" + bytes(20),

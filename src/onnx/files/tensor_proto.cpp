@@ -80,12 +80,15 @@ Tensor densify(const Extents& extents, const Tensor& values, const Tensor& indic
                        << " bytes; DYNAGRAPH_MAX_NODES raises the limit";
   }
   const Extents limits = indices.rank() == 2 ? extents : Extents{element_count(extents)};
-  if (indices.dtype() != DType::kI64 || indices.count() != values.count() * std::ssize(limits)) {
+  if (!is_integer(indices.dtype()))
+    throw ModelError() << "the indices of a sparse tensor are " << indices.dtype() << ", not integers";
+  if (indices.count() != values.count() * std::ssize(limits)) {
     throw ModelError() << "the indices of a sparse tensor do not match its values";
   }
   Tensor dense = Tensor::zeros(values.dtype(), extents);
   const size_t width = size_of(values.dtype());
-  const int64_t* index = indices.data<int64_t>();
+  const Extents numbers = indices.ints();
+  auto index = numbers.begin();
   for (int64_t i = 0; i < values.count(); ++i) {
     int64_t offset = 0;
     for (const int64_t limit : limits) {

@@ -47,6 +47,8 @@ Expr softplus(const Expr& x, const Parameters&) {
   return maximum(x, 0) + (-x.apply(Fn::kAbs)).apply(Fn::kExp).apply(Fn::kLog1p);
 }
 
+Expr parametric_softplus(const Expr& x, const Parameters& p) { return softplus(x * p[1], p) * p[0]; }
+
 Expr mish(const Expr& x, const Parameters& p) { return x * softplus(x, p).apply(Fn::kTanh); }
 
 Expr gelu(const Expr& x, const Parameters&) {
@@ -68,6 +70,7 @@ constexpr auto kActivations = std::to_array<Activation>({
     {"HardSwish", hard_swish},
     {"LeakyRelu", leaky_relu, {{{"alpha", 0.01F}}}},
     {"Mish", mish},
+    {"ParametricSoftplus", parametric_softplus, {{{"alpha", 1}, {"beta", 1}}}},
     {"Relu", relu},
     {"ScaledTanh", scaled_tanh, {{{"alpha", 1}, {"beta", 1}}}},
     {"Selu", selu, {{{"alpha", 1.6732632F}, {"gamma", 1.050701F}}}},
@@ -147,9 +150,9 @@ OperatorTable activation_operators() {
                          {"com.microsoft.FastGelu", import_fast_gelu},
                          {"com.microsoft.Gelu", import_biased_gelu},
                          {"com.microsoft.QuickGelu", import_quick_gelu}};
-  for (const std::string_view name :
-       {"Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Selu", "Sigmoid", "Softplus",
-        "Softsign", "Swish", "Tanh", "ThresholdedRelu"}) {
+  for (const std::string_view name : {"Affine", "Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu",
+                                      "Mish", "ParametricSoftplus", "Relu", "ScaledTanh", "Selu", "Sigmoid",
+                                      "Softplus", "Softsign", "Swish", "Tanh", "ThresholdedRelu"}) {
     table.push_back({name, import_activation});
   }
   return table;

@@ -216,6 +216,7 @@ OperatorTable movement_operators() {
       {"Expand", import_expand},
       {"Pad", import_pad},
       {"Slice", import_slice},
+      {"DynamicSlice", import_slice},
       {"SpaceToDepth", import_space_to_depth},
       {"Split", import_split},
       {"Tile", import_tile},

@@ -136,7 +136,10 @@ Results lp_normalization(const Node& node) {
 
 Results mean_variance_normalization(const Node& node) {
   const Expr x = node.expr(0).widened();
-  const Moments moments(x, normalize_axes(node.integers("axes", {0, 2, 3}), x.rank()));
+  // Before opset 9, two flags stood in place of the axes.
+  const Extents usual = node.flag("across_channels") ? Extents{0, 1, 2, 3} : Extents{0, 2, 3};
+  const Moments moments(x, normalize_axes(node.integers("axes", usual), x.rank()));
+  if (!node.flag("normalize_variance", true)) return moments.centered.to(node.input(0).dtype());
   return (moments.centered / (moments.variance.apply(Fn::kSqrt) + 1e-9)).to(node.input(0).dtype());
 }
 

@@ -1,82 +1,15 @@
-#include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
-#include "onnx/ops/matrix.hpp"
+#include "onnx/ops/fourier.hpp"
 
-// Fourier transforms are matrix products in f64: a direct sum loses more precision than an FFT would.
+// Fourier transforms and their windows, computed in f64.
 namespace dg::onnx {
 namespace {
 
 constexpr DType kReal = DType::kF64;
 constexpr double kTurn = 2 * std::numbers::pi;
-// A longer transform of known length is split in two, since its matrix grows with the square of the length.
-constexpr int64_t kLongestDirectTransform = 512;
-
-struct Complex {
-  Expr real;
-  std::optional<Expr> imaginary;  // empty stands for 0
-
-  Complex map(const std::function<Value(const Expr&)>& step) const {
-    Complex result = {{real.builder(), step(real)}};
-    if (imaginary) result.imaginary = Expr(real.builder(), step(*imaginary));
-    return result;
-  }
-};
-
-// `b` has both parts.
-Complex multiply(const Complex& a, const Complex& b, Expr (*times)(const Expr&, const Expr&)) {
-  if (!a.imaginary) return {times(a.real, b.real), times(a.real, *b.imaginary)};
-  return {times(a.real, b.real) - times(*a.imaginary, *b.imaginary),
-          times(a.real, *b.imaginary) + times(*a.imaginary, b.real)};
-}
-
-// [rows, columns] of exp(sign * 2 pi i * row * column / length).
-Complex roots_of_unity(Builder& builder, const Dim& rows, const Dim& columns, const Dim& length, int sign) {
-  const Expr steps = (with_trailing_axes(iota(builder, rows), 1) * iota(builder, columns))
-                         .apply(Fn::kRem, size_as(builder, max(length, 1)));
-  const Expr angle = steps.to(kReal) * (sign * kTurn) / size_as(builder, length, kReal);
-  return {angle.apply(Fn::kCos), angle.apply(Fn::kSin)};
-}
-
-// The largest factor up to the square root and 65,536, if the length is worth splitting; otherwise 1.
-int64_t split_factor(const Dim& length) {
-  if (!length.is_constant() || length.constant() <= kLongestDirectTransform) return 1;
-  // Trying every factor of a huge prime would take minutes.
-  constexpr double kLargestFactor = 1 << 16;
-  auto factor = static_cast<int64_t>(std::min(std::sqrt(length.constant()), kLargestFactor));
-  while (length.constant() % factor != 0) --factor;
-  return factor;
-}
-
-// The first `bins` values of the transform along the last axis, which counts as cut or padded to `length`.
-Complex transform(const Complex& x, const Dim& length, const Dim& bins, int sign) {
-  Builder& builder = x.real.builder();
-  const int64_t last = x.real.rank() - 1;
-  const Complex sized = x.map([&](const Expr& part) {
-    return pad_axis(builder, part, last, 0, length - part.dim(last), builder.scalar(kReal, 0));
-  });
-  const Shape batch = axes_of(x.real.shape(), 0, last);
-  const int64_t first = split_factor(length);
-  if (first == 1) {
-    return multiply(sized, roots_of_unity(builder, length, bins, length, sign),
-                    [](const Expr& a, const Expr& b) { return matrix_product(a, b); });
-  }
-
-  // Cooley and Tukey: transform the columns of a [first, second] matrix, turn them, and transform the rows.
-  const int64_t second = length.constant() / first;
-  const auto swapped = [&](const Expr& part) { return move_axis(builder, part, last, last + 1); };
-  const Complex columns =
-      sized.map([&](const Expr& part) { return swapped(part.reshape(joined(batch, {first, second}))); });
-  const Complex turned =
-      multiply(transform(columns, first, first, sign), roots_of_unity(builder, second, first, length, sign),
-               [](const Expr& a, const Expr& b) { return a * b; });
-  return transform(turned.map(swapped), second, second, sign).map([&](const Expr& part) {
-    return builder.slice(builder.reshape(swapped(part), joined(batch, {length})), last, 0, bins);
-  });
-}
 
 // The first input, whose last axis holds a real part and perhaps an imaginary one.
 Complex complex_input(const Node& node) {
@@ -140,7 +73,8 @@ Results dft(const Node& node) {
 
   x = x.map([&](const Expr& part) { return move_axis(builder, part, axis, last); });
   if (gives_real) x = with_mirrored_bins(x, length);
-  Complex y = transform(x, length, bin_count(length, !inverse && node.flag("onesided")), inverse ? 1 : -1);
+  Complex y =
+      fourier_transform(x, length, bin_count(length, !inverse && node.flag("onesided")), inverse ? 1 : -1);
   if (gives_real) y.imaginary.reset();
   return as_output(node, y.map([&](const Expr& part) {
     return move_axis(builder, inverse ? part / size_as(builder, length, kReal) : part, last, axis);
@@ -166,7 +100,8 @@ Results stft(const Node& node) {
     const Expr frame = node.expr(builder.gather(part, positions, 1));
     return node.has_input(2) ? frame * node.expr(2).to(kReal).reshape({length}) : frame;
   });
-  return as_output(node, transform(frames, length, bin_count(length, node.flag("onesided", true)), -1));
+  return as_output(node,
+                   fourier_transform(frames, length, bin_count(length, node.flag("onesided", true)), -1));
 }
 
 Expr cosine_window(const Node& node, double constant, double first, double second) {

@@ -402,6 +402,27 @@ def signals() -> dict[str, Case]:
             17,
         ),
         "dft_long": Case("double[2,2048,1] x", "y = DFT<onesided=1>(x)", 20, SIZES[:1]),
+        "dft_prime_factor": Case(
+            "double[2,1042,2] x", "y = DFT(x) y1 = DFT<inverse=1>(x)", 20, SIZES[:1]
+        ),
+        "dft_any_length": Case(
+            "double[n,w,1] x",
+            "y = DFT<onesided=1>(x) y1 = DFT(x) y2 = DFT<inverse=1>(y1)",
+            20,
+            tuple(
+                {"n": n, "w": w} for n, w in ((2, 1), (1, 2), (3, 513), (0, 5), (1, 1024), (2, 3))
+            ),
+        ),
+        # A table of this length's square would take 70 GB.
+        "dft_very_long": Case("double[1,w,2] x", "y = DFT(x)", 20, ({"w": 2**16},)),
+        "dft_length_from_data": Case(
+            "float[n,h,2] x, int64 extra, int64 least = {6}",
+            "length = Add(least, extra) y = DFT(x, length)",
+            20,
+        ),
+        "stft_any_length": Case(
+            "float[n,40,1] x, float[w] window, int64 hop = {3}", "y = STFT(x, hop, window)"
+        ),
         "stft": Case(
             "float[n,h,1] x, float[4] window, int64 hop = {3}",
             "y = STFT(x, hop, window) y1 = STFT<onesided=0>(x, hop, window)",
@@ -412,6 +433,36 @@ def signals() -> dict[str, Case]:
             "max_skip_count=2, "
             "ngram_counts=[0,2,4], pool_int64s=[0,2,1,1,2,0,1], ngram_indexes=[0,1,2,3], "
             "weights=[0.5,2.0,3.0,4.0]>(x)",
+        ),
+    }
+
+
+def old_and_lax_forms() -> dict[str, Case]:
+    return {
+        "experimental_arithmetic": Case(
+            IMAGE,
+            "y = Affine<alpha=2.0, beta=-1.0>(x) y1 = ScaledTanh<alpha=2.0, beta=0.5>(x) "
+            "y2 = ParametricSoftplus<alpha=2.0, beta=-3.0>(x) y3 = Scale<scale=0.3>(x) "
+            "y4 = ImageScaler<scale=0.5, bias=[1.0,2.0,3.0,4.0]>(x) "
+            "y5 = ThresholdedRelu<alpha=0.5>(x)",
+            7,
+        ),
+        "experimental_crops": Case(
+            f"{IMAGE}, int64[1] start = {{1}}, int64[1] end = {{-2}}, int64[1] axis = {{3}}",
+            "y = Crop<border=[1,2,3,0]>(x) y1 = Crop<border=[2,1,0,0], scale=[3,4]>(x) "
+            "y2 = DynamicSlice(x, start, end, axis)",
+            8,
+        ),
+        "experimental_normalization": Case(
+            IMAGE,
+            "y = MeanVarianceNormalization<across_channels=1>(x) "
+            "y1 = MeanVarianceNormalization<normalize_variance=0>(x)",
+            8,
+        ),
+        "undefined_stash_type": Case(
+            "float[n,h,w] x, float[w] s",
+            "y = LayerNormalization<stash_type=0>(x, s) "
+            "y1 = SimplifiedLayerNormalization<stash_type=0>(x, s)",
         ),
     }
 
@@ -518,6 +569,8 @@ def refusals() -> dict[str, Case]:
             "y = RNN<hidden_size=3>(x, k, k)",
             "input 2 has size 2 where 3 is needed",
         ),
+        "crop": (IMAGE, "y = Crop<border=[4,0,3,0]>(x)", "axis 3 has 6 elements, too few"),
+        "image_bias": (IMAGE, "y = ImageScaler<bias=[1.0]>(x)", "1 values, but there are 4"),
         "frame": (
             "float[n,h,1] x, int64 s = {9}",
             'y = STFT(x, s, "", s)',
@@ -541,6 +594,7 @@ FAMILIES = (
     transformers,
     quantizations,
     signals,
+    old_and_lax_forms,
     distributions,
     refusals,
 )
