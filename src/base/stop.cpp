@@ -1,5 +1,7 @@
 #include "base/stop.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <ctime>
 #include <future>
@@ -18,6 +20,12 @@ std::chrono::nanoseconds coarse_time() {
   return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
 }
 
+// At exit this dies before any static object, which a job may still be using.
+std::vector<std::shared_ptr<void>>& detached_jobs() {
+  thread_local std::vector<std::shared_ptr<void>> jobs;
+  return jobs;
+}
+
 }  // namespace
 
 StopScope::StopScope(std::function<bool()> requested)
@@ -28,9 +36,10 @@ StopScope::StopScope(std::function<bool()> requested)
 StopScope::~StopScope() {
   current_scope = outer_;
   if (detached_.empty()) return;
-  // At exit this dies before any static object, which a job may still be using.
-  thread_local std::vector<std::shared_ptr<void>> awaited_at_exit;
-  std::ranges::move(detached_, std::back_inserter(awaited_at_exit));
+  // A forked child could not wait for them.
+  static std::once_flag registered;
+  std::call_once(registered, [] { pthread_atfork([] { detached_jobs().clear(); }, nullptr, nullptr); });
+  std::ranges::move(detached_, std::back_inserter(detached_jobs()));
 }
 
 StopScope* StopScope::current() { return current_scope; }
