@@ -11,6 +11,8 @@ namespace {
 
 // Boxes that overlap this much show the same detection.
 constexpr double kSameBox = 0.9;
+// A mask is pasted into its box rounded to pixels, so it overlaps less than the box does.
+constexpr double kSameMask = 0.8;
 constexpr size_t kMostRowsShown = 8;
 
 // How near a tie has to be, and how common ties may be before they stop being an explanation.
@@ -37,18 +39,37 @@ bool boxes_close(const Box& actual, const Box& expected, Tolerance tolerance) {
   return std::ranges::equal(actual, expected, [&](double a, double e) { return tolerance.accepts(a, e); });
 }
 
+// The IoU of binary masks, extended to any values. NaN if a value is not finite.
+double soft_overlap(const Tensor& a, const Tensor& b) {
+  double apart = 0;
+  double either = 0;
+  for (int64_t i = 0; i < a.count(); ++i) {
+    const double x = a.float_at(i);
+    const double y = b.float_at(i);
+    apart += std::fabs(x - y);
+    either += std::max(std::fabs(x), std::fabs(y));
+  }
+  return 1 - (apart / either);
+}
+
+bool same_masks(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
+  return std::ranges::equal(actual.others, expected.others, [&](const Tensor& a, const Tensor& e) {
+    if (rule.half_share && a.count() == e.count() && soft_overlap(a, e) >= kSameMask) return true;
+    return compare(a, e, rule.tolerance).passed;
+  });
+}
+
 bool same_row(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
   if (actual.labels != expected.labels) return false;
   if (rule.half_share) {
     return std::fabs(actual.score - expected.score) <= rule.tolerance.atol &&
            (!expected.box || overlap(actual, expected) >= kSameBox ||
-            boxes_close(*actual.box, *expected.box, {}));
+            boxes_close(*actual.box, *expected.box, {})) &&
+           same_masks(actual, expected, rule);
   }
   return rule.tolerance.accepts(actual.score, expected.score) &&
          (!expected.box || boxes_close(*actual.box, *expected.box, rule.tolerance)) &&
-         std::ranges::equal(actual.others, expected.others, [&](const Tensor& a, const Tensor& e) {
-           return compare(a, e, rule.tolerance).passed;
-         });
+         same_masks(actual, expected, rule);
 }
 
 // One runtime's rows.

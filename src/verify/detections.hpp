@@ -10,8 +10,8 @@ namespace dg {
 struct DetectionRule {
   Tolerance tolerance;
   Cutoffs cutoffs;
-  // For fp16 and bf16: rows match by label, an IoU of 0.9 and a score within `tolerance.atol`, and
-  // only this share of them has to match or be explained.
+  // For fp16 and bf16: rows match by label, an IoU of 0.9, a score within `tolerance.atol` and masks
+  // with an IoU of 0.8, and only this share of them has to match or be explained.
   std::optional<double> half_share;
 };
 

@@ -95,6 +95,25 @@ TEST(Detections, MasksAreComparedWithTheirRows) {
   EXPECT_FALSE(compare_detections(actual, expected, kRule).passed);
 }
 
+TEST(Detections, HalfPrecisionComparesMasksByTheirOverlap) {
+  const auto with_mask = [](size_t first, size_t end, double value) {
+    std::vector<double> mask(1000);
+    for (size_t i = first; i < end; ++i) mask[i] = value;
+    Tensors outputs = outputs_of({{0, 0.9}});
+    outputs.push_back(f32({1, 1, 1000}, mask));
+    return outputs;
+  };
+  const auto passes = [&](const Tensors& actual) {
+    return compare_detections(actual, with_mask(0, 20, 1), kHalfRule).passed;
+  };
+  EXPECT_TRUE(passes(with_mask(1, 21, 0.97)));
+  EXPECT_FALSE(passes(with_mask(5, 25, 1)));
+  EXPECT_FALSE(passes(with_mask(0, 20, 0.5)));
+  EXPECT_FALSE(passes(with_mask(0, 0, 1)));
+  EXPECT_FALSE(passes(with_mask(0, 20, NAN)));
+  EXPECT_TRUE(compare_detections(with_mask(0, 0, 1), with_mask(0, 0, 1), kHalfRule).passed);
+}
+
 TEST(Detections, HalfPrecisionReportsTheShareMatched) {
   Rows expected;
   Rows actual;
