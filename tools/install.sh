@@ -26,3 +26,15 @@ install_python_packages() {
   .venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$1"
   cp "$1" "$installed"
 }
+
+# A CPU-only PyTorch, which exports the trained models that are not published as ONNX. It comes from conda-forge, since
+# PyPI's brings gigabytes of CUDA libraries. With no micromamba, those models' tests are skipped.
+install_exporter() {
+  [[ -z "${EXPORTER_PYTHON:-}" ]] && command -v micromamba >/dev/null || return 0
+  local prefix=$PWD/build/exporter
+  if ! cmp -s tools/exporter-packages.txt "$prefix/installed"; then
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge --file tools/exporter-packages.txt
+    cp tools/exporter-packages.txt "$prefix/installed"
+  fi
+  export EXPORTER_PYTHON=$prefix/bin/python
+}

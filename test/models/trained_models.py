@@ -1,8 +1,8 @@
 """Fetches trained models from Hugging Face by name, and verifies them against onnxruntime.
 
-Each is compiled once for each target, and runs inputs of several sizes. resnet18 and detr are
-exported by the Python that EXPORTER_PYTHON names, which needs torch, onnx, timm and
-transformers.
+Each is compiled once for each target, and runs inputs of several sizes. Those that are not
+published as ONNX are exported by the Python that EXPORTER_PYTHON names, which needs torch, onnx,
+timm and transformers. tools/test.sh installs one.
 """
 
 import argparse
@@ -16,16 +16,11 @@ from pathlib import Path
 
 import huggingface_hub
 import numpy as np
-import onnx
-import onnxruntime
+from data_sets import Inputs, write_data_sets
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
-from numpy.typing import NDArray
-from onnx import numpy_helper
 
 SKIPPED = 77
 EXPORTER = "EXPORTER_PYTHON"
-
-Inputs = dict[str, NDArray[np.generic]]
 
 
 class Unavailable(Exception):
@@ -82,6 +77,10 @@ MODELS = {
         "timm/resnet18.a1_in1k", None, lambda: [images(1, 64, 64), images(2, 40, 56)]
     ),
     "detr": Model("facebook/detr-resnet-50", None, lambda: [images(1, 64, 96), images(1, 33, 64)]),
+    "vit": Model("google/vit-base-patch16-224", None, lambda: [images(1, 224, 224)]),
+    "minilm_exported": Model(
+        "sentence-transformers/all-MiniLM-L6-v2", None, lambda: [sentences(1, 5), sentences(3, 9)]
+    ),
 }
 
 
@@ -103,17 +102,6 @@ def export(repository: str, file: Path) -> Path:
     script = Path(__file__).with_name("export_trained.py")
     subprocess.run([exporter, "-W", "ignore", script, repository, file], check=True)
     return file
-
-
-def write_data_sets(file: Path, data_sets: list[Inputs], folder: Path) -> None:
-    session = onnxruntime.InferenceSession(file)
-    for number, inputs in enumerate(data_sets):
-        data = folder / f"test_data_set_{number}"
-        data.mkdir(exist_ok=True)
-        ordered = [inputs[port.name] for port in session.get_inputs()]
-        for role, arrays in (("input", ordered), ("output", session.run(None, inputs))):
-            for position, array in enumerate(arrays):
-                onnx.save_tensor(numpy_helper.from_array(array), data / f"{role}_{position}.pb")
 
 
 def verify(model: Model, folder: Path, driver: Path, targets: list[str]) -> bool:
