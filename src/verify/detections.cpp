@@ -135,7 +135,7 @@ class Matching {
   bool excuse_rows(Side& side, const Side& other) const {
     bool found = false;
     for (size_t i = 0; i < side.rows.size(); ++i) {
-      if (side.partners[i] || !side.excuses[i].empty() || has_twin(side.rows[i], other)) continue;
+      if (side.partners[i] || !side.excuses[i].empty() || twin_of(side.rows[i], other)) continue;
       side.excuses[i] = score_excuse(side.rows[i], other);
       if (side.excuses[i].empty()) side.excuses[i] = overlap_excuse(side.rows[i], other);
       found |= !side.excuses[i].empty();
@@ -144,14 +144,19 @@ class Matching {
   }
 
   // The other side has this detection too, but with other values: no tie explains that.
-  static bool has_twin(const Detection& row, const Side& other) {
+  static const Detection* twin_of(const Detection& row, const Side& other) {
     for (size_t i = 0; i < other.rows.size(); ++i) {
       if (!other.partners[i] && other.rows[i].labels == row.labels &&
           overlap(row, other.rows[i]) >= kSameBox) {
-        return true;
+        return &other.rows[i];
       }
     }
-    return false;
+    return nullptr;
+  }
+
+  const char* complaint(const Detection& row, const Side& other) const {
+    const Detection* twin = twin_of(row, other);
+    return twin && !same_masks(row, *twin, rule_) ? "its mask differs" : "no near tie explains it";
   }
 
   std::string score_excuse(const Detection& row, const Side& other) const {
@@ -194,7 +199,8 @@ class Matching {
         if (side->partners[i]) continue;
         const std::string row = cat(side->only, " row ", i, " (", to_string(side->rows[i]), ")");
         const std::string& excuse = side->excuses[i];
-        if (excuse.empty()) unexplained.push_back("DIFFERS " + row + ": no near tie explains it");
+        const Side& other = side == &actual_ ? expected_ : actual_;
+        if (excuse.empty()) unexplained.push_back("DIFFERS " + row + ": " + complaint(side->rows[i], other));
         if (!excuse.empty()) explained.push_back("tie     " + row + ": " + excuse);
       }
     }

@@ -92,7 +92,9 @@ TEST(Detections, MasksAreComparedWithTheirRows) {
   actual.push_back(expected.back());
   EXPECT_TRUE(compare_detections(actual, expected, kRule).passed);
   actual.back() = f32({1, 1, 2}, {1, 1});
-  EXPECT_FALSE(compare_detections(actual, expected, kRule).passed);
+  const Verdict verdict = compare_detections(actual, expected, kRule);
+  EXPECT_FALSE(verdict.passed);
+  EXPECT_THAT(verdict.lines.back(), HasSubstr("its mask differs"));
 }
 
 TEST(Detections, HalfPrecisionComparesMasksByTheirOverlap) {
