@@ -6,7 +6,7 @@ from html import escape
 
 WIDTH, HEIGHT = 760, 400
 LEFT, RIGHT, TOP, BOTTOM = 70, 40, 70, 60
-COLOURS = ("#0072b2", "#d55e00", "#777777")
+COLOURS = ("#0072b2", "#d55e00", "#777777", "#009e73")
 
 
 def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "#222") -> str:
@@ -38,6 +38,6 @@ def line_chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[
         path = " ".join(f"{x},{y}" for x, y in points)
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
         parts += [f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>' for x, y in points]
-        parts.append(text(LEFT + 210 * number, 50, f"● {name}", "start", colour))
+        parts.append(text(LEFT + 160 * number, 50, f"● {name}", "start", colour))
     frame = f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>", ""])

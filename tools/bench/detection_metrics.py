@@ -12,6 +12,13 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
+def read_array(stem: Path) -> Array:
+    """From STEM.npy or STEM.pb."""
+    if stem.with_suffix(".npy").exists():
+        return numpy.asarray(numpy.load(stem.with_suffix(".npy")))
+    return onnx.numpy_helper.to_array(onnx.load_tensor(str(stem.with_suffix(".pb"))))
+
+
 @dataclass
 class Detections:
     boxes: Array
@@ -20,15 +27,8 @@ class Detections:
 
     @staticmethod
     def read(folder: Path) -> "Detections":
-        """From output_K.npy or output_K.pb."""
-
-        def output(position: int) -> Array:
-            path = folder / f"output_{position}.npy"
-            if path.exists():
-                return numpy.asarray(numpy.load(path))
-            return onnx.numpy_helper.to_array(onnx.load_tensor(str(path.with_suffix(".pb"))))
-
-        return Detections(output(0).astype(float), output(1).astype(float), output(2))
+        boxes, scores, labels = (read_array(folder / f"output_{k}") for k in range(3))
+        return Detections(boxes.astype(float), scores.astype(float), labels)
 
 
 def overlaps(box: Array, boxes: Array) -> Array:
@@ -54,7 +54,7 @@ def pair_rows(found: Detections, wanted: Detections, iou: float, score_gap: floa
 
 
 def matched_share(found: Sequence[Detections], wanted: Sequence[Detections]) -> float:
-    """The rule of `verify --detections --fp16`, over several images."""
+    """The rule of `verify --detections --fp16` less its masks, over several images."""
     pairs = list(zip(found, wanted, strict=True))
     matched = sum(int(pair_rows(a, b, iou=0.9, score_gap=0.04).sum()) for a, b in pairs)
     return matched / sum(max(len(a.labels), len(b.labels)) for a, b in pairs)

@@ -16,9 +16,10 @@ from typing import Any
 
 import onnx
 import torch
-from make_models import Workload, export
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, nms
+from workloads.export import export
+from workloads.workload import Workload
 
 ANCHORS = 96
 CLASSES = 5
@@ -236,7 +237,8 @@ def main() -> None:
             folder = args.out_dir / f"{name}_{exporter}"
             dynamo, opset = (True, 20) if exporter == "dynamo" else (False, 17)
             export(
-                Workload(module, data, ("boxes", "logits"), outputs, opset, dynamo=dynamo), folder
+                Workload(module, data, ("boxes", "logits"), outputs, opset=opset, dynamo=dynamo),
+                folder,
             )
             strip_metadata(folder / "model.onnx")
 

@@ -1,4 +1,4 @@
-"""Child processes that log to files and end by a common deadline."""
+"""Child processes that log to files and end by a deadline."""
 
 import os
 import signal
@@ -14,8 +14,10 @@ class StepFailed(Exception):
     """One measurement cannot be had. The others go on."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Limits:
+    """Shared by all processes. A change holds for the waits in progress too."""
+
     deadline: float  # of time.monotonic()
     seconds_per_wait: float  # so that one process that hangs cannot use up all the time
 
@@ -27,8 +29,7 @@ class Process:
         if time.monotonic() >= limits.deadline:
             raise StepFailed("out of time")
         self.log, self.limits = log, limits
-        self.seconds = 0.0
-        self.peak_bytes = 0
+        self.usage: dict[str, float] = {}
         self.start = time.monotonic()
         words = [str(word) for word in command]
         log.write_text(" ".join(words) + "\n")
@@ -47,22 +48,26 @@ class Process:
         if self.child.returncode is None:
             pid, status, usage = os.wait4(self.child.pid, os.WNOHANG)
             if pid:
+                self.kill_group()  # its workers would run beside the timings
                 self.child.returncode = os.waitstatus_to_exitcode(status)
-                self.seconds = time.monotonic() - self.start
-                self.peak_bytes = 1024 * usage.ru_maxrss
+                self.usage = {
+                    "seconds": time.monotonic() - self.start,
+                    "cpu_seconds": usage.ru_utime + usage.ru_stime,
+                    "peak_bytes": 1024 * usage.ru_maxrss,
+                }
         return self.child.returncode is None
 
-    def wait(self, accepted: Sequence[int] = (0,), until: Path | None = None) -> None:
-        """For its end, or for it to make the file `until`."""
-        deadline = min(self.limits.deadline, time.monotonic() + self.limits.seconds_per_wait)
+    def wait(self, file: Path, statuses: Sequence[int] = ()) -> None:
+        """For it to make `file` and, given `statuses`, to end with one of them."""
+        limit = time.monotonic() + self.limits.seconds_per_wait
         while self.running():
-            if until and until.exists():
+            if not statuses and file.exists():
                 return
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= min(limit, self.limits.deadline):
                 self.stop()
-                raise StepFailed("out of time")
+                raise StepFailed(f"out of time (see {self.log.name})")
             time.sleep(0.01)
-        if self.child.returncode not in accepted:
+        if self.child.returncode not in statuses or not file.exists():
             last = self.log.read_text(errors="replace").strip().splitlines()[-1]
             raise StepFailed(f"status {self.child.returncode}: {last[:200]} (see {self.log.name})")
 
@@ -71,7 +76,11 @@ class Process:
         with suppress(BrokenPipeError):
             self.child.stdin.write(b"\n")
 
+    def kill_group(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.child.pid, signal.SIGKILL)
+
     def stop(self) -> None:
         if self.running():
-            os.killpg(self.child.pid, signal.SIGKILL)
+            self.kill_group()
             self.child.wait()

@@ -1,0 +1,176 @@
+"""The benchmark's rows: what each is, how it is checked, and its peers."""
+
+from dataclasses import dataclass, replace
+
+from candidate_counts import ALL_SCORES, CANDIDATE_COUNTS, SWEEP_COUNTS
+
+SHAPES, SCENES = "retinanet_shapes", "scenes"
+NORMS = {"softmax": "Softmax", "layer_norm": "Layer norm", "rms_norm": "RMS norm"}
+ROW_WIDTHS = (64, 768, 50_257)
+
+# PyTorch's set-ups, as torch_peer.py takes them.
+FP32, TF32, AUTOCAST, FP16 = "fp32", "tf32", "autocast", "fp16"
+COMPILED, READ, COPY, PADDED = "compiled", "read", "copy", "padded"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One program, with a row for each size."""
+
+    workload: str
+    what: str
+    sizes: tuple[str, ...]  # of the first data sets, which are timed; all are checked
+    peers: tuple[str, ...] = ()
+    precision: str = "fp16"  # only "fp16" is a flag; the others are the model's own
+    weights: str = "seeded"
+    check: tuple[object, ...] = ()  # flags of `verify`
+    steps: int = 0  # the tolerance of a quantised output, in its steps
+    mixed: bool = False  # the sizes are timed in turn
+    most_runs: int | None = None  # for the slow ones
+    vendor: bool = True  # whether cuDNN and cuBLASLt may be used
+    python: bool = False  # timed through the Python package
+    suffix: str = ""  # tells apart the cases of one workload
+
+    @property
+    def name(self) -> str:
+        return self.workload + self.suffix
+
+
+# Near-equal scores are common in detectors, so their rows are compared as a set.
+AS_SET = ("--detections",)
+NETWORK = (FP16, COMPILED)
+
+
+def detector(workload: str, what: str, *sizes: str) -> Case:
+    return Case(workload, what, sizes, (TF32, AUTOCAST), check=AS_SET)
+
+
+def in_fp32(workload: str, what: str, *sizes: str) -> Case:
+    return Case(workload, what, sizes, (FP32,), precision="fp32")
+
+
+def selection(workload: str, what: str, *sizes: str, peers: tuple[str, ...]) -> Case:
+    return replace(in_fp32(workload, what, *sizes), peers=(FP32, *peers), weights="no")
+
+
+def passing(counts: tuple[int, ...]) -> list[str]:
+    return ["all pass" if count == ALL_SCORES else f"{count:,} pass" for count in counts]
+
+
+def on_rows(kind: str, width: int) -> Case:
+    # One rounding to fp16 apart. A softmax's values are far below the usual tolerance.
+    check = ("--rtol", 2e-3, "--atol", 1e-7 if kind == "softmax" else 1e-4)
+    what = f"{NORMS[kind]} of the sum of two inputs, 128 MiB together"
+    return Case(
+        f"{kind}_{width}",
+        what,
+        (f"rows of {width:,}",),
+        (COPY, FP32),
+        precision="fp32 between fp16 ends",
+        weights="no" if kind == "softmax" else "seeded",
+        check=check,
+    )
+
+
+CHAIN = "Threshold and top-k on 31.7 million scores"
+SELECT = selection("select_topk", CHAIN, *passing(CANDIDATE_COUNTS), peers=(READ, PADDED))
+SWEEP = replace(
+    SELECT, workload="select_topk_sweep", sizes=(*passing(SWEEP_COUNTS), "all equal"), check=AS_SET
+)
+POST = selection(
+    "retinanet_post",
+    "RetinaNet's post-processing alone, on 31.7 million scores",
+    *passing(CANDIDATE_COUNTS[:1]),
+    peers=(READ,),
+)
+RETINANET = replace(
+    detector("retinanet", "MLPerf's RetinaNet with post-processing, 264 classes", "800 x 800"),
+    peers=(TF32, AUTOCAST, COMPILED),
+)
+RESNET = Case("resnet50", "ResNet-50", ("224 x 224",), NETWORK)
+EFFICIENTNET = Case("efficientnet_b0", "EfficientNet-B0", ("224 x 224",), NETWORK)
+SMALL_DETECTORS = (
+    detector("ssd_resnet34", "SSD on ResNet-34, 21 classes", "300 x 300"),
+    detector("faster_rcnn", "Faster R-CNN, 21 classes", "416 x 416"),
+    replace(detector("mask_rcnn", "Mask R-CNN, 21 classes", "416 x 416"), most_runs=50),
+)
+DEFAULTS = "at torchvision's defaults, 91 classes"
+FULL_DETECTORS = (
+    detector("faster_rcnn_800", f"Faster R-CNN {DEFAULTS}", "800 x 1066"),
+    replace(detector("mask_rcnn_800", f"Mask R-CNN {DEFAULTS}", "800 x 1066"), most_runs=50),
+)
+ANY_SIZE = detector(
+    "faster_rcnn_any_size",
+    "Faster R-CNN, 21 classes, three sizes in turn",
+    *("375 x 500", "480 x 301", "200 x 640"),
+)
+RESNET_BATCH = Case("resnet50_batch", "ResNet-50, 224 x 224", ("128 images", "1 image"), NETWORK)
+BATCHES = (
+    replace(
+        RETINANET, workload="retinanet_batch", sizes=("8 x 800 x 800",), peers=(AUTOCAST, COMPILED)
+    ),
+    RESNET_BATCH,
+    replace(
+        RESNET_BATCH,
+        workload="resnet50_int8",
+        sizes=RESNET_BATCH.sizes[:1],
+        peers=(),
+        precision="int8 in QDQ form",
+        steps=8,
+    ),
+    replace(EFFICIENTNET, workload="efficientnet_b0_batch8", sizes=("8 x 224 x 224",)),
+)
+EXPERTS = Case(
+    "experts", "16 experts, two for each token", ("4,096 tokens", "4 tokens"), (AUTOCAST, FP16)
+)
+TRANSFORMERS = (
+    Case("bert_base", "BERT-base", ("1 x 128 tokens", "16 x 384, padded"), NETWORK),
+    Case("vit_b16", "ViT-B/16, 224 x 224", ("1 image", "32 images"), NETWORK),
+    Case("rt_detr", "RT-DETR, 80 classes", ("640 x 640",), NETWORK, check=AS_SET),
+    Case(
+        "matching",
+        "Attention between two sets of points that pass a threshold",
+        ("about 2,000 a side", "about 300"),
+        (AUTOCAST, FP16),
+    ),
+    EXPERTS,
+)
+IRREGULAR = tuple(
+    replace(case, most_runs=20)
+    for case in (
+        in_fp32("pillars", "Unique and scatters on lidar points", "250,000 points", "30,000"),
+        in_fp32("graph_net", "Message passing", "1.2 million edges", "10,000"),
+        replace(in_fp32("sort", "Sort and running sum", "4 million keys", "128,000"), weights="no"),
+        in_fp32("text_lines", "Two bidirectional LSTM layers", "200 steps"),
+        in_fp32("greedy_decode", "A decoder in one Loop, 212 MB of weights a token", "64 tokens"),
+    )
+)
+TRAINED = Case(
+    SHAPES, "A 1 MB RetinaNet", ("160 x 160",), precision="fp32", weights="trained", check=AS_SET
+)
+
+# In the order in which they run.
+SECTIONS: dict[str, tuple[Case, ...]] = {
+    "models": (RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
+    "transformers": TRANSFORMERS,
+    "norms": tuple(on_rows(kind, width) for kind in NORMS for width in ROW_WIDTHS),
+    "python": (replace(RESNET, what="ResNet-50, from Python", python=True, suffix="_python"),),
+    "selection": (SELECT, POST),
+    "candidates": (SWEEP,),
+    "batch": BATCHES,
+    "irregular": IRREGULAR,
+    "mixed-sizes": (replace(ANY_SIZE, mixed=True),),
+    "own-kernels": (
+        replace(
+            RETINANET, what="RetinaNet without cuDNN and cuBLASLt", vendor=False, suffix="_own"
+        ),
+    ),
+    "accuracy": (replace(TRAINED, precision="fp16"), RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS),
+    "start-up": (RETINANET, EXPERTS, TRAINED),
+    "same-bits": (SELECT, POST, RETINANET, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
+    "cpu": tuple(
+        replace(case, precision="fp32") for case in (TRAINED, POST, RETINANET, RESNET, EFFICIENTNET)
+    ),
+}
+# These take a minute each, or suit another target.
+ON_REQUEST = ("start-up", "same-bits", "cpu")
