@@ -135,6 +135,13 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
   });
 }
 
+hipError_t hipDeviceSynchronize() {
+  return serve(__func__, [&] {
+    forbid_during_capture("a wait");
+    finish_all_streams();
+  });
+}
+
 hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
   return serve(__func__, [&] {
     require((flags & hipEventDisableTiming) == 0, "the event cannot be timed");
