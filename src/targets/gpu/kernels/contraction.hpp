@@ -161,10 +161,10 @@ struct Epilogue {
 
   // The comparisons let NaN through.
   DG_DEVICE Sum activated(Sum x) const {
-    if constexpr (Kind == Activation::kRelu) return x < Sum{0} ? Sum{0} : x;
-    if constexpr (Kind == Activation::kLeakyRelu) return x < Sum{0} ? x * alpha : x;
-    if constexpr (Kind == Activation::kSigmoid) return Sum{1} / (Sum{1} + math::exp(-x));
-    if constexpr (Kind == Activation::kSilu) return x / (Sum{1} + math::exp(-x));
+    if constexpr (Kind == Activation::kRelu) return x < Sum(0) ? Sum(0) : x;
+    if constexpr (Kind == Activation::kLeakyRelu) return x < Sum(0) ? x * alpha : x;
+    if constexpr (Kind == Activation::kSigmoid) return Sum(1) / (Sum(1) + math::exp(-x));
+    if constexpr (Kind == Activation::kSilu) return x / (Sum(1) + math::exp(-x));
     if constexpr (Kind == Activation::kClip) {
       const Sum raised = x < alpha ? alpha : x;
       return raised > beta ? beta : raised;

@@ -41,7 +41,8 @@ class TileCopy {
   }
 
   DG_DEVICE void land(int piece, T* to) const {
-    if constexpr (!kInBackground) Span<T>{to, Width}.template store<Width>(0, held_[piece]);
+    const Span<T> place = {to, Width};
+    if constexpr (!kInBackground) place.template store<Width>(0, held_[piece]);
   }
 
  private:
