@@ -5,6 +5,7 @@ whose results must equal the reference's.
 """
 
 import argparse
+import enum
 import math
 import os
 import random
@@ -12,7 +13,7 @@ import resource
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +27,15 @@ TYPES = ["FLOAT", "UINT8", "INT32", "INT64", "BOOL", "FLOAT16", "DOUBLE", "UINT6
 MOST_BYTES = 3 << 30
 MOST_INPUT_ELEMENTS = 1 << 20
 HANG_SECONDS = 120
+REFUSED = 2
 LIMITS = {"DYNAGRAPH_MAX_NODES": "2000", "DYNAGRAPH_MAX_LOOP_ITERATIONS": "1000"}
+
+
+class Verdict(enum.Enum):
+    RIGHT = "right"
+    ONLY_COMPILED = "compiled, but too large to run"
+    REFUSED = "refused by both targets"
+    WRONG = "wrong"
 
 
 def valid_models() -> list[list[onnx.ModelProto]]:
@@ -125,15 +134,11 @@ def mutant(seed: int, groups: list[list[onnx.ModelProto]]) -> onnx.ModelProto:
     return model
 
 
-def try_model(driver: Path, model: onnx.ModelProto, path: Path) -> tuple[int, str]:
+def drive(driver: Path, *arguments: str | Path) -> tuple[int, str]:
     """The driver's exit status, or 1 for what must never happen; and its output."""
-    onnx.save(model, path)
-    sizes = [math.prod(max(n, 1) for n in extents_of(port)) for port in model.graph.input]
-    is_huge = max(sizes, default=0) > MOST_INPUT_ELEMENTS
-    command = ["compile"] if is_huge else ["verify", "--reference", "ref"]
     try:
         done = subprocess.run(
-            [driver, *command, "--onnx", path, "--cpu", "--threads", "1"],
+            [driver, *arguments],
             env=os.environ | LIMITS,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES)),
             stdout=subprocess.PIPE,
@@ -149,6 +154,22 @@ def try_model(driver: Path, model: onnx.ModelProto, path: Path) -> tuple[int, st
     return 1 if is_ours else done.returncode, done.stdout
 
 
+def try_model(driver: Path, model: onnx.ModelProto, path: Path) -> tuple[Verdict, str]:
+    onnx.save(model, path)
+    sizes = [math.prod(max(n, 1) for n in extents_of(port)) for port in model.graph.input]
+    is_huge = max(sizes, default=0) > MOST_INPUT_ELEMENTS
+    command = ["compile"] if is_huge else ["verify", "--reference", "ref"]
+    status, output = drive(driver, *command, "--onnx", path, "--cpu", "--threads", "1")
+    if status == 0:
+        return Verdict.ONLY_COMPILED if is_huge else Verdict.RIGHT, output
+    if status != REFUSED:
+        return Verdict.WRONG, f"status {status}\n{output}"
+    status, on_ref = drive(driver, "compile" if is_huge else "run", "--onnx", path, "--ref")
+    if status == REFUSED:
+        return Verdict.REFUSED, output
+    return Verdict.WRONG, f"cpu refuses it:\n{output}but ref gives status {status}:\n{on_ref}"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--driver", type=Path, default=Path("build/bin/dynagraph-driver"))
@@ -156,18 +177,17 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000)
     options = parser.parse_args()
     groups = valid_models()
-    statuses = []
+    verdicts: Counter[Verdict] = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.first, options.first + options.count):
             model = mutant(seed, groups)
-            status, output = try_model(options.driver, model, Path(folder, "model.onnx"))
-            statuses.append(status)
-            if status not in (0, 2):
+            verdict, output = try_model(options.driver, model, Path(folder, "model.onnx"))
+            verdicts[verdict] += 1
+            if verdict is Verdict.WRONG:
                 text = onnx.printer.to_text(model.graph)
-                print(f"seed {seed}: status {status}\n{output}\n{text[:2000]}", flush=True)
-    right, refused = statuses.count(0), statuses.count(2)
-    print(f"Of {len(statuses)} mutants, {right} are right and {refused} refused")
-    return 0 if right > 0 and right + refused == len(statuses) else 1
+                print(f"seed {seed}: {output}\n{text[:2000]}", flush=True)
+    print(*(f"{verdicts[verdict]} {verdict.value}" for verdict in Verdict), sep="; ")
+    return 0 if verdicts[Verdict.RIGHT] > 0 and verdicts[Verdict.WRONG] == 0 else 1
 
 
 if __name__ == "__main__":
