@@ -1,34 +1,37 @@
-"""Builds a graph node by node, while onnxruntime evaluates each node for every data set.
+"""Builds a graph node by node, while the oracle evaluates each node for every data set.
 
-A node that onnxruntime refuses is dropped, so a graph is valid without any shape rule of ours.
+A node that the oracle refuses is dropped, so a graph is valid without any shape rule of ours.
 """
 
-import functools
 import itertools
 import random
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
+from random_oracle import (
+    HALVES,
+    Array,
+    DType,
+    evaluate,
+    has_nan,
+    kind_of,
+    require,
+    result_types,
+    widened,
+)
 
-Array = NDArray[Any]
-
+# The last data set has the sizes of the one before, so that a recording is replayed.
+RUNS = (0, 1, 2, 3)
 MAX_ELEMENTS = 400_000
 MAX_RANK = 5
-
-
-class Rejected(Exception):
-    """The step that was drawn does not suit its operands."""
-
-
-def require(condition: object) -> None:
-    if not condition:
-        raise Rejected
+# Their floats may differ in the last digits from one target to the next.
+ROUNDING = {"Erf", "Gelu", "GridSample", "LayerNormalization", "LogSoftmax", "Pow", "Reciprocal"}
+ROUNDING |= {"ReduceMean", "Sigmoid", "Softmax", "Sqrt", "Tanh"}
 
 
 @dataclass(eq=False)
@@ -37,10 +40,16 @@ class Value:
     arrays: dict[int, Array]  # by data set
     node: "Node | None" = None
     declared: Sequence[int | str] | None = None  # the shape of an input
+    # Only if targets may differ on it: what it would be had no step been rounded to a half type.
+    unrounded: dict[int, Array] | None = None
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return next(iter(self.arrays.values())).dtype
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.dtype)
 
     @property
     def rank(self) -> int:
@@ -87,34 +96,6 @@ def protos_of(values: Iterable[Value]) -> list[onnx.NodeProto]:
     return [node.proto for node in dict.fromkeys(value.node for value in values) if node]
 
 
-def model_of(graph: onnx.GraphProto) -> onnx.ModelProto:
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
-
-
-@functools.lru_cache(maxsize=1024)
-def session_of(model: bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model, options)
-
-
-def evaluate(
-    proto: onnx.NodeProto, reads: Sequence[Value], runs: Iterable[int]
-) -> dict[int, list[Array]]:
-    results = [onnx.ValueInfoProto(name=name) for name in proto.output]
-    graph = helper.make_graph([proto], "node", [read.info() for read in reads], results)
-    try:
-        session = session_of(model_of(graph).SerializeToString())
-        return {
-            run: session.run(None, {read.name: read.arrays[run] for read in reads}) for run in runs
-        }
-    except Exception as error:  # onnxruntime's errors share no other base
-        raise Rejected from error
-
-
 @dataclass(eq=False)
 class Builder:
     """One graph or subgraph."""
@@ -123,13 +104,38 @@ class Builder:
     runs: Collection[int]  # the data sets that reach it
     pool: list[Value] = field(default_factory=list)  # what later steps may read
     names: Iterable[int] = field(default_factory=itertools.count)
+    symbols: dict[str, list[int]] = field(default_factory=dict)  # their sizes, by data set
     depth: int = 0
+    in_loop: bool = False  # onnxruntime runs a loop whole, with its own half types and NaN
 
     def value(self, arrays: dict[int, Array], node: Node | None = None) -> Value:
         return Value(f"v{next(iter(self.names))}", arrays, node)
 
     def nested(self, runs: Collection[int]) -> "Builder":
-        return Builder(self.rng, runs, list(self.pool), self.names, self.depth + 1)
+        return replace(self, runs=runs, pool=list(self.pool), depth=self.depth + 1)
+
+    def symbol(self, choices: Sequence[int]) -> str:
+        """The name of a new size that varies between data sets."""
+        sizes = self.rng.choices(choices, k=len(RUNS) - 1)
+        name = f"n{len(self.symbols)}"
+        self.symbols[name] = [*sizes, sizes[-1]]
+        return name
+
+    def size_of(self, sizes: Sequence[int]) -> int | str:
+        """A number or a name for an axis that has these sizes, by data set."""
+        if len(set(sizes)) == 1:
+            return sizes[0]
+        known = (name for name, held in self.symbols.items() if held == list(sizes))
+        name = next(known, f"n{len(self.symbols)}")
+        self.symbols[name] = list(sizes)
+        return name
+
+    def input(self, shape: Sequence[int | str], draw: Callable[[list[int]], Array]) -> Value:
+        arrays = {
+            run: draw([self.symbols[d][run] if isinstance(d, str) else d for d in shape])
+            for run in RUNS
+        }
+        return replace(self.value(arrays), declared=shape)
 
     def constant(self, data: object, dtype: DTypeLike = np.int64) -> Value:
         array = np.array(data, dtype)
@@ -144,27 +150,53 @@ class Builder:
         return self.ops(kind, inputs, 1, **attributes)[0]
 
     def ops(
-        self,
-        kind: str,
-        inputs: Sequence[object],
-        count: int,
-        captured: Sequence[Value] = (),
-        **attributes: Any,
+        self, kind: str, inputs: Sequence[object], count: int, **attributes: Any
     ) -> list[Value]:
         """A node with `count` results. An input that is not a Value becomes an int64 constant."""
         operands = [x if isinstance(x, Value) else self.constant(x) for x in inputs]
         # Under plain names, like nodes share one session.
-        plain = [Value(f"in{i}", x.arrays) for i, x in enumerate(operands)]
-        proto = helper.make_node(
-            kind, [x.name for x in plain], [f"out{i}" for i in range(count)], **attributes
-        )
-        found = evaluate(proto, [*plain, *captured], self.runs)
+        names = [f"in{i}" for i in range(len(operands))], [f"out{i}" for i in range(count)]
+        proto = helper.make_node(kind, *names, **attributes)
+        types = result_types(proto, [x.dtype for x in operands])
+        wide = {r: evaluate(proto, [x.arrays[r] for x in operands]) for r in self.runs}
+        rounded = {
+            r: [x.astype(x.dtype if to is None else to) for x, to in zip(xs, types, strict=True)]
+            for r, xs in wide.items()
+        }
+        results = self.attach(proto, operands, [], rounded)
+
+        is_derived = any(x.unrounded for x in operands)
+        if is_derived:
+            given = [x.unrounded or x.arrays for x in operands]
+            wide = {r: evaluate(proto, [x[r] for x in given]) for r in self.runs}
+        for i, result in enumerate(results):
+            # A target may keep a half result in float for the next node, but must obey a Cast.
+            was_rounded = result.dtype in HALVES and kind != "Cast"
+            was_rounded = was_rounded and not all(
+                np.array_equal(rounded[r][i].astype(float), wide[r][i], equal_nan=True)
+                for r in wide
+            )
+            if result.kind == "f" and (is_derived or was_rounded or kind in ROUNDING):
+                result.unrounded = {r: widened(wide[r][i], result.dtype) for r in wide}
+        return results
+
+    def attach(
+        self,
+        proto: onnx.NodeProto,
+        operands: Sequence[Value],
+        captured: Sequence[Value],
+        found: dict[int, list[Array]],
+    ) -> list[Value]:
+        """Adds a node whose results are known, and names its inputs and outputs."""
         node = Node(proto, [*operands, *captured], self)
+        count = len(proto.output)
         results = [self.value({run: found[run][i] for run in found}, node) for i in range(count)]
         for result in results:
             require(result.rank <= MAX_RANK)
             require(result.everywhere(lambda array: array.size <= MAX_ELEMENTS))
             require(len({array.ndim for array in result.arrays.values()}) == 1)
+        for x in (*operands, *results) if self.in_loop else ():
+            require(x.dtype not in HALVES and not any(map(has_nan, x.arrays.values())))
         proto.input[:] = [x.name for x in operands]
         proto.output[:] = [x.name for x in results]
         return results

@@ -1,6 +1,7 @@
-"""Compares a target with onnxruntime on seeded random graphs, and shrinks those that fail."""
+"""Compares a target with the oracle on seeded random graphs, and shrinks those that fail."""
 
 import argparse
+import math
 import multiprocessing
 import os
 import random
@@ -16,16 +17,16 @@ from multiprocessing.connection import wait
 from multiprocessing.queues import SimpleQueue
 from pathlib import Path
 
+import numpy as np
 import onnx
 import runner
 from onnx import helper
-from random_builder import Builder, Value, model_of, protos_of, trace
-from random_steps import DTYPES, grow, random_array
+from random_builder import RUNS, Builder, Value, protos_of, trace
+from random_oracle import model_of
+from random_steps import DTYPES, STEPS, grow, random_input
+from random_tolerance import tolerance_of
 
 BATCH = 10
-RUNS = (0, 1, 2, 3)
-# Only for the few functions that round; all other results are exact.
-TOLERANCE = 1e-5
 # Above 65,536 elements, generated kernels use vectors and store more intermediates.
 LARGE_SHARE = 0.15
 
@@ -56,6 +57,9 @@ class Case:
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         onnx.save(self.model(), folder / "model.onnx")
+        (folder / "tolerances.txt").write_text(
+            "".join(f"{tolerance_of(x)}\n" for x in self.outputs)
+        )
         _, inputs = self.traced()
         for number, run in enumerate(self.runs):
             given, expected = ([x.arrays[run] for x in xs] for xs in (inputs, self.outputs))
@@ -81,34 +85,26 @@ def observed_shape(value: Value) -> list[int | None]:
 
 
 def add_inputs(g: Builder) -> None:
-    """The last data set has the sizes of the one before, so that a recording is replayed."""
     small = [0, 1, 2, 3, 4, 5, 6, 8, 12, 33]
-    sizes = {name: g.rng.choices(small, k=len(RUNS) - 1) for name in ("n", "m")}
-    shape: list[int | str] = g.rng.choices(["n", "n", "m", 1, 2, 3, 4, 6, 8], k=g.rng.randint(1, 3))
+    n, m = g.symbol(small), g.symbol(small)
+    shape: list[int | str] = g.rng.choices([n, n, m, 1, 2, 3, 4, 6, 8], k=g.rng.randint(1, 3))
     if g.rng.random() < LARGE_SHARE:
-        sizes["n"] = g.rng.sample([g.rng.choice(small), 4100, 4099], 3)
-        shape = [g.rng.choice(["n", 4100, 4099]), *g.rng.choice([[16], [17], [4, 6], [2, 12]])]
+        n = g.symbol([g.rng.choice(small), 4100, 4099])
+        shape = [g.rng.choice([n, 4100, 4099]), *g.rng.choice([[16], [17], [4, 6], [2, 12]])]
         g.rng.shuffle(shape)
     for _ in range(g.rng.randint(1, 3)):
-        dtype = g.rng.choice(DTYPES)
-        arrays = {
-            run: random_array(
-                g,
-                dtype,
-                [sizes[d][min(run, len(RUNS) - 2)] if isinstance(d, str) else d for d in shape],
-            )
-            for run in RUNS
-        }
-        g.pool.insert(0, replace(g.value(arrays), declared=shape))
+        g.pool.insert(0, random_input(g, g.rng.choice(DTYPES), shape))
         shape = [g.rng.choice([d, d, d, 1]) for d in shape[g.rng.choice([0, 0, 1]) :]]
 
 
-def generate(seed: int) -> Case:
+def generate(seed: int, steps: Sequence[str]) -> Case:
+    """A graph of any steps, or a short one of only those that are named."""
     g = Builder(random.Random(seed), RUNS)
     add_inputs(g)
-    made = grow(g, g.rng.randint(3, 12))
+    named = [step for step in STEPS if step.__name__ in steps]
+    made = grow(g, g.rng.randint(1, 2), named) if named else grow(g, g.rng.randint(3, 12))
     read = [x for value in trace(made, lambda _: False)[0] if value.node for x in value.node.reads]
-    return Case([x for x in made if x not in read or g.rng.random() < 0.1])
+    return Case([x for x in made if x not in read or x.unrounded or g.rng.random() < 0.1])
 
 
 def shrink(case: Case, options: argparse.Namespace, folder: Path) -> Case:
@@ -116,14 +112,14 @@ def shrink(case: Case, options: argparse.Namespace, folder: Path) -> Case:
         candidate.write(folder)
         return time.time() < deadline and outcome(options, folder) != runner.OK
 
-    deadline = time.time() + options.shrink_seconds
+    deadline = min(time.time(), options.deadline) + options.shrink_seconds
     while time.time() < deadline and (smaller := next(filter(fails, case.smaller()), None)):
         case = smaller
     return case
 
 
 def outcome(options: argparse.Namespace, folder: Path) -> str:
-    return next(runner.outcomes(options, [folder], TOLERANCE, TOLERANCE))
+    return next(runner.outcomes(options, [folder], 0, 0))
 
 
 def text_of(model: onnx.ModelProto) -> str:
@@ -144,12 +140,12 @@ def report(seed: int, case: Case, options: argparse.Namespace) -> None:
 
 
 def check(seeds: range, options: argparse.Namespace, verdicts: "SimpleQueue[bool]") -> None:
-    cases = [generate(seed) for seed in seeds]
+    cases = [generate(seed, options.steps) for seed in seeds]
     with tempfile.TemporaryDirectory() as root:
         folders = [Path(root, str(seed)) for seed in seeds]
         for case, folder in zip(cases, folders, strict=True):
             case.write(folder)
-        found = list(runner.outcomes(options, folders, TOLERANCE, TOLERANCE))
+        found = list(runner.outcomes(options, folders, 0, 0))
     for seed, case, result in zip(seeds, cases, found, strict=True):
         verdicts.put(result == runner.OK)
         if result != runner.OK:
@@ -158,24 +154,28 @@ def check(seeds: range, options: argparse.Namespace, verdicts: "SimpleQueue[bool
 
 def check_all(seeds: range, options: argparse.Namespace) -> Iterator[bool]:
     """Each batch has a process of its own, since onnxruntime may crash while a graph is built."""
-    deadline = time.time() + options.seconds
     processes = multiprocessing.get_context("fork")
     verdicts: SimpleQueue[bool] = processes.SimpleQueue()
-    waiting = deque(seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH))
+    batches = (seeds[start : start + BATCH] for start in range(0, len(seeds), BATCH))
+    retries: deque[range] = deque()
     running = {}
-    while running or (waiting and time.time() < deadline):
-        while waiting and len(running) < options.jobs and time.time() < deadline:
-            batch = waiting.popleft()
+    while True:
+        while len(running) < options.jobs and time.time() < options.deadline:
+            batch = retries.popleft() if retries else next(batches, None)
+            if not batch:
+                break
             worker = processes.Process(target=check, args=(batch, options, verdicts), daemon=True)
             worker.start()
             running[worker.sentinel] = worker, batch
-        for ended in wait(list(running)) if running else ():
+        if not running:
+            return
+        for ended in wait(list(running)):
             worker, batch = running.pop(ended)
             worker.join()
             if worker.exitcode > 0:
                 sys.exit(worker.exitcode)
             if worker.exitcode < 0 and len(batch) > 1:
-                waiting.extendleft(range(seed, seed + 1) for seed in batch)
+                retries.extend(range(seed, seed + 1) for seed in batch)
             elif worker.exitcode < 0:
                 print(f"seed {batch[0]} is left out: onnxruntime crashed on it", flush=True)
         while not verdicts.empty():
@@ -185,16 +185,24 @@ def check_all(seeds: range, options: argparse.Namespace) -> Iterator[bool]:
 def parse_arguments() -> argparse.Namespace:
     parser = runner.target_parser(__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--seconds", type=float, default=1e9, help="start no graph after this")
+    parser.add_argument(
+        "--count", type=int, help="300, or with --seconds as many as there is time for"
+    )
+    parser.add_argument("--seconds", type=float, help="start no graph after this")
+    names = sorted({step.__name__ for step in STEPS})
+    parser.add_argument("--steps", nargs="+", choices=names, default=[], help="draw only these")
     parser.add_argument("--shrink-seconds", type=float, default=60, help="for each failure")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, default=Path("build/random_graphs"))
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.deadline = time.time() + (options.seconds or math.inf)
+    options.count = options.count or (10**9 if options.seconds else 300)
+    return options
 
 
 def main() -> int:
     options = parse_arguments()
+    np.seterr(all="ignore")  # infinities and NaN are meant
     passed = list(check_all(range(options.first, options.first + options.count), options))
     print(f"{options.target}: {sum(passed)} of {len(passed)} graphs are right")
     return 0 if passed and all(passed) else 1

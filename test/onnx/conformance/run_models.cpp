@@ -1,9 +1,13 @@
 // run_models TARGET ATOL RTOL FOLDER...
 //
 // Compiles each folder's model.onnx once, runs all its data sets and prints one line: "ok", or what went
-// wrong. Exits with 77 if the machine has no such target.
+// wrong. Exits with 77 if the machine has no such target. A folder's tolerances.txt, if it has one, holds a
+// number for each output, which serves as both tolerances.
 #include <algorithm>
+#include <array>
+#include <fstream>
 #include <iostream>
+#include <iterator>
 
 #include "engine/program.hpp"
 #include "verify/compare.hpp"
@@ -14,10 +18,26 @@ namespace {
 
 constexpr int kSkipped = 77;
 
+std::vector<double> read_tolerances(const std::filesystem::path& folder) {
+  std::ifstream file(folder / "tolerances.txt");
+  return {std::istream_iterator<double>(file), {}};
+}
+
+// Tensor files give true as 1, but callers' memory holds it as any byte except 0.
+std::vector<Tensor> with_any_true_bytes(std::vector<Tensor> inputs) {
+  constexpr std::array<uint8_t, 7> kTrueBytes = {255, 2, 1, 128, 254, 1, 16};
+  for (const Tensor& input : inputs) {
+    if (input.dtype() != DType::kBool) continue;
+    for (int64_t i = 0; i < input.count(); ++i) input.data<uint8_t>()[i] *= kTrueBytes[i % kTrueBytes.size()];
+  }
+  return inputs;
+}
+
 std::string first_difference(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
-                             const Tolerance& tolerance) {
+                             const Tolerance& usual, const std::vector<double>& own) {
   if (actual.size() != expected.size()) return cat(actual.size(), " outputs, not ", expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
+    const Tolerance tolerance = i < own.size() ? Tolerance{.atol = own[i], .rtol = own[i]} : usual;
     const Difference difference = compare(actual[i], expected[i], tolerance);
     if (!difference.passed) return cat("output ", i, ": ", describe(difference, actual[i], expected[i]));
   }
@@ -30,8 +50,9 @@ std::string outcome(const std::filesystem::path& folder, const ChosenTarget& tar
     Program program({.model = onnx::load_model(folder / "model.onnx")});
     program.compile(target);
     for (const std::filesystem::path& data : find_data_sets(folder)) {
-      const std::string difference = first_difference(program.run(read_numbered_tensors(data, "input")),
-                                                      read_numbered_tensors(data, "output"), tolerance);
+      const std::string difference =
+          first_difference(program.run(with_any_true_bytes(read_numbered_tensors(data, "input"))),
+                           read_numbered_tensors(data, "output"), tolerance, read_tolerances(folder));
       if (!difference.empty()) return cat(data.filename().string(), ", ", difference);
     }
     return "ok";
