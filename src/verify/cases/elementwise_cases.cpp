@@ -62,17 +62,20 @@ Cases compiler_idioms() {
     %better = where(%first, %na, %nb)
     %stays = less_equal(%nc, %better)
     %out_y = where(%stays, %better, %nc))");
-  const Case by_mask = idiom("minimum_by_mask", negated + R"(
-    %first = less(%na, %nb)
-    %first_mask = convert[dtype=@](%first)
-    %gap = sub(%na, %nb)
-    %step = mul(%first_mask, %gap)
-    %better = add(%nb, %step)
-    %stays = less(%better, %nc)
-    %stays_mask = convert[dtype=@](%stays)
-    %last_gap = sub(%better, %nc)
-    %last_step = mul(%stays_mask, %last_gap)
-    %out_y = add(%nc, %last_step))");
+  const Case by_mask = idiom("maximum_by_mask", negated + R"(
+    %one = constant[value=@[]{1}]()
+    %first = less(%nb, %na)
+    %mask = convert[dtype=@](%first)
+    %other = sub(%one, %mask)
+    %of_a = mul(%mask, %na)
+    %of_b = mul(%other, %nb)
+    %better = add(%of_a, %of_b)
+    %stays = less(%nc, %better)
+    %last_mask = convert[dtype=@](%stays)
+    %last_other = sub(%one, %last_mask)
+    %of_better = mul(%last_mask, %better)
+    %of_c = mul(%last_other, %nc)
+    %out_y = add(%of_better, %of_c))");
   const Case widened =
       idiom("maximum_of_widened", negated + for_each({"a", "b", "c"}, "\n%w$ = convert[dtype=i64](%n$)") + R"(
     %better = max(%wa, %wb)
