@@ -73,7 +73,7 @@ class Ranking {
     i64 count;
 
     DG_DEVICE Spread operator+(const Spread& other) const {
-      return {least(low, other.low), greatest(high, other.high), count + other.count};
+      return {least(low, other.low), greatest(high, other.high), fn::add(count, other.count)};
     }
   };
 

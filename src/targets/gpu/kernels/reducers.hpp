@@ -44,10 +44,15 @@ struct Extreme {
   }
 };
 
+// rocPRIM also joins what it reads from absent lanes, and drops the result, so counts must wrap around.
 struct Join {
   template <class T>
   DG_DEVICE T operator()(const T& a, const T& b) const {
-    return a + b;
+    if constexpr (__is_class(T)) {
+      return a + b;
+    } else {
+      return fn::add(a, b);
+    }
   }
 };
 
