@@ -133,11 +133,10 @@ nb::object export_view(const argument& value, bool read_only) {
                    : nb::cast(export_array<nb::numpy>(value, seen, nb::device::cpu::value, 0));
 }
 
-template <class T>
-std::vector<std::pair<std::string, T>> items_of(const named_list<T>& list) {
-  std::vector<std::pair<std::string, T>> items;
-  for (size_t i = 0; i < list.size(); ++i) items.emplace_back(list.names()[i], list[i]);
-  return items;
+std::vector<port> ports_of(const shapes& list) {
+  std::vector<port> ports;
+  for (size_t i = 0; i < list.size(); ++i) ports.push_back({list.names()[i], list[i]});
+  return ports;
 }
 
 using Inputs = std::vector<std::pair<std::string, argument>>;
@@ -204,6 +203,11 @@ void bind_argument(nb::module_& m) {
           "shape"_a, "address"_a, "on_device"_a.none())
       .def_static("zeros", [](const shape& layout) { return argument(layout); })
       .def_static("generate", &argument::generate)
+      .def_static("sequence", &argument::sequence)
+      .def_static("none", &argument::none)
+      .def("is_sequence", &argument::is_sequence)
+      .def("is_none", &argument::is_none)
+      .def("get_sub_objects", &argument::get_sub_objects, nb::rv_policy::copy)
       .def("get_shape", &argument::get_shape, nb::rv_policy::copy)
       .def("data_ptr", [](const argument& self) { return reinterpret_cast<uintptr_t>(self.data()); })
       .def("on_device", [](const argument& self) { return self.location() == memory::device; })
@@ -234,7 +238,8 @@ void bind_options(nb::module_& m) {
       .def("set_dyn_input_parameter_shape", &onnx_options::set_dyn_input_parameter_shape)
       .def("set_dim_param", &onnx_options::set_dim_param)
       .def("set_default_dyn_dim_value", &onnx_options::set_default_dyn_dim_value)
-      .def("set_external_data_path", &onnx_options::set_external_data_path);
+      .def("set_external_data_path", &onnx_options::set_external_data_path)
+      .def("set_initializer", &onnx_options::set_initializer);
   nb::class_<compile_options>(m, "compile_options")
       .def(nb::init<>())
       .def("set_offload_copy", &compile_options::set_offload_copy)
@@ -251,6 +256,11 @@ void bind_program(nb::module_& m) {
       .def_ro("description", &model_metadata::description)
       .def_ro("version", &model_metadata::version)
       .def_ro("custom_metadata_map", &model_metadata::properties);
+  nb::class_<port>(m, "port")
+      .def_ro("name", &port::name)
+      .def_ro("layout", &port::layout)
+      .def_ro("is_sequence", &port::is_sequence)
+      .def_ro("is_optional", &port::is_optional);
   nb::class_<run_statistics>(m, "run_statistics")
       .def_ro("kernel_launches", &run_statistics::kernel_launches)
       .def_ro("host_syncs", &run_statistics::host_syncs)
@@ -264,8 +274,10 @@ void bind_program(nb::module_& m) {
       .def("is_compiled", &program::is_compiled)
       .def("get_target", &program::get_target)
       .def("get_metadata", &program::get_metadata)
-      .def("inputs", [](const program& self) { return items_of(self.get_parameter_shapes()); })
-      .def("outputs", [](const program& self) { return items_of(self.get_output_shapes()); })
+      .def("inputs", &program::get_input_ports)
+      .def("outputs", &program::get_output_ports)
+      .def("overridable", [](const program& self) { return ports_of(self.get_overridable_initializers()); })
+      .def("initializers", [](const program& self) { return ports_of(self.get_initializers()); })
       .def(
           "eval",
           [](const program& self, const Inputs& inputs, std::optional<bool> device_results) {

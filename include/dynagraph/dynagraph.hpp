@@ -167,6 +167,15 @@ class argument {
   // Floats in [-1, 1), and integers 0 or 1.
   static argument generate(const shape& layout, std::size_t seed = 0);
 
+  // An ONNX sequence of those tensors, and an empty optional, which as an input is one that is left out.
+  // Neither has elements of its own.
+  static argument sequence(std::vector<argument> tensors);
+  static argument none();
+  bool is_sequence() const;
+  bool is_none() const;
+  // The tensors of a sequence.
+  const std::vector<argument>& get_sub_objects() const;
+
   const shape& get_shape() const { return shape_; }
   char* data() const { return data_; }
   // Host, unless it is known to be device memory.
@@ -307,6 +316,8 @@ class onnx_options {
   void set_default_dyn_dim_value(const dynamic_dimension& sizes);
   // The folder of weights that are stored outside the model. The default is the model's own.
   void set_external_data_path(const std::string& folder);
+  // A copy of `value`, which must be in host memory, replaces that initializer. Types and lengths must agree.
+  void set_initializer(const std::string& name, const argument& value);
 
  private:
   friend struct detail::access;
@@ -343,6 +354,14 @@ struct model_metadata {
   std::map<std::string, std::string> properties;
 };
 
+// An input or output, as the model declares it.
+struct port {
+  std::string name;
+  shape layout;  // in a sequence, that of its tensors
+  bool is_sequence = false;
+  bool is_optional = false;
+};
+
 struct run_statistics {
   std::size_t kernel_launches = 0;  // each kernel in a graph counts
   std::size_t host_syncs = 0;       // waits before the final one
@@ -364,6 +383,12 @@ class program {
 
   program_parameter_shapes get_parameter_shapes() const;
   shapes get_output_shapes() const;
+  std::vector<port> get_input_ports() const;
+  std::vector<port> get_output_ports() const;
+  // Further inputs, which keep the value of their initializer unless they are given.
+  shapes get_overridable_initializers() const;
+  // Those that `set_initializer` can replace, which include Constant nodes' outputs and those of subgraphs.
+  shapes get_initializers() const;
   model_metadata get_metadata() const;
 
   // Runs and waits. Device inputs must be ready, and are read in place. A host input of another float or
@@ -400,7 +425,7 @@ void quantize_bf16(const program& model, const std::vector<std::string>& keep_fp
 
 // A saved program holds the model, its options and its kernels, and every later release opens it. One that
 // was saved compiled is ready to run; on another release or GPU it rebuilds itself first, and says so on
-// stderr. Given a target, `load` compiles for that one.
+// stderr. Given a target, `load` compiles for that one. `save` refuses to overwrite the model's own files.
 void save(const program& model, const std::string& path);
 std::string save_buffer(const program& model);
 program load(const std::string& path, const std::optional<target>& where = std::nullopt);

@@ -1,48 +1,35 @@
 """Programs, under MIGraphX's names."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
-
-import numpy
+from typing import Any
 
 from . import _core
 from ._arguments import argument, get_target
 from ._core import InputError, shape, target
+from ._values import Value, handle_of, input_value, output_value, tensors_in
 
 Path = str | os.PathLike[str]
 Size = int | shape.dynamic_dimension
 
-_FLOAT_DTYPES = {"half_type": "f2", "bf16_type": "f4", "float_type": "f4", "double_type": "f8"}
+# An argument; for a sequence a list of them, and for an empty optional None.
+Output = Any
 
 
-def _from_numbers(numbers: Any, port: shape | None) -> Any:
-    """Python's numbers have no width, so they take the type of the input, where that is safe."""
-    array = numpy.asarray(numbers)
-    if port is None or array.dtype.kind not in "biuf":
-        return array
-    if dtype := _FLOAT_DTYPES.get(port.type_string()):
-        return array.astype(dtype)
-    return array if array.size else array.astype(port.type_string().removesuffix("_type"))
-
-
-class results(Sequence[argument]):
+class results(Sequence[Output]):
     """The outputs of `run_async`. Their first use waits for the run, and raises its fault."""
 
     def __init__(self, pending: _core.arguments, where: target) -> None:
         self._pending, self._target = pending, where
 
-    def wait(self) -> list[argument]:
-        return [argument._on(self._target, output) for output in self._pending.wait()]
+    def wait(self) -> list[Output]:
+        return [output_value(output, self._target) for output in self._pending.wait()]
 
     def __len__(self) -> int:
         return len(self._pending.wait())
 
-    @overload
-    def __getitem__(self, index: int) -> argument: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[argument]: ...
-    def __getitem__(self, index: int | slice) -> argument | list[argument]:
+    def __getitem__(self, index: int | slice) -> Output:
         return self.wait()[index]
 
 
@@ -80,15 +67,15 @@ class program:
         return list(self.get_parameter_shapes())
 
     def get_parameter_shapes(self) -> dict[str, shape]:
-        return dict(self._handle.inputs())
+        return {port.name: port.layout for port in self._handle.inputs()}
 
     def get_output_names(self) -> list[str]:
-        return [name for name, _ in self._handle.outputs()]
+        return [port.name for port in self._handle.outputs()]
 
     def get_output_shapes(self) -> list[shape]:
-        return [layout for _, layout in self._handle.outputs()]
+        return [port.layout for port in self._handle.outputs()]
 
-    def run(self, params: Mapping[str, Any], *, on_device: bool | None = None) -> list[argument]:
+    def run(self, params: Mapping[str, Any], *, on_device: bool | None = None) -> list[Output]:
         """Results go to the device if an input lies there, unless `on_device` decides."""
         return self._start(params, None, on_device).wait()
 
@@ -106,7 +93,7 @@ class program:
     def profile(self, params: Mapping[str, Any]) -> _core.run_statistics:
         """Runs once, and counts the launches, the waits and the memory."""
         where = self.get_target()
-        inputs = self._inputs(params, 0, where)
+        inputs = [(name, handle_of(x, where)) for name, x in self._values(params, 0).items()]
         where.synchronize()  # it runs on a stream of its own
         return self._handle.profile(inputs)
 
@@ -119,27 +106,24 @@ class program:
     def __reduce__(self) -> tuple[Any, ...]:
         return load_buffer, (save_buffer(self),)
 
-    def _inputs(
-        self, params: Mapping[str, Any], stream: int, where: target
-    ) -> list[tuple[str, _core.argument]]:
-        inputs = []
-        for name, value in params.items():
-            if type(value) in (list, tuple, bool, int, float):
-                value = _from_numbers(value, self.get_parameter_shapes().get(name))
-            inputs.append((name, argument(value, stream)._for(where)))
-        return inputs
+    @functools.cached_property
+    def _ports(self) -> dict[str, _core.port]:
+        return {port.name: port for port in self._handle.inputs() + self._handle.overridable()}
+
+    def _values(self, params: Mapping[str, Any], stream: int) -> dict[str, Value]:
+        return {name: input_value(x, self._ports.get(name), stream) for name, x in params.items()}
 
     def _start(
         self, params: Mapping[str, Any], stream: int | None, on_device: bool | None
     ) -> results:
         where = self.get_target()
-        inputs = self._inputs(params, stream or 0, where)
-        device_inputs = any(value.on_device() for _, value in inputs)
+        values = self._values(params, stream or 0)
+        inputs = [(name, handle_of(value, where)) for name, value in values.items()]
+        tensors = [tensor for value in values.values() for tensor in tensors_in(value)]
+        device_inputs = any(tensor.on_device() for tensor in tensors)
         if on_device is None and device_inputs:
             on_device = True
-        if stream is None and any(
-            isinstance(x, argument) and x._unordered for x in params.values()
-        ):
+        if stream is None and any(tensor._unordered for tensor in tensors):
             where.synchronize()
         if stream is None and not device_inputs:
             return results(self._handle.eval(inputs, on_device), where)
@@ -167,11 +151,12 @@ def parse_onnx(
     max_loop_iterations: int | None = None,
     *,
     external_data_path: Path = "",
+    initializers: Mapping[str, Any] | None = None,
 ) -> program:
     """Reads a model from a file or from bytes. With no sizes given, any input size runs.
 
-    Errors name their node and loops need no limit, so `print_program_on_error` and
-    `max_loop_iterations` have nothing to do.
+    `initializers` replace the model's weights of those names. Errors name their node and loops
+    need no limit, so `print_program_on_error` and `max_loop_iterations` have nothing to do.
     """
     if skip_unknown_operators:
         raise InputError(
@@ -179,6 +164,8 @@ def parse_onnx(
         )
     options = _core.onnx_options()
     options.set_external_data_path(os.fspath(external_data_path))
+    for name, tensor in (initializers or {}).items():
+        options.set_initializer(name, argument(tensor)._handle)
     # For MIGraphX a default size of 0 means that none is set.
     if default := default_dyn_dim_value or default_dim_value:
         options.set_default_dyn_dim_value(_range(default))

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy
-from numpy.typing import NDArray
 
 from . import _core
 from ._arguments import argument
 from ._core import InputError, shape, target
-from ._programs import Path, parse_onnx
+from ._initializers import added_initializers
+from ._programs import Output, Path, parse_onnx
 from ._providers import Provider, choose_provider
 from ._session_options import read_session_options, under_run_options
+from ._values import Value, map_tensors
 
 # Element types have the same stem in ONNX, NumPy and here, but for these.
 _ONNX_TYPES = {"half": "float16", "bf16": "bfloat16"}
@@ -26,10 +27,13 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def _node_arg(name: str, layout: shape) -> NodeArg:
-    stem = layout.type_string().removesuffix("_type")
-    sizes = [size.min if size.is_fixed() else size.name or None for size in layout.dyn_dims()]
-    return NodeArg(name, f"tensor({_ONNX_TYPES.get(stem, stem)})", sizes)
+def _node_arg(port: _core.port) -> NodeArg:
+    stem = port.layout.type_string().removesuffix("_type")
+    kind = f"tensor({_ONNX_TYPES.get(stem, stem)})"
+    sizes = [size.min if size.is_fixed() else size.name or None for size in port.layout.dyn_dims()]
+    if port.is_sequence:
+        kind, sizes = f"seq({kind})", []
+    return NodeArg(port.name, f"optional({kind})" if port.is_optional else kind, sizes)
 
 
 def _borrow(device_type: str, element_type: Any, sizes: Sequence[int], address: int) -> argument:
@@ -50,7 +54,7 @@ class IOBinding:
         self._inputs: dict[str, Any] = {}
         # For each output, the caller's memory, or else whether it is wanted on the device.
         self._destinations: dict[str, argument | bool] = {}
-        self._outputs: list[argument] = []
+        self._outputs: list[Output] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         self._inputs[name] = arr_on_cpu
@@ -89,11 +93,11 @@ class IOBinding:
         else:
             self._destinations[name] = _borrow(device_type, element_type, shape, buffer_ptr)
 
-    def get_outputs(self) -> list[argument]:
+    def get_outputs(self) -> list[Output]:
         return list(self._outputs)
 
-    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [numpy.array(output) for output in self._outputs]
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [map_tensors(numpy.array, output) for output in self._outputs]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -122,11 +126,15 @@ class IOBinding:
             d.on_device() if isinstance(d, argument) else d for d in self._destinations.values()
         )
 
-    def _deliver(self, result: argument, destination: argument | bool) -> argument:
+    def _deliver(self, result: Value, destination: argument | bool) -> Output:
         if isinstance(destination, argument):
+            if not isinstance(result, argument):
+                raise InputError("only a tensor can be copied to buffer_ptr")
             _core.copy(self._target, result._handle, destination._handle)
             return argument._on(self._target, destination._handle)
-        return result if destination else argument(_core.to_host(self._target, result._handle))
+        if destination:
+            return result
+        return map_tensors(lambda x: argument(_core.to_host(self._target, x._handle)), result)
 
 
 class InferenceSession:
@@ -141,15 +149,21 @@ class InferenceSession:
     ) -> None:
         options = read_session_options(sess_options)
         self._provider = choose_provider(providers, provider_options, options.host_allowed)
-        self._program = parse_onnx(path_or_bytes, external_data_path=options.external_data_path)
+        folder = options.external_data_path
+        self._program = parse_onnx(path_or_bytes, external_data_path=folder)
+        if added := added_initializers(sess_options, self._program):
+            self._program = parse_onnx(path_or_bytes, external_data_path=folder, initializers=added)
         self._provider.compile(self._program, options.threads)
         self._positions = {name: i for i, name in enumerate(self._program.get_output_names())}
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_node_arg(*port) for port in self._program._handle.inputs()]
+        return [_node_arg(port) for port in self._program._handle.inputs()]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in self._program._handle.overridable()]
 
     def get_outputs(self) -> list[NodeArg]:
-        return [_node_arg(*port) for port in self._program._handle.outputs()]
+        return [_node_arg(port) for port in self._program._handle.outputs()]
 
     def get_modelmeta(self) -> _core.model_metadata:
         return self._program._handle.get_metadata()
@@ -162,10 +176,10 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: Any = None,
-    ) -> list[NDArray[Any]]:
-        """Gives the named outputs, or all."""
+    ) -> list[Any]:
+        """Gives the named outputs, or all: arrays, lists of them, or None if one is absent."""
         outputs = self._run(output_names, input_feed, run_options, on_device=False)
-        return [output.numpy() for output in outputs]
+        return [map_tensors(argument.numpy, output) for output in outputs]
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self._program.get_target())
@@ -185,7 +199,7 @@ class InferenceSession:
         feed: Mapping[str, Any],
         run_options: Any,
         on_device: bool,
-    ) -> list[argument]:
+    ) -> list[Output]:
         for name in names or ():
             if name not in self._positions:
                 raise InputError(
@@ -199,6 +213,8 @@ class InferenceSession:
 
 def _tensor(value: Any) -> Any:
     """Not every build of onnxruntime gives an OrtValue DLPack."""
+    if isinstance(value, list) and value and hasattr(value[0], "device_name"):
+        return list(map(_tensor, value))
     if not hasattr(value, "device_name"):
         return value
     return _borrow(value.device_name(), value.element_type(), value.shape(), value.data_ptr())

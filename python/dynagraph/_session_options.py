@@ -12,6 +12,9 @@ import numpy
 from ._core import InputError
 from ._stopping import stop_scope
 
+EXTERNAL_FOLDER = "session.model_external_initializers_file_folder_path"
+NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+
 # A graph with no nodes, whose input and output is the float scalar x. IR version 8, opset 17.
 _EMPTY_MODEL = bytes.fromhex(
     "0808 3a1d 120167 5a0b0a017812060a0408011200 620b0a017812060a0408011200 42021011"
@@ -32,14 +35,14 @@ class SessionSettings:
     host_allowed: bool
 
 
-def _config_entry(options: Any, key: str) -> str:
+def config_entry(options: Any, key: str) -> str:
     with suppress(AttributeError, RuntimeError):  # the latter if it is not set
         return str(options.get_session_config_entry(key))
     return ""
 
 
 def read_session_options(options: Any) -> SessionSettings:
-    if _config_entry(options, "session.set_denormal_as_zero") == "1":
+    if config_entry(options, "session.set_denormal_as_zero") == "1":
         raise InputError(
             "session.set_denormal_as_zero is not supported: subnormal numbers are kept"
         )
@@ -50,10 +53,8 @@ def read_session_options(options: Any) -> SessionSettings:
         warnings.warn("SessionOptions.add_provider has no effect: use `providers`", stacklevel=3)
     return SessionSettings(
         threads=getattr(options, "intra_op_num_threads", 0),
-        external_data_path=_config_entry(
-            options, "session.model_external_initializers_file_folder_path"
-        ),
-        host_allowed=_config_entry(options, "session.disable_cpu_ep_fallback") != "1",
+        external_data_path=config_entry(options, EXTERNAL_FOLDER),
+        host_allowed=config_entry(options, NO_CPU_FALLBACK) != "1",
     )
 
 

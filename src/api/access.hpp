@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "engine/program.hpp"
+#include "onnx/initializers.hpp"
 
 // What lies behind the public classes, and the passage between them and the library's own types.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -15,6 +16,7 @@ struct target::state : dg::ChosenTarget {};
 struct onnx_options::state {
   dg::onnx::ImportOptions import;
   std::string data_folder;
+  dg::onnx::TensorsByName initializers;
 };
 
 struct compile_options::state {
@@ -63,6 +65,8 @@ struct detail::access {
   static argument make_argument(const dg::Tensor& tensor);
   // Dense. `target`, which may be null, tells where a borrowed pointer points.
   static dg::Tensor make_tensor(const argument& value, const dg::ChosenTarget* target);
+  static argument from_value(const dg::PortValue& value);
+  static dg::PortValue make_value(const argument& value, const dg::ChosenTarget* target);
   static arguments make_arguments(std::shared_ptr<const dg::Program> program, dg::Run run);
   static target make_target(const dg::ChosenTarget& chosen);
   static program make_program(dg::Program inner);

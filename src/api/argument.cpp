@@ -9,6 +9,21 @@ namespace {
 
 using detail::access;
 
+// An argument that is no tensor keeps its contents as the deleter of its owner, since the layout of the class
+// is fixed.
+struct Contents {
+  void operator()(void* /*nothing*/) const {}
+
+  std::optional<std::vector<argument>> sequence;
+};
+
+argument holding(Contents contents) {
+  const bool has_type = contents.sequence && !contents.sequence->empty();
+  const shape empty(has_type ? contents.sequence->front().get_shape().type() : dynagraph_shape_float_type,
+                    {0});
+  return {empty, nullptr, memory::host, std::shared_ptr<void>(nullptr, std::move(contents))};
+}
+
 shape static_shape(const shape& layout) {
   return layout.dynamic() ? shape(layout.type(), layout.lengths()) : layout;
 }
@@ -45,6 +60,21 @@ argument argument::generate(const shape& layout, size_t seed) {
       layout, [&](dg::DType dtype, const dg::Extents& span) { return dg::random_tensor(dtype, span, seed); });
 }
 
+argument argument::sequence(std::vector<argument> tensors) { return holding({std::move(tensors)}); }
+argument argument::none() { return holding({}); }
+
+bool argument::is_sequence() const {
+  const Contents* contents = std::get_deleter<Contents>(owner_);
+  return contents != nullptr && contents->sequence;
+}
+
+bool argument::is_none() const { return std::get_deleter<Contents>(owner_) != nullptr && !is_sequence(); }
+
+const std::vector<argument>& argument::get_sub_objects() const {
+  if (!is_sequence()) throw input_error("the argument is not a sequence");
+  return *std::get_deleter<Contents>(owner_)->sequence;
+}
+
 argument argument::checked_dense(size_t element_size, bool floating) const {
   if (location() == memory::device)
     throw input_error("the argument is in device memory; call target::to_host first");
@@ -64,6 +94,10 @@ argument access::make_argument(const dg::Tensor& tensor) {
 }
 
 dg::Tensor access::make_tensor(const argument& value, const dg::ChosenTarget* target) {
+  if (std::get_deleter<Contents>(value.owner_) != nullptr) {
+    throw dg::InputError() << "a tensor is needed, but the argument is "
+                           << (value.is_none() ? "an empty optional" : "a sequence");
+  }
   const shape& layout = value.shape_;
   const dg::DType dtype = dtype_of(layout.type());
   const size_t size = dg::size_of(dtype);
@@ -81,6 +115,22 @@ dg::Tensor access::make_tensor(const argument& value, const dg::ChosenTarget* ta
   return dense;
 }
 
+argument access::from_value(const dg::PortValue& value) {
+  if (dg::is_absent(value)) return argument::none();
+  if (const auto* tensor = std::get_if<dg::Tensor>(&value)) return make_argument(*tensor);
+  std::vector<argument> tensors;
+  for (const dg::Tensor& tensor : std::get<dg::Sequence>(value)) tensors.push_back(make_argument(tensor));
+  return argument::sequence(std::move(tensors));
+}
+
+dg::PortValue access::make_value(const argument& value, const dg::ChosenTarget* target) {
+  if (value.is_none()) return {};
+  if (!value.is_sequence()) return make_tensor(value, target);
+  dg::Sequence tensors;
+  for (const argument& tensor : value.get_sub_objects()) tensors.push_back(make_tensor(tensor, target));
+  return tensors;
+}
+
 arguments::arguments() : state_(std::make_shared<state>()) {}
 
 arguments access::make_arguments(std::shared_ptr<const dg::Program> program, dg::Run run) {
@@ -95,10 +145,11 @@ const named_list<argument>& arguments::outputs() const {
   std::call_once(run.waited, [&] {
     if (!run.run) return;
     try {
-      const std::vector<dg::Tensor> results = with_public_errors([&] { return run.run->finish(); });
       const std::vector<dg::Port>& ports = run.program->signature().outputs;
+      const dg::PortValues results =
+          with_public_errors([&] { return dg::output_values(ports, run.run->finish()); });
       for (size_t i = 0; i < results.size(); ++i)
-        run.outputs.add(ports[i].name, access::make_argument(results[i]));
+        run.outputs.add(ports[i].name, access::from_value(results[i]));
     } catch (...) {
       run.failure = std::current_exception();
     }

@@ -3,6 +3,7 @@
 #include "api/access.hpp"
 #include "base/error.hpp"
 #include "base/stop.hpp"
+#include "runtime/bool_inputs.hpp"
 #include "targets/gpu/devices/devices.hpp"
 
 namespace dynagraph {
@@ -109,6 +110,13 @@ void onnx_options::set_default_dyn_dim_value(const dynamic_dimension& sizes) {
 }
 
 void onnx_options::set_external_data_path(const std::string& folder) { state_->data_folder = folder; }
+
+void onnx_options::set_initializer(const std::string& name, const argument& value) {
+  if (value.location() == memory::device)
+    throw input_error(dg::cat("the initializer '", name, "' must be in host memory"));
+  state_->initializers[name] =
+      with_public_errors([&] { return dg::normalized_bools(access::make_tensor(value, nullptr)).copy(); });
+}
 
 compile_options::compile_options() : state_(std::make_shared<state>()) {}
 

@@ -3,6 +3,7 @@
 #include "api/access.hpp"
 #include "base/error.hpp"
 #include "base/file.hpp"
+#include "base/protected_files.hpp"
 #include "engine/saved_program.hpp"
 #include "engine/version.hpp"
 
@@ -22,20 +23,22 @@ shapes shapes_of(const std::vector<dg::Port>& ports) {
   return all;
 }
 
-std::vector<dg::Tensor> ordered_inputs(const dg::Program& model, const program_parameters& inputs) {
+std::vector<port> ports_of(const std::vector<dg::Port>& ports) {
+  std::vector<port> all;
+  for (const dg::Port& one : ports)
+    all.push_back({one.name, access::make_shape(one), one.container.sequence, one.container.optional});
+  return all;
+}
+
+dg::Call prepare(const dg::Program& model, const program_parameters& inputs) {
   const dg::Signature& signature = model.signature();
-  std::vector<const argument*> ordered(signature.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    ordered[signature.input_position(inputs.names()[i])] = &inputs[i];
-  std::vector<dg::Tensor> tensors;
-  tensors.reserve(ordered.size());
-  for (const argument* value : ordered) {
-    const dg::Port& port = signature.inputs[tensors.size()];
-    if (value == nullptr)
-      throw dg::InputError() << "input '" << port.name << "' (" << dg::type_text(port) << ") is missing";
-    tensors.push_back(access::make_tensor(*value, &model.target()));
+  dg::PortValues values(signature.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t position = signature.input_position(inputs.names()[i]);
+    if (position >= values.size()) values.resize(position + 1);
+    values[position] = access::make_value(inputs[i], &model.target());
   }
-  return tensors;
+  return model.prepare(std::move(values));
 }
 
 arguments start(const program& handle, const program_parameters& inputs, std::optional<void*> stream,
@@ -44,16 +47,17 @@ arguments start(const program& handle, const program_parameters& inputs, std::op
     const dg::Program& model = inner(handle);
     const dg::RunOptions options = {.results = results ? memory_of(*results) : model.recipe().results,
                                     .stream = stream};
-    return access::make_arguments({access::state(handle), &model},
-                                  model.start(ordered_inputs(model, inputs), options));
+    return access::make_arguments({access::state(handle), &model}, prepare(model, inputs).start(options));
   });
 }
 
 template <class Read>
 program parse(const onnx_options& options, const Read& read) {
   return with_public_errors([&] {
-    const auto& [import, data_folder] = *access::state(options);
-    return access::make_program(dg::Program({.model = read(data_folder), .import = import}));
+    const auto& [import, data_folder, initializers] = *access::state(options);
+    std::shared_ptr<const dg::onnx::Model> model = read(data_folder);
+    if (!initializers.empty()) model = dg::onnx::with_initializers(*model, initializers);
+    return access::make_program(dg::Program({.model = std::move(model), .import = import}));
   });
 }
 
@@ -90,6 +94,18 @@ program_parameter_shapes program::get_parameter_shapes() const {
 
 shapes program::get_output_shapes() const { return shapes_of(inner(*this).signature().outputs); }
 
+std::vector<port> program::get_input_ports() const { return ports_of(inner(*this).signature().inputs); }
+std::vector<port> program::get_output_ports() const { return ports_of(inner(*this).signature().outputs); }
+
+shapes program::get_overridable_initializers() const { return shapes_of(inner(*this).signature().defaulted); }
+
+shapes program::get_initializers() const {
+  std::vector<dg::Port> ports;
+  for (const dg::onnx::ValueInfo& initializer : dg::onnx::initializers_of(*inner(*this).recipe().model))
+    ports.push_back(dg::declared_input(initializer, {}));
+  return shapes_of(ports);
+}
+
 model_metadata program::get_metadata() const {
   const dg::onnx::ModelInfo& info = dg::onnx::info(*inner(*this).recipe().model);
   return {info.producer, info.graph_name, info.domain, info.description, info.version, info.metadata};
@@ -110,7 +126,7 @@ run_statistics program::profile(const program_parameters& inputs) const {
   return with_public_errors([&] {
     const dg::Program& model = inner(*this);
     dg::RunStats stats;
-    model.run(ordered_inputs(model, inputs), {.results = model.recipe().results}, &stats);
+    prepare(model, inputs).start({.results = model.recipe().results}).finish(&stats);
     return run_statistics{static_cast<size_t>(stats.kernel_launches), static_cast<size_t>(stats.host_syncs),
                           static_cast<size_t>(stats.stages), stats.device_bytes};
   });
@@ -123,10 +139,8 @@ std::ostream& operator<<(std::ostream& out, const program& printed) {
 }
 
 program parse_onnx(const std::string& path, const onnx_options& options) {
-  return parse(options, [&](const std::string& data_folder) {
-    return data_folder.empty() ? dg::onnx::load_model(path)
-                               : dg::onnx::parse_model(dg::read_file(path), data_folder);
-  });
+  return parse(options,
+               [&](const std::string& data_folder) { return dg::onnx::load_model(path, data_folder); });
 }
 
 program parse_onnx_buffer(const void* data, size_t size, const onnx_options& options) {
@@ -144,7 +158,10 @@ void quantize_bf16(const program& model, const std::vector<std::string>& keep_fp
 }
 
 void save(const program& model, const std::string& path) {
-  with_public_errors([&] { dg::write_file(path, save_buffer(model)); });
+  with_public_errors([&] {
+    dg::refuse_overwrite(path, dg::onnx::info(*inner(model).recipe().model).files);
+    dg::write_file(path, save_buffer(model));
+  });
 }
 
 std::string save_buffer(const program& model) {

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "base/error.hpp"
+#include "base/protected_files.hpp"
 #include "base/stop.hpp"
 
 namespace dg {
@@ -55,6 +56,7 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, std::string_view contents) {
+  refuse_if_protected(path);
   static std::atomic<uint64_t> serial = 0;
   std::error_code ignored;
   // A device or a pipe cannot be replaced, and a link must stay a link.

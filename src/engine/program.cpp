@@ -1,12 +1,56 @@
 #include "engine/program.hpp"
 
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
 #include <mutex>
+#include <random>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "engine/variant_cache.hpp"
 #include "ir/text.hpp"
 
 namespace dg {
+namespace {
+
+Recipe with_checked_sizes(Recipe recipe) {
+  check_size_options(recipe);
+  return recipe;
+}
+
+void warn_of_idle_patterns(const Recipe& recipe) {
+  if (recipe.passes.keep_fp32.empty()) return;
+  const std::vector<std::string> names = onnx::node_names(*recipe.model);
+  for (const std::string& pattern : recipe.passes.keep_fp32) {
+    const auto matches = [&](const std::string& name) {
+      return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    if (std::ranges::any_of(names, matches)) continue;
+    const std::string nearest = nearest_word(pattern, names);
+    log(LogLevel::kWarn, cat("the pattern '", pattern, "' matches no node, so it keeps nothing in fp32",
+                             nearest.empty() ? "" : cat("; did you mean '", nearest, "'?")));
+  }
+}
+
+}  // namespace
+
+struct Program::RandomState {
+  // What ImportOptions::takes_random_state asks for.
+  Tensor next() { return Tensor::from_ints(DType::kU64, {2}, {repeats ? 0 : runs++, repeats ? 0 : entropy}); }
+
+  std::atomic<int64_t> runs = 0;
+  int64_t entropy = 0;
+  bool repeats = false;
+};
+
+struct Program::Variants {
+  std::mutex mutex;
+  std::map<std::string, std::shared_ptr<const Program>> programs;
+  std::set<std::string> noted_names;  // of dimensions
+};
 
 class ContextPool {
  public:
@@ -65,12 +109,38 @@ std::vector<Tensor> Run::finish(RunStats* stats) {
   return results;
 }
 
-Program::Program(Recipe recipe) : recipe_(std::move(recipe)) {
-  check_size_options(recipe_);
-  imported_ = import_recipe(recipe_);
+Run Call::start(const RunOptions& options) && {
+  if (program->random_) inputs.push_back(program->random_->next());
+  return {program->pool_, std::move(inputs), options};
+}
+
+PortValues Call::run(RunStats* stats) const {
+  return output_values(program->signature().outputs, Call(*this).start().finish(stats));
+}
+
+Program::Program(Recipe recipe) : Program(with_checked_sizes(std::move(recipe)), nullptr) {}
+
+Program::Program(Recipe recipe, std::shared_ptr<RandomState> random)
+    : recipe_(std::move(recipe)), random_(std::move(random)) {
+  if (!random_ && onnx::has_random_operators(*recipe_.model)) {
+    std::random_device source;
+    random_ = std::make_shared<RandomState>();
+    random_->entropy = std::uniform_int_distribution<int64_t>()(source);
+  }
+  imported_ = import_recipe(with_random_state(recipe_));
   if (recipe_.trim > 0 && !imported()) throw InputError() << "there are no instructions to trim.\n" << text();
   signature_ = signature_of(recipe_, imported_.module);
-  conversion_noted_ = std::vector<std::atomic_flag>(signature_.inputs.size());
+  conversion_noted_ = std::vector<std::atomic_flag>(signature_.input_count());
+}
+
+// It is kept out of `recipe_`, so that whoever else compiles that need feed only the model's own inputs.
+Recipe Program::with_random_state(Recipe recipe) const {
+  recipe.import.takes_random_state = random_ != nullptr;
+  return recipe;
+}
+
+void Program::repeat_random_numbers() {
+  if (random_) random_->repeats = true;
 }
 
 std::string Program::text() const {
@@ -85,16 +155,22 @@ void Program::compile(ChosenTarget target, CompileOptions options, Memory result
     log(LogLevel::kWarn,
         cat("the ref target computes in the model's own types, not in ", *recipe_.passes.half));
   }
+  warn_of_idle_patterns(recipe_);
+  build(std::move(target), std::move(options), results);
+}
+
+void Program::build(ChosenTarget target, CompileOptions options, Memory results) {
   Imported copy = {.needed_value = imported_.needed_value};
   if (imported()) copy.module = imported()->clone();
   Recipe recipe = recipe_;
   recipe.compile = std::move(options);
   recipe.compile.saved = recipe_.compile.saved;
   recipe.results = results;
-  executable_ = compile_imported(std::move(copy), recipe, target);
+  executable_ = compile_imported(std::move(copy), with_random_state(recipe), target);
   recipe_ = std::move(recipe);
   target_ = std::move(target);
   pool_ = std::make_shared<ContextPool>(executable_);
+  variants_ = std::make_shared<Variants>();
 }
 
 void Program::require_compiled() const {
@@ -111,31 +187,73 @@ const Executable& Program::executable() const {
   return *executable_;
 }
 
-std::vector<Tensor> Program::conformed(std::vector<Tensor> inputs) const {
-  if (inputs.size() != signature_.inputs.size()) {
+Artifacts Program::artifacts() const {
+  Artifacts all = executable().artifacts();
+  const std::scoped_lock lock(variants_->mutex);
+  for (const auto& [key, program] : variants_->programs) all.merge(program->executable().artifacts());
+  return all;
+}
+
+void Program::conform(size_t position, Tensor& input) const {
+  const Port& port = signature_.input(position);
+  if (!port.container.sequence) input = shaped_input(port, std::move(input));
+  if (input.memory() == Memory::kDevice && !target_.holds)
+    throw InputError() << "input '" << port.name << "' is in device memory, but the target is "
+                       << target_.name;
+  const DType given = input.dtype();
+  if (given == port.dtype) return;
+  input = converted_input(port, input);
+  if (!conversion_noted_[position].test_and_set())
+    log(LogLevel::kWarn, cat("input '", port.name, "' was converted from ", given, " to ", port.dtype));
+}
+
+void Program::conform(size_t position, PortValue& input) const {
+  const Port& port = signature_.input(position);
+  if (is_absent(input)) {
+    if (port.container.optional || position >= signature_.inputs.size()) return;
+    throw InputError() << "input '" << port.name << "' (" << type_text(port) << ") is missing";
+  }
+  auto* elements = std::get_if<Sequence>(&input);
+  if ((elements != nullptr) != port.container.sequence) {
+    throw InputError() << "input '" << port.name << "' is a " << (elements != nullptr ? "sequence" : "tensor")
+                       << ", but the program takes " << type_text(port);
+  }
+  if (elements == nullptr) return conform(position, std::get<Tensor>(input));
+  for (Tensor& element : *elements) conform(position, element);
+}
+
+std::shared_ptr<const Program> Program::variant(const InputVariant& wanted) const {
+  const std::scoped_lock lock(variants_->mutex);
+  for (const std::string& name : wanted.unshared_names) {
+    if (!variants_->noted_names.insert(name).second) continue;
+    log(LogLevel::kWarn, cat("the inputs' dimensions named '", name,
+                             "' differ in size, so the model is compiled again with a size for each"));
+  }
+  return cached(variants_->programs, wanted.key(), [&] {
+    Program program(wanted.applied_to(recipe_), random_);
+    program.build(target_, recipe_.compile, recipe_.results);
+    return std::make_shared<const Program>(std::move(program));
+  });
+}
+
+Call Program::prepare(PortValues inputs) const {
+  require_compiled();
+  if (inputs.size() > signature_.input_count())
     throw InputError() << "the program takes " << signature_.inputs.size() << " inputs, not "
                        << inputs.size();
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Port& port = signature_.inputs[i];
-    check_shape(port, inputs[i]);
-    if (inputs[i].memory() == Memory::kDevice && !target().holds) {
-      throw InputError() << "input '" << port.name << "' is in device memory, but the target is "
-                         << target_.name;
-    }
-    const DType given = inputs[i].dtype();
-    if (given == port.dtype) continue;
-    inputs[i] = converted_input(port, inputs[i]);
-    if (!conversion_noted_[i].test_and_set()) {
-      log(LogLevel::kWarn, cat("input '", port.name, "' was converted from ", given, " to ", port.dtype));
-    }
-  }
-  return inputs;
+  if (inputs.size() < signature_.inputs.size()) inputs.resize(signature_.inputs.size());
+  for (size_t position = 0; position < inputs.size(); ++position) conform(position, inputs[position]);
+  const InputVariant wanted = variant_of(inputs, signature_, recipe_.import);
+  const std::shared_ptr<const Program> not_owned(std::shared_ptr<void>(), this);
+  return {wanted.is_plain() ? not_owned : variant(wanted), input_tensors(std::move(inputs))};
 }
 
 Run Program::start(std::vector<Tensor> inputs, const RunOptions& options) const {
-  require_compiled();
-  return {pool_, conformed(std::move(inputs)), options};
+  if (inputs.size() != signature_.inputs.size())
+    throw InputError() << "the program takes " << signature_.inputs.size() << " inputs, not "
+                       << inputs.size();
+  return prepare(PortValues(std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end())))
+      .start(options);
 }
 
 }  // namespace dg

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/targets.hpp"
 #include "onnx/import.hpp"
@@ -13,9 +14,13 @@ namespace dg {
 
 // All that decides what a program computes. The same recipe can be compiled for any target.
 struct Recipe {
+  bool is_trimmed() const { return trim > 0 || !cut.empty(); }
+
   std::shared_ptr<const onnx::Model> model;
   onnx::ImportOptions import;
-  // Drops this many instructions from the end; the last one left gives the outputs.
+  // Ends the model at these ONNX values, if any.
+  std::vector<std::string> cut;
+  // Then drops this many instructions from the end; the last one left gives the outputs.
   int64_t trim = 0;
   PassOptions passes;
   CompileOptions compile;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/log.hpp"
+#include "engine/trim.hpp"
 #include "engine/version.hpp"
 
 namespace dg {
@@ -16,7 +17,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "DYNAGRPH";
-constexpr int64_t kFormat = 1;
+constexpr int64_t kFormat = 2;
 constexpr size_t kDigestSize = 32;
 
 std::string encoded(int64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
@@ -68,9 +69,10 @@ class Entries {
   explicit Entries(std::string_view bytes) {
     if (!is_saved_program(bytes)) throw InputError() << "this is not a program saved by dynagraph";
     take(bytes, kMagic.size());
-    if (const int64_t format = take_number(bytes); format != kFormat) {
+    if (const int64_t format = take_number(bytes); format < 1 || format > kFormat) {
       throw InputError() << "the saved program has format " << format << ", but dynagraph " << version()
-                         << " reads only format " << kFormat << "; it is damaged or needs a later release";
+                         << " reads only up to format " << kFormat
+                         << "; it is damaged or needs a later release";
     }
     if (const std::string_view expected = take(bytes, kDigestSize); expected != digest(bytes)) {
       throw InputError() << "the saved program is damaged: its checksum is wrong";
@@ -107,7 +109,7 @@ void write_recipe(Writer& out, const Recipe& recipe) {
   for (const auto& [name, ranges] : recipe.import.input_sizes)
     out.add("input_sizes/" + name, encoded(ranges));
   for (const auto& [name, range] : recipe.import.named_sizes) out.add("named_size/" + name, encoded({range}));
-  out.add("trim", encoded(recipe.trim));
+  for (size_t i = 0; i < recipe.cut.size(); ++i) out.add(cat("cut/", i), recipe.cut[i]);
   if (recipe.passes.half) out.add(*recipe.passes.half == DType::kF16 ? "fp16" : "bf16", "");
   for (const std::string& pattern : recipe.passes.keep_fp32) out.add("keep_fp32/" + pattern, "");
   if (recipe.compile.tf32) out.add("tf32", "");
@@ -124,7 +126,14 @@ Recipe read_recipe(const Entries& entries) {
       throw InputError() << "the saved program is damaged: its '" << name << "' is " << value;
     return value;
   };
-  Recipe recipe = {.model = onnx::parse_model(entries["model"], {}), .trim = number("trim", INT32_MAX)};
+  Recipe recipe = {.model = onnx::parse_model(entries["model"], {})};
+  while (entries.has(cat("cut/", recipe.cut.size())))
+    recipe.cut.emplace_back(entries[cat("cut/", recipe.cut.size())]);
+  if (entries.has("trim") && number("trim", INT32_MAX) > 0) {
+    log(LogLevel::kWarn,
+        cat("the program was trimmed by dynagraph ", entries["release"],
+            ", which counted its own instructions; that cut is gone, and the whole model runs"));
+  }
   std::string_view default_size = entries["default_size"];
   recipe.import.default_size = take_range(default_size);
   for (auto [name, bytes] : entries.in("input_sizes")) {
@@ -152,11 +161,11 @@ bool is_saved_program(std::string_view bytes) { return bytes.starts_with(kMagic)
 std::string save_program(const Program& program) {
   Writer out;
   out.add("release", version());
-  write_recipe(out, program.recipe());
+  write_recipe(out, with_named_cut(program.recipe()));
   if (program.is_compiled()) {
     out.add("target", program.target().name);
     out.add("target_description", program.target().target->description());
-    for (const auto& [key, contents] : program.executable().artifacts()) out.add("artifact/" + key, contents);
+    for (const auto& [key, contents] : program.artifacts()) out.add("artifact/" + key, contents);
   }
   return std::move(out).finish();
 }
@@ -164,10 +173,6 @@ std::string save_program(const Program& program) {
 SavedProgram read_saved_program(std::string_view bytes) {
   const Entries entries(bytes);
   SavedProgram saved = {.recipe = read_recipe(entries), .release = std::string(entries["release"])};
-  if (saved.recipe.trim > 0 && saved.release != version()) {
-    throw InputError() << "the program was trimmed by dynagraph " << saved.release
-                       << ", whose instructions may differ; trim the ONNX model again";
-  }
   if (entries.has("target")) {
     saved.target = entries["target"];
     saved.target_description = entries["target_description"];

@@ -33,14 +33,28 @@ Port inferred_port(const std::string& name, const TensorType& type, const onnx::
   return {name, type.dtype, std::move(axes)};
 }
 
-Port declared_input(const onnx::ValueInfo& input, const onnx::ImportOptions& options) {
-  const auto given = options.input_sizes.find(input.name);
-  if (given == options.input_sizes.end() && !input.shape) return {input.name, input.dtype};
-  std::vector<Axis> axes(given == options.input_sizes.end() ? input.shape->size() : given->second.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    axes[axis] = {options.range_of(input, axis), size_name(&input, axes.size(), axis)};
+std::vector<Port> inferred_outputs(const Recipe& recipe, const Module& module) {
+  std::map<std::string_view, const onnx::ValueInfo*> declarations;
+  if (!recipe.is_trimmed()) {
+    for (const onnx::ValueInfo& output : onnx::info(*recipe.model).outputs)
+      declarations.emplace(output.name, &output);
   }
-  return {input.name, input.dtype, std::move(axes)};
+  std::vector<Port> ports;
+  for (size_t i = 0; i < module.outputs.size(); ++i) {
+    const std::string& name = module.output_names[i];
+    const onnx::ValueInfo* declared = declarations[name];
+    if (declared == nullptr || declared->container.is_plain() || !recipe.import.outputs.empty()) {
+      ports.push_back(inferred_port(name, module.outputs[i].type(), declared));
+      continue;
+    }
+    const auto header = OutputHeader::from(*static_extents(module.outputs[i].shape()));
+    i += header.tensors;
+    ports.push_back(header.kind == OutputHeader::Kind::kTensor
+                        ? inferred_port(name, module.outputs[i].type(), declared)
+                        : Port{name, declared->dtype});
+    ports.back().container = declared->container;
+  }
+  return ports;
 }
 
 void require_name(const std::string& name, const std::vector<std::string>& names, const char* kind) {
@@ -93,32 +107,54 @@ void check_integers_fit(const Port& port, const Tensor& input) {
 
 }  // namespace
 
+std::optional<size_t> Signature::find_input(const std::string& name) const {
+  for (size_t position = 0; position < input_count(); ++position) {
+    if (input(position).name == name) return position;
+  }
+  return std::nullopt;
+}
+
 size_t Signature::input_position(const std::string& name) const {
-  const auto found = std::ranges::find(inputs, name, &Port::name);
-  if (found == inputs.end()) require_name(name, names_of(inputs), "input");
-  return found - inputs.begin();
+  const std::optional<size_t> position = find_input(name);
+  if (!position) require_name(name, names_of(inputs), "input");
+  return *position;
+}
+
+Port declared_input(const onnx::ValueInfo& input, const onnx::ImportOptions& options) {
+  const auto given = options.input_sizes.find(input.name);
+  if (given == options.input_sizes.end() && !input.shape)
+    return {input.name, input.dtype, std::nullopt, input.container};
+  std::vector<Axis> axes(given == options.input_sizes.end() ? input.shape->size() : given->second.size());
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    axes[axis] = {options.range_of(input, axis), size_name(&input, axes.size(), axis)};
+  }
+  return {input.name, input.dtype, std::move(axes), input.container};
 }
 
 Signature signature_of(const Recipe& recipe, const std::optional<Module>& module) {
   const onnx::ModelInfo& info = onnx::info(*recipe.model);
   Signature signature;
-  for (const onnx::ValueInfo& input : info.inputs) {
+  for (const onnx::ValueInfo& input : info.inputs)
     signature.inputs.push_back(declared_input(input, recipe.import));
-  }
+  for (const onnx::ValueInfo& input : info.defaulted_inputs)
+    signature.defaulted.push_back(declared_input(input, recipe.import));
   if (module) {
-    std::map<std::string_view, const onnx::ValueInfo*> declared;
-    for (const onnx::ValueInfo& output : info.outputs) declared.emplace(output.name, &output);
-    for (size_t i = 0; i < module->outputs.size(); ++i) {
-      const std::string& name = module->output_names[i];
-      signature.outputs.push_back(inferred_port(name, module->outputs[i].type(), declared[name]));
-    }
-    return signature;
+    signature.outputs = inferred_outputs(recipe, *module);
+  } else if (recipe.is_trimmed()) {
+    for (size_t i = 0; i < recipe.cut.size(); ++i) signature.outputs.push_back({cat("output_", i)});
+  } else {
+    for (const onnx::ValueInfo& output : info.outputs)
+      signature.outputs.push_back({output.name, output.dtype, std::nullopt, output.container});
   }
-  for (const onnx::ValueInfo& output : info.outputs) signature.outputs.push_back({output.name, output.dtype});
   return signature;
 }
 
 std::string type_text(const Port& port) {
+  if (!port.container.is_plain()) {
+    Port inner = port;
+    (port.container.optional ? inner.container.optional : inner.container.sequence) = false;
+    return cat(port.container.optional ? "optional(" : "seq(", type_text(inner), ')');
+  }
   if (!port.shape) return cat(port.dtype, "[...]");
   std::vector<std::string> sizes;
   for (const Axis& axis : *port.shape) {
@@ -159,8 +195,9 @@ void check_size_options(const Recipe& recipe) {
   }
 }
 
-void check_shape(const Port& port, const Tensor& input) {
-  if (!port.shape || fits(*port.shape, input.extents())) return;
+Tensor shaped_input(const Port& port, Tensor input) {
+  if (!port.shape || fits(*port.shape, input.extents())) return input;
+  if (port.shape->empty() && input.extents() == Extents{1}) return input.reshaped({});
   throw InputError() << "input '" << port.name << "' has the shape " << input.extents()
                      << ", but the program takes " << type_text(port)
                      << shape_hint(*port.shape, input.extents());

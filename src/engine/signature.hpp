@@ -23,27 +23,37 @@ struct Port {
   std::string name;
   DType dtype = DType::kF32;
   std::optional<std::vector<Axis>> shape;  // empty if the rank is known only at run time
+  Container container;                     // in a sequence, the type and shape are those of its elements
 };
 
 struct Signature {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  // Inputs that need not be given, since they have an initializer. Their positions follow those of `inputs`.
+  std::vector<Port> defaulted;
 
+  size_t input_count() const { return inputs.size() + defaulted.size(); }
+  const Port& input(size_t position) const {
+    return position < inputs.size() ? inputs[position] : defaulted[position - inputs.size()];
+  }
+  std::optional<size_t> find_input(const std::string& name) const;
   // Throws InputError, with the nearest name, if there is no such input.
   size_t input_position(const std::string& name) const;
 };
 
+Port declared_input(const onnx::ValueInfo& input, const onnx::ImportOptions& options);
+
 // From the module where there is one, and otherwise as the model declares it.
 Signature signature_of(const Recipe& recipe, const std::optional<Module>& module);
 
-// As f32[batch in 1..8, 3, 224, 224].
+// As f32[batch in 1..8, 3, 224, 224], or optional(seq(i64[...])).
 std::string type_text(const Port& port);
 
 // Throws InputError if the options name an input or a size that the model lacks, or hold an empty range.
 void check_size_options(const Recipe& recipe);
 
-// Throws InputError unless the input's shape is one that the port takes.
-void check_shape(const Port& port, const Tensor& input);
+// The input in a shape that the port takes, where [1] stands for a scalar. Throws InputError if it has none.
+Tensor shaped_input(const Port& port, Tensor input);
 
 // The input as the port's type. Floats round; throws InputError for an integer that does not fit, between
 // floats and integers, and for device memory.

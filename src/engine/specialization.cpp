@@ -5,26 +5,16 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "engine/variant_cache.hpp"
 #include "runtime/bool_inputs.hpp"
 
 namespace dg {
 namespace {
 
-// A model that keeps meeting new values must not keep all their programs.
-constexpr size_t kMostVariants = 32;
-
 std::optional<size_t> input_position(const Recipe& recipe, const std::string& value) {
   const auto& inputs = onnx::info(*recipe.model).inputs;
   const auto found = std::ranges::find(inputs, value, &onnx::ValueInfo::name);
   return found == inputs.end() ? std::nullopt : std::optional<size_t>(found - inputs.begin());
-}
-
-template <class T, class Make>
-T& cached(std::map<std::string, T>& cache, const std::string& key, const Make& make) {
-  if (const auto found = cache.find(key); found != cache.end()) return found->second;
-  T made = make();
-  if (cache.size() == kMostVariants) cache.erase(cache.begin());
-  return cache[key] = std::move(made);
 }
 
 // What a run has found out, as a key and as the import options that hold it.
@@ -160,7 +150,8 @@ std::vector<size_t> inputs_without_rank(const Recipe& recipe) {
   const auto& inputs = onnx::info(*recipe.model).inputs;
   std::vector<size_t> positions;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].shape && !recipe.import.input_sizes.contains(inputs[i].name)) positions.push_back(i);
+    const bool has_rank = inputs[i].shape || recipe.import.input_sizes.contains(inputs[i].name);
+    if (!has_rank || inputs[i].container.sequence) positions.push_back(i);
   }
   return positions;
 }

@@ -8,7 +8,7 @@
 
 namespace dg {
 
-// The positions of the inputs whose rank neither the model nor the options give.
+// The positions of the inputs whose rank neither the model nor the options give, sequences among them.
 std::vector<size_t> inputs_without_rank(const Recipe& recipe);
 bool is_input(const Recipe& recipe, const std::string& value);
 

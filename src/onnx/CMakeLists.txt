@@ -11,6 +11,10 @@ set(DYNAGRAPH_ONNX_PACKAGE ${onnx_package} CACHE INTERNAL "The folder of the onn
 set(schema_name ${CMAKE_CURRENT_BINARY_DIR}/dynagraph_onnx)
 file(READ ${onnx_package}/onnx.proto schema)
 string(REGEX REPLACE "\npackage onnx;" "\npackage dg.onnx.pb;" schema "${schema}")
+# SequenceProto and OptionalProto are in a second file.
+file(READ ${onnx_package}/onnx-data.proto containers)
+string(REGEX REPLACE "\n(syntax|package|import|option) [^\n]*" "" containers "${containers}")
+string(APPEND schema "${containers}")
 if(NOT schema MATCHES "\noption optimize_for")
   string(APPEND schema "\noption optimize_for = LITE_RUNTIME;\n")
 endif()

@@ -96,7 +96,8 @@ struct Function {
 
 namespace pb {
 class ModelProto;
-}
+class NodeProto;
+}  // namespace pb
 
 class Model {
  public:
@@ -108,7 +109,8 @@ class Model {
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, Function> functions;  // by operator name and overload
 
-  std::shared_ptr<const pb::ModelProto> proto;  // most weights stay where it holds them
+  std::shared_ptr<const pb::ModelProto> proto;                    // most weights stay where it holds them
+  std::vector<std::shared_ptr<const pb::NodeProto>> added_nodes;  // in a variant's graph, and not in `proto`
   // In the order in which reading `proto` meets them, each with its ExternalTensor::key.
   std::vector<std::pair<std::string, StoredTensor>> external_tensors;
 };

@@ -17,6 +17,8 @@ class InputTypes {
   InputTypes(const ImportOptions& options, Module& module) : options_(options), module_(module) {}
 
   TensorType of(const ValueInfo& input) {
+    if (input.container.sequence)
+      throw InputError() << "input '" << input.name << "' is a sequence, whose length is not known yet";
     const auto given = options_.input_sizes.find(input.name);
     const std::vector<Interval>* ranges = given == options_.input_sizes.end() ? nullptr : &given->second;
     if (!input.shape && ranges == nullptr) {
@@ -46,7 +48,7 @@ class InputTypes {
   Dim size_in(const Interval& range, const std::string& name) {
     if (range.min == range.max) return range.min;
     const auto [entry, is_new] = symbols_.try_emplace({name, range.min, range.max});
-    if (is_new) {
+    if (is_new || options_.unshared_names.contains(name)) {
       entry->second = Dim::symbol(name, range);
       module_.input_sizes.push_back(entry->second);
     }
@@ -68,9 +70,9 @@ void expect_known_inputs(const ModelInfo& info, const ImportOptions& options) {
   }
 }
 
-// The operators without an importer that the targets need, also through subgraphs and functions.
-std::set<std::string> unsupported_operators(const Model& model, const std::vector<std::string>& targets) {
-  std::set<std::string> unsupported;
+// The nodes that the targets need, also in subgraphs. A call counts as the nodes of its function.
+std::vector<const NodeDef*> reachable_nodes(const Model& model, const std::vector<std::string>& targets) {
+  std::vector<const NodeDef*> nodes;
   std::set<const Graph*> seen;
   std::vector<const Graph*> pending = {&model.graph};
   const auto visit = [&](const Graph* graph) {
@@ -83,13 +85,13 @@ std::set<std::string> unsupported_operators(const Model& model, const std::vecto
                                             [](const std::string&) { return false; })) {
       if (const Function* function = model.function_for(*node)) {
         visit(&function->body);
-      } else if (find_importer(node->operator_name()) == nullptr) {
-        unsupported.insert(node->operator_name());
+      } else {
+        nodes.push_back(node);
       }
       for (const Attribute& attribute : node->attributes) visit(attribute.graph());
     }
   }
-  return unsupported;
+  return nodes;
 }
 
 bool is_tensorrt_plugin(std::string_view name) {
@@ -98,7 +100,10 @@ bool is_tensorrt_plugin(std::string_view name) {
 }
 
 void expect_supported(const Model& model, const std::vector<std::string>& targets) {
-  const std::set<std::string> names = unsupported_operators(model, targets);
+  std::set<std::string> names;
+  for (const NodeDef* node : reachable_nodes(model, targets)) {
+    if (find_importer(node->operator_name()) == nullptr) names.insert(node->operator_name());
+  }
   if (names.empty()) return;
   ModelError error;
   error << "the model uses operators that are not supported: " << join(names);
@@ -115,13 +120,34 @@ void expect_supported(const Model& model, const std::vector<std::string>& target
   throw error;
 }
 
-Values import_outputs(Scope& scope, const std::vector<Datum>& arguments,
-                      const std::vector<std::string>& names) {
-  Values outputs;
-  for (const Datum& result : scope.run(arguments, names)) {
-    outputs.push_back(result.as_tensor(cat("output '", names[outputs.size()], "'")));
+OutputHeader header_of(const Datum& output) {
+  const int64_t tensors = std::ssize(output.values);
+  switch (output.kind) {
+    case Datum::Kind::kNothing:
+      return {OutputHeader::Kind::kAbsent, tensors};
+    case Datum::Kind::kTensor:
+      return {OutputHeader::Kind::kTensor, tensors};
+    case Datum::Kind::kStack:
+      return {OutputHeader::Kind::kRows, tensors};
+    default:
+      return {OutputHeader::Kind::kElements, tensors};
   }
-  return outputs;
+}
+
+void import_outputs(Scope& scope, const std::vector<Datum>& arguments,
+                    const std::vector<std::string>& names) {
+  Module& module = scope.builder().module();
+  const ImportState& state = scope.state();
+  const std::vector<Datum> results = scope.run(arguments, names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!state.options.outputs.empty() || state.model.info.outputs[i].container.is_plain()) {
+      module.outputs.push_back(results[i].as_tensor(cat("output '", names[i], "'")));
+    } else {
+      module.outputs.push_back(scope.builder().constant(header_of(results[i]).tensor()));
+      module.outputs.insert(module.outputs.end(), results[i].values.begin(), results[i].values.end());
+    }
+    module.output_names.resize(module.outputs.size(), names[i]);
+  }
 }
 
 // For a name that NeedsValue gave to something outside the main graph's values. The import goes the same way
@@ -145,26 +171,46 @@ Interval ImportOptions::range_of(const ValueInfo& input, size_t axis) const {
   return named == named_sizes.end() ? default_size : named->second;
 }
 
-Module import_model(const Model& model, const ImportOptions& options) {
+Module import_model(const Model& model, const ImportOptions& options, ValueNames* value_names) {
   expect_known_inputs(model.info, options);
-  Module module;
-  module.output_names = options.outputs.empty() ? names_of(model.info.outputs) : options.outputs;
-  const std::vector<std::string>& names = module.output_names;
+  const std::vector<std::string> names =
+      options.outputs.empty() ? names_of(model.info.outputs) : options.outputs;
   expect_supported(model, names);
 
+  Module module;
   InputTypes types(options, module);
   std::vector<Datum> arguments;
   for (const ValueInfo& input : model.info.inputs) {
     arguments.push_back(Datum::tensor(module.add_parameter(input.name, types.of(input))));
   }
   ImportState state{model, options};
+  if (options.takes_random_state)
+    state.random_state = module.add_parameter("(random state)", {DType::kU64, {2}});
   Builder builder(module);
   Scope scope(state, builder);
-  module.outputs = names.size() == 1 && !defines(model.graph, names[0])
-                       ? Values{import_until_reached(scope, arguments, names[0])}
-                       : import_outputs(scope, arguments, names);
+  if (names.size() == 1 && !defines(model.graph, names[0])) {
+    module.outputs = {import_until_reached(scope, arguments, names[0])};
+    module.output_names = names;
+  } else {
+    import_outputs(scope, arguments, names);
+  }
+  if (value_names != nullptr) *value_names = scope.value_names();
   tidy(module);
   return module;
+}
+
+bool has_random_operators(const Model& model) {
+  const OperatorTable random = random_operators();
+  return std::ranges::any_of(reachable_nodes(model, names_of(model.info.outputs)), [&](const NodeDef* node) {
+    return std::ranges::any_of(random, [&](const auto& entry) { return entry.name == node->type; });
+  });
+}
+
+std::vector<std::string> node_names(const Model& model) {
+  std::vector<std::string> names;
+  for (const NodeDef* node : reachable_nodes(model, names_of(model.info.outputs)))
+    names.push_back(node->name);
+  return names;
 }
 
 }  // namespace dg::onnx

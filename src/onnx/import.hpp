@@ -4,19 +4,24 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/error.hpp"
 #include "ir/module.hpp"
+#include "onnx/port_value.hpp"
 
 namespace dg::onnx {
 
 // A parsed file with its weights. It is immutable, and holds no protobuf type that callers could see.
 class Model;
 
-// Both throw ModelError or InputError with the cause. External data is sought in the model's folder.
-std::shared_ptr<const Model> load_model(const std::filesystem::path& path);
+// Both throw ModelError or InputError with the cause. External data is sought in `data_folder`, by default
+// the model's.
+std::shared_ptr<const Model> load_model(const std::filesystem::path& path,
+                                        const std::filesystem::path& data_folder = {});
 std::shared_ptr<const Model> parse_model(std::string_view bytes, const std::filesystem::path& data_folder);
 
 // The model as one self-contained string, external data included, which `parse_model` reads back.
@@ -32,6 +37,7 @@ struct ValueInfo {
   std::string name;
   DType dtype = DType::kF32;
   std::optional<std::vector<Size>> shape;  // empty if even the rank is not given
+  Container container;                     // in a sequence, the type and shape are those of its elements
 };
 
 struct ModelInfo {
@@ -43,6 +49,8 @@ struct ModelInfo {
   std::string description;
   int64_t version = 0;
   std::map<std::string, std::string> metadata;
+  std::vector<ValueInfo> defaulted_inputs;   // those with an initializer
+  std::vector<std::filesystem::path> files;  // that it was read from, external data included
 };
 
 const ModelInfo& info(const Model& model);
@@ -55,6 +63,12 @@ struct ImportOptions {
   std::map<std::string, std::vector<Interval>> input_sizes;  // by input name; these win
   std::map<std::string, Interval> named_sizes;               // by dim_param
   Interval default_size = {0, (int64_t{1} << 31) - 1};       // for every other unknown dimension
+  // Dimensions with one name are one size, unless it is among these.
+  std::set<std::string> unshared_names;
+
+  // Adds a last parameter, u64[2], for the random operators: the number of the run, and the seed of those
+  // that have none. Without it both are 0.
+  bool takes_random_state = false;
 
   // ONNX values to give as the outputs, in place of the graph's own.
   std::vector<std::string> outputs;
@@ -69,8 +83,17 @@ class NeedsValue : public ModelError {
   std::string value;
 };
 
-// The module's parameters are ModelInfo's inputs, in order. One ModelError lists all unsupported operators.
-Module import_model(const Model& model, const ImportOptions& options = {});
+// The names that tensors have in the model's main graph.
+using ValueNames = std::unordered_map<Value, std::string>;
+
+// The module's parameters are ModelInfo's inputs, in order; none may be a sequence (see variant.hpp). Each of
+// the graph's own outputs that is in a container comes as an OutputHeader says. One ModelError lists all
+// unsupported operators.
+Module import_model(const Model& model, const ImportOptions& options = {}, ValueNames* value_names = nullptr);
+
+bool has_random_operators(const Model& model);
+// The names of the nodes that the outputs need, in subgraphs and functions too.
+std::vector<std::string> node_names(const Model& model);
 
 // Sorted; those outside the default domain as com.microsoft.Gelu.
 std::vector<std::string> supported_operators();

@@ -2,6 +2,7 @@
 
 #include <dynagraph_onnx.pb.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/file.hpp"
@@ -16,12 +17,6 @@ namespace {
 constexpr int64_t kLowestIrVersion = 4;
 
 using Names = std::set<std::string>;
-
-ExternalSource external_tensors_of(const Model& model) {
-  const std::map<std::string, StoredTensor> by_key(model.external_tensors.begin(),
-                                                   model.external_tensors.end());
-  return [by_key](const ExternalTensor& tensor) { return by_key.at(tensor.key()); };
-}
 
 void declare(const ValueInfo& value, pb::ValueInfoProto& proto) {
   proto.set_name(value.name);
@@ -47,6 +42,7 @@ Names copy_nodes(const Model& model, const Cut& cut, pb::GraphProto& graph) {
   for (const pb::NodeProto& node : model.proto->graph().node()) {
     for (const std::string& output : node.output()) producers[output] = &node;
   }
+  for (const auto& node : model.added_nodes) producers[node->output(0)] = node.get();
   const auto is_offered = [&](const std::string& name) {
     return cut.constants.contains(name) || (cut.inputs && cut.inputs->contains(name));
   };
@@ -66,11 +62,14 @@ Names copy_nodes(const Model& model, const Cut& cut, pb::GraphProto& graph) {
 
 void copy_sources(const Model& model, const Cut& cut, const Names& read, pb::GraphProto& graph) {
   const pb::GraphProto& whole = model.proto->graph();
+  const auto is_needed = [&](const std::string& name) {
+    return read.contains(name) && model.graph.initializers.contains(name);
+  };
   for (const pb::TensorProto& tensor : whole.initializer()) {
-    if (read.contains(tensor.name())) *graph.add_initializer() = tensor;
+    if (is_needed(tensor.name())) *graph.add_initializer() = tensor;
   }
   for (const pb::SparseTensorProto& tensor : whole.sparse_initializer()) {
-    if (read.contains(tensor.values().name())) *graph.add_sparse_initializer() = tensor;
+    if (is_needed(tensor.values().name())) *graph.add_sparse_initializer() = tensor;
   }
   for (const auto& [name, tensor] : cut.constants) {
     if (read.contains(name)) graph.add_initializer()->ParseFromString(to_tensor_proto({name, tensor}));
@@ -78,8 +77,16 @@ void copy_sources(const Model& model, const Cut& cut, const Names& read, pb::Gra
   for (const auto& [name, tensor] : cut.inputs.value_or(TensorsByName())) {
     if (read.contains(name)) declare(exactly(name, tensor), *graph.add_input());
   }
-  for (const pb::ValueInfoProto& input : whole.input()) {
-    if (!cut.inputs && !model.graph.initializers.contains(input.name())) *graph.add_input() = input;
+  if (cut.inputs) return;
+  for (const ValueInfo& input : model.info.inputs) {
+    const auto declared =
+        std::find_if(whole.input().begin(), whole.input().end(),
+                     [&](const pb::ValueInfoProto& proto) { return proto.name() == input.name; });
+    if (declared == whole.input().end()) {
+      declare(input, *graph.add_input());
+    } else {
+      *graph.add_input() = *declared;
+    }
   }
 }
 

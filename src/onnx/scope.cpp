@@ -179,6 +179,26 @@ Datum Scope::lookup(const std::string& name) {
   return datum;
 }
 
+ValueNames Scope::value_names() const {
+  ValueNames names;
+  for (const auto& [name, datum] : data_) {
+    if (datum.kind != Datum::Kind::kTensor) continue;
+    std::string& chosen = names.try_emplace(datum.values[0], name).first->second;
+    chosen = std::min(chosen, name);
+  }
+  return names;
+}
+
+Values Scope::counters() const {
+  if (outer_ == nullptr && call_ != nullptr) return call_->scope().counters();
+  if (outer_ == nullptr)
+    return {state_.random_state ? state_.random_state : builder_.constant(Tensor::zeros(DType::kU64, {2}))};
+  Values all = outer_->counters();
+  for (Value& counter : all) counter = adopt(counter);
+  if (sub_module_ != nullptr && sub_module_->trip) all.push_back(sub_module_->trip);
+  return all;
+}
+
 Datum Scope::find(const std::string& name) {
   if (const Tensor* known = known_value(name)) return Datum::tensor(builder_.constant(*known));
   if (const auto found = data_.find(name); found != data_.end()) return found->second;

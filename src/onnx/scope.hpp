@@ -37,6 +37,7 @@ class SubModule {
 
   Module module;
   Builder builder{module};
+  Value trip;  // in a loop's body, the number of the iteration
 
  private:
   Values adopted_;
@@ -54,6 +55,7 @@ struct ImportState {
   int64_t nodes_left = most_nodes();
   int64_t deepest = most_nesting();
   int64_t deepest_size = most_size_depth();
+  Value random_state;  // the main module's parameter, if the options ask for it
 };
 
 // One graph being imported: the main one, a function's body, a branch, or a loop's body.
@@ -83,6 +85,13 @@ class Scope {
   Datum lookup(const std::string& name);
   // A value of the scope around this one, as seen from here.
   Value adopt(Value outer) const { return sub_module_ != nullptr ? sub_module_->adopt(outer) : outer; }
+
+  ValueNames value_names() const;
+
+  // What tells one evaluation of this scope from all others: its place in the model, and, as seen from here,
+  // the run's random state and then the iteration number of each loop around it.
+  const std::string& path() const { return path_; }
+  Values counters() const;
 
   // The contents of the tensor of that name. Throws NeedsValue or NeedsInlining if they depend on data.
   Tensor contents(const std::string& name);

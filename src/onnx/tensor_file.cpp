@@ -1,6 +1,7 @@
 #include "onnx/tensor_file.hpp"
 
 #include "base/file.hpp"
+#include "onnx/files/container_proto.hpp"
 #include "onnx/files/npy.hpp"
 #include "onnx/files/tensor_proto.hpp"
 #include "onnx/files/wrong_file.hpp"
@@ -26,6 +27,17 @@ std::vector<NamedTensor> parse_npz(std::string_view bytes) {
   return tensors;
 }
 
+// `parse` takes the file's bytes and its folder.
+template <class Parse>
+auto parse_file(const std::filesystem::path& path, const Parse& parse) {
+  const std::string bytes = read_file(path);
+  try {
+    return parse(bytes, path.has_parent_path() ? path.parent_path() : ".");
+  } catch (const Error& error) {
+    throw InputError() << "cannot read '" << path.string() << "': " << error.what();
+  }
+}
+
 }  // namespace
 
 std::vector<NamedTensor> parse_tensors(std::string_view bytes, const std::filesystem::path& data_folder) try {
@@ -37,13 +49,7 @@ std::vector<NamedTensor> parse_tensors(std::string_view bytes, const std::filesy
 }
 
 std::vector<NamedTensor> read_tensors(const std::filesystem::path& path) {
-  const std::string bytes = read_file(path);
-  try {
-    return parse_tensors(bytes, path.has_parent_path() ? path.parent_path() : ".");
-  } catch (Error& error) {
-    error.prepend(cat("cannot read '", path.string(), "'"));
-    throw;
-  }
+  return parse_file(path, parse_tensors);
 }
 
 NamedTensor read_tensor_file(const std::filesystem::path& path) {
@@ -55,10 +61,32 @@ NamedTensor read_tensor_file(const std::filesystem::path& path) {
   return std::move(tensors[0]);
 }
 
+NamedValue read_value_file(const std::filesystem::path& path, const Container& container) {
+  if (!container.is_plain()) {
+    std::optional<NamedValue> found =
+        parse_file(path, [&](std::string_view bytes, const std::filesystem::path& folder) {
+          return parse_container_proto(bytes, container, folder);
+        });
+    if (found) return *std::move(found);
+  }
+  if (!container.sequence) {
+    NamedTensor read = read_tensor_file(path);
+    return {std::move(read.name), std::move(read.tensor)};
+  }
+  Sequence elements;
+  for (NamedTensor& read : read_tensors(path)) elements.push_back(std::move(read.tensor));
+  return {"", std::move(elements)};
+}
+
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) { write_file(path, to_npy(tensor)); }
 
 void write_pb(const std::filesystem::path& path, const NamedTensor& tensor) {
   write_file(path, to_tensor_proto(tensor));
+}
+
+void write_value_pb(const std::filesystem::path& path, const NamedValue& named, const Container& container) {
+  if (container.is_plain()) return write_pb(path, {named.name, std::get<Tensor>(named.value)});
+  write_file(path, to_container_proto(named, container));
 }
 
 }  // namespace dg::onnx

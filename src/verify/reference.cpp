@@ -2,11 +2,13 @@
 
 #include <absl/strings/ascii.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/switches.hpp"
+#include "engine/port_values.hpp"
 #include "onnx/graph.hpp"
 #include "onnx/part.hpp"
 #include "verify/data_set.hpp"
@@ -48,15 +50,18 @@ void throw_if_failed(const ProgramResult& result) {
   throw error;
 }
 
-std::vector<Tensor> run_onnxruntime(const std::string& python, const onnx::Model& model,
-                                    const std::vector<Tensor>& inputs,
-                                    const std::vector<std::string>& names) {
+PortValues run_onnxruntime(const std::string& python, const onnx::Model& model,
+                           const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
   // Inputs are declared as they are given, since the flags may have overridden the model's shapes.
   onnx::Cut cut = {.inputs = onnx::TensorsByName()};
   for (size_t i = 0; i < inputs.size(); ++i) (*cut.inputs)[model.info.inputs[i].name] = inputs[i];
   std::map<std::string, size_t> positions;
+  std::vector<Port> ports;
   for (const std::string& name : names) {
-    if (positions.try_emplace(name, cut.outputs.size()).second) cut.outputs.push_back({name});
+    if (!positions.try_emplace(name, cut.outputs.size()).second) continue;
+    cut.outputs.push_back({name});
+    const auto declared = std::ranges::find(model.info.outputs, name, &onnx::ValueInfo::name);
+    ports.push_back({.container = declared == model.info.outputs.end() ? Container() : declared->container});
   }
   const std::shared_ptr<const onnx::Model> part = extract_part(model, cut);
   std::vector<Tensor> used;
@@ -66,9 +71,9 @@ std::vector<Tensor> run_onnxruntime(const std::string& python, const onnx::Model
   save_model(*part, folder.path() / "model.onnx");
   write_numbered_tensors(folder.path(), "input", used);
   throw_if_failed(run_script(python, folder, true));
-  const std::vector<Tensor> outputs = read_numbered_tensors(folder.path(), "output");
+  const PortValues outputs = read_outputs(folder.path(), ports);
   if (outputs.size() != cut.outputs.size()) throw_if_failed({.output = "nothing, and wrote too few outputs"});
-  std::vector<Tensor> values;
+  PortValues values;
   for (const std::string& name : names) values.push_back(outputs[positions[name]]);
   return values;
 }
@@ -77,12 +82,16 @@ std::vector<Tensor> run_onnxruntime(const std::string& python, const onnx::Model
 
 Reference ref_reference(Recipe recipe) {
   recipe.passes = {};
-  return {"the ref target",
-          [recipe](const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
-            Recipe asked = recipe;
-            asked.import.outputs = names;
-            return compile_recipe(asked, open_target("ref"))->make_context()->run(inputs);
-          }};
+  return {
+      "the ref target", [recipe](const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
+        Recipe asked = recipe;
+        asked.import.outputs = names;
+        Imported imported = import_recipe(asked);
+        const std::vector<Port> ports =
+            names.empty() ? signature_of(asked, imported.module).outputs : std::vector<Port>(names.size());
+        const auto executable = compile_imported(std::move(imported), asked, open_target("ref"));
+        return output_values(ports, executable->make_context()->run(inputs));
+      }};
 }
 
 std::optional<Reference> onnxruntime_reference(std::shared_ptr<const onnx::Model> model) {

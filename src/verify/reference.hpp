@@ -12,9 +12,8 @@ namespace dg {
 // What a program is compared with. It computes in the model's own types, with no optimisation.
 struct Reference {
   std::string name;  // for people
-  // The ONNX values of these names or, given none, the outputs.
-  std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs, const std::vector<std::string>& names)>
-      compute;
+  // The ONNX values of these names, which must be tensors, or, given none, the outputs.
+  std::function<PortValues(const std::vector<Tensor>& inputs, const std::vector<std::string>& names)> compute;
 };
 
 // The ref target. It shares the importer with every other target.

@@ -1,15 +1,29 @@
-"""Runs FOLDER/model.onnx on FOLDER/input_K.npy, and writes FOLDER/output_K.npy.
+"""Runs FOLDER/model.onnx on FOLDER/input_K.npy, and writes FOLDER/output_K.npy, .npz or .pb.
 
 Without a folder it prints onnxruntime's version.
 """
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy
 import onnxruntime
 
 ERRORS_ONLY = 3
+EMPTY_OPTIONAL_PROTO = b""
+EMPTY_SEQUENCE_PROTO = b"\x10\x01"  # elem_type: TENSOR
+
+
+def save(output: Any, stem: Path) -> None:
+    if output is None:
+        stem.with_suffix(".pb").write_bytes(EMPTY_OPTIONAL_PROTO)
+    elif not isinstance(output, list):
+        numpy.save(stem, output, allow_pickle=False)
+    elif output:
+        numpy.savez(stem, *output)
+    else:
+        stem.with_suffix(".pb").write_bytes(EMPTY_SEQUENCE_PROTO)
 
 
 def run(folder: Path) -> None:
@@ -24,7 +38,7 @@ def run(folder: Path) -> None:
         for number, port in enumerate(session.get_inputs())
     }
     for number, output in enumerate(session.run(None, inputs)):
-        numpy.save(folder / f"output_{number}.npy", output, allow_pickle=False)
+        save(output, folder / f"output_{number}")
 
 
 if __name__ == "__main__":

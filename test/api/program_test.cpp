@@ -141,8 +141,9 @@ TEST(Program, OtherWidthsAreConvertedIfTheyFit) {
               ThrowsMessage<input_error>(HasSubstr("is f32, but the program takes i64")));
 }
 
+auto refused(const std::string& text) { return ThrowsMessage<input_error>(HasSubstr(text)); }
+
 TEST(Program, MistakesAreTypedAndNameTheirCause) {
-  const auto refused = [](const std::string& text) { return ThrowsMessage<input_error>(HasSubstr(text)); };
   EXPECT_THAT([] { parse_onnx("absent.onnx"); }, refused("absent.onnx"));
   EXPECT_THROW(parse_onnx_buffer("this is no model"), model_error);
   EXPECT_THAT([] { target("tpu"); }, refused("no target 'tpu'"));
@@ -192,6 +193,20 @@ TEST(Saved, AnyDamageIsNoticed) {
     EXPECT_THROW(load_buffer(flipped), input_error) << i;
     EXPECT_THROW(load_buffer(bytes.substr(0, i)), input_error) << i;
   }
+}
+
+TEST(Program, GivesASequence) {
+  program model = parse_onnx("test/cases/sequence_output/model.onnx");
+  model.compile(target("ref"));
+  EXPECT_TRUE(model.get_output_ports().at(0).is_sequence);
+  const std::vector<float> values = {-1, 2};
+  const argument levels =
+      model.eval({{"x", argument(shape(dynagraph_shape_float_type, {1, 2}), values.data())}})["levels"];
+  ASSERT_EQ(levels.get_sub_objects().size(), 2);
+  EXPECT_THAT(levels.get_sub_objects()[1].as_vector<float>(), ElementsAre(0, 2));
+  EXPECT_THAT([&] { levels.as_vector<float>(); }, refused("is a sequence"));
+  EXPECT_THAT([&] { model.eval({{"x", levels}}); }, refused("'x' is a sequence"));
+  EXPECT_THAT([&] { model.eval({{"x", argument::none()}}); }, refused("is missing"));
 }
 
 }  // namespace

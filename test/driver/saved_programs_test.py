@@ -1,5 +1,6 @@
 """Programs saved by `compile -o`."""
 
+import re
 import unittest
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from driver_case import DRIVER, PICK, SHAPES, DriverCase
 
 # One file of each format, as users have kept them: never write them again. Each came from
 #   compile test/api/pick.onnx --gpu --arch gfx90a --fp16 --dim-param @n "{min:1,max:64}" -o FILE
+# with --trim 1 for 1-trimmed.dgp.
 FORMATS = sorted((Path(__file__).resolve().parent / "formats").glob("*.dgp"))
 
 
@@ -19,6 +21,26 @@ class SavedProgramsTest(DriverCase):
             inputs = ("--input", f"values={values}", "--input", f"at={at}")
             self.assertEqual([list(y) for y in self.outputs(path, *inputs)], [[2, 3], [3]])
             self.assertIn("has been rebuilt", self.errors)
+
+    def test_a_count_of_instructions_from_format_1_is_dropped_with_a_warning(self) -> None:
+        for path in FORMATS:
+            self.drive("params", path)
+            self.assertEqual("cut is gone" in self.errors, path.name == "1-trimmed.dgp")
+
+    def test_a_cut_is_saved_by_name(self) -> None:
+        model = self.model(
+            "g (float[2] x) => (float[2] y) { a = Neg(x) b = Softmax(a) y = Abs(b) }"
+        )
+        inputs = ("--ref", "--fill1", "x")
+        for trim, expected, moves in ((1, 0.5, False), (2, 0.5, True)):
+            self.drive("read", model, "--trim", trim, "-o", "saved")
+            self.assertEqual("it moves to 'b'" in self.errors, moves)
+            self.assertEqual([list(y) for y in self.outputs("saved", *inputs)], [[expected] * 2])
+        to_neg = len(re.findall(r"^ *%", self.drive("read", "saved"), re.MULTILINE)) - 1
+        self.drive("compile", "saved", "--sim", "--trim", to_neg, "-o", "saved")
+        self.assertEqual([list(y) for y in self.outputs("saved", "--fill1", "x")], [[-1, -1]])
+        self.assertNotIn("rebuilt", self.errors)
+        self.drive("verify", "saved")
 
     def test_the_same_target_compiles_no_kernel(self) -> None:
         cold = {"DYNAGRAPH_CACHE_DIR": str(self.folder / "cache")}

@@ -34,12 +34,14 @@ TEST(SavedProgram, NumbersOutOfRangeAreRefusedAndUnknownEntriesIgnored) {
   EXPECT_EQ(read_saved_program(with_entry(file, "later", "anything")).release, version());
 }
 
-TEST(SavedProgram, OnlyTheReleaseThatTrimmedItOpensIt) {
+TEST(SavedProgram, ATrimIsSavedAsANameThatAnyReleaseCanFind) {
   Recipe recipe = pick_recipe();
   recipe.trim = 1;
   const std::string file = save_program(Program(recipe));
-  EXPECT_EQ(read_saved_program(file).recipe.trim, 1);
-  EXPECT_THAT([&] { read_saved_program(with_entry(file, "release", "0.0.1")); }, refused_for("trimmed by"));
+  const Recipe read = read_saved_program(with_entry(file, "release", "0.0.1")).recipe;
+  EXPECT_EQ(read.trim, 0);
+  ASSERT_EQ(read.cut.size(), 1);
+  EXPECT_EQ(Program(read).text(), Program(recipe).text());
 }
 
 TEST(SavedProgram, KeepsTheOptionsOfTheLastCompileThatSucceeded) {

@@ -11,7 +11,7 @@ TEST_P(FaultCase, MatchesOnnxruntime) {
   EXPECT_EQ(needed_values, GetParam() == "if_branch_ranks" ? 1 : 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Import, FaultCase, testing::ValuesIn(folders_in("test/cases")),
+INSTANTIATE_TEST_SUITE_P(Import, FaultCase, testing::ValuesIn(single_module_cases()),
                          [](const auto& info) { return info.param; });
 
 class GeneratedCase : public testing::TestWithParam<std::string> {};

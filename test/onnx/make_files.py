@@ -22,7 +22,7 @@ MODELS = {
             else_branch = e() => (float q) { q = Neg(ghost) }> }""",
     "defined_twice": "(float x) => (float y) { y = Neg(x)  y = Abs(x) }",
     "string_input": "(string x) => (string y) { y = Identity(x) }",
-    "sequence_output": "(float x) => (seq(float) y) { y = SequenceConstruct(x) }",
+    "sequence_output": "(float x) => (float y) { y = SequenceConstruct(x) }",
     "float8_cast": "(float x) => (float y) { y = Cast<to = 17>(x) }",
     "wrong_attribute": "(float[2] x) => (float[] y) { y = Concat<axis = 0.5>(x, x) }",
     "missing_attribute": "(float[2] x) => (float[] y) { y = Concat(x, x) }",

@@ -34,6 +34,13 @@ std::vector<std::string> folders_in(const fs::path& folder) {
   return names;
 }
 
+std::vector<std::string> single_module_cases() {
+  std::vector<std::string> names = folders_in("test/cases");
+  for (const char* name : {"overridden_initializer", "sequence_output", "shared_dim_name"})
+    std::erase(names, name);
+  return names;
+}
+
 Tensors read_numbered(const fs::path& data_set, const std::string& prefix) {
   Tensors tensors;
   const auto next_file = [&] { return data_set / cat(prefix, '_', tensors.size(), ".pb"); };

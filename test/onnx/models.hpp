@@ -14,6 +14,9 @@ Tensors run_model(const onnx::Model& model, const Tensors& inputs, onnx::ImportO
 
 // The names of the folders in `folder`, sorted.
 std::vector<std::string> folders_in(const std::filesystem::path& folder);
+// Those in test/cases that one imported module can run. The others need a Program, and the driver's tests run
+// them.
+std::vector<std::string> single_module_cases();
 // The files PREFIX_0.pb, PREFIX_1.pb, ... of a data set.
 Tensors read_numbered(const std::filesystem::path& data_set, const std::string& prefix);
 

@@ -22,7 +22,7 @@ int64_t count_of(const Module& module, std::string_view name) {
 
 TEST(Cases, GiveTheSameResultsWithAndWithoutThePasses) {
   int64_t compared = 0;
-  for (const std::string& name : folders_in("test/cases")) {
+  for (const std::string& name : single_module_cases()) {
     const fs::path folder = fs::path("test/cases") / name;
     SCOPED_TRACE(folder);
     Module plain;

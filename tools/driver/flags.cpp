@@ -53,8 +53,9 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kPrint, "--brief", "", "", "With --graphviz: show only the operators' names."},
 
     {kInputs, "--input", "", "NAME=FILE",
-     "Read an input from .npy or .pb; it may repeat. An .npz alone gives inputs by name. "
-     "Others are generated."},
+     "Read an input from .npy or .pb, or a sequence from .npz; it may repeat. An .npz alone gives inputs by "
+     "name. "
+     "Others are generated, unless they are optional."},
     {kInputs, "--data", "", "DIR",
      "Read all inputs from DIR/input_K.pb or .npy; or run each DIR/test_data_set_N in turn, on one program."},
 

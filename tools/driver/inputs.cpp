@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "base/error.hpp"
@@ -14,16 +15,15 @@
 namespace dg::driver {
 namespace {
 
-using GivenInputs = std::map<size_t, Tensor>;  // by position
+using GivenInputs = std::map<size_t, PortValue>;  // by position
 
 // The input that NAME=FILE gives. Both a name and a path may hold "=", so the longest name that fits is
 // taken.
 std::optional<size_t> named_input(const std::string& word, const Signature& signature) {
   std::optional<size_t> best;
-  for (size_t i = 0; i < signature.inputs.size(); ++i) {
-    const std::string& name = signature.inputs[i].name;
-    if (word.starts_with(name + '=') && (!best || name.size() > signature.inputs[*best].name.size()))
-      best = i;
+  for (size_t i = 0; i < signature.input_count(); ++i) {
+    const std::string& name = signature.input(i).name;
+    if (word.starts_with(name + '=') && (!best || name.size() > signature.input(*best).name.size())) best = i;
   }
   return best;
 }
@@ -32,8 +32,8 @@ GivenInputs read_given_inputs(const CommandLine& line, const Signature& signatur
   GivenInputs given;
   for (const std::string& word : line.words("--input")) {
     if (const std::optional<size_t> position = named_input(word, signature)) {
-      given[*position] =
-          onnx::read_tensor_file(word.substr(signature.inputs[*position].name.size() + 1)).tensor;
+      const Port& port = signature.input(*position);
+      given[*position] = onnx::read_value_file(word.substr(port.name.size() + 1), port.container).value;
     } else if (absl::EndsWithIgnoreCase(word, ".npz")) {
       for (const auto& [name, tensor] : onnx::read_tensors(word))
         given[signature.input_position(name)] = tensor;
@@ -44,8 +44,16 @@ GivenInputs read_given_inputs(const CommandLine& line, const Signature& signatur
       throw InputError() << "--input takes NAME=FILE, not '" << word << "'";
     }
   }
-  for (const auto& [position, tensor] : given) check_shape(signature.inputs[position], tensor);
+  for (auto& [position, value] : given) {
+    if (auto* tensor = std::get_if<Tensor>(&value))
+      *tensor = shaped_input(signature.input(position), *tensor);
+  }
   return given;
+}
+
+bool is_filled(const CommandLine& line, const std::string& name) {
+  return std::ranges::count(line.words("--fill0"), name) + std::ranges::count(line.words("--fill1"), name) >
+         0;
 }
 
 // A generated input agrees with the given ones on the sizes that they share by name.
@@ -53,19 +61,22 @@ std::vector<Extents> choose_extents(const CommandLine& line, const Signature& si
                                     const GivenInputs& given) {
   std::map<size_t, Extents> known;
   for (const auto& [name, extents] : given_shapes(line)) known[signature.input_position(name)] = extents;
-  for (const auto& [position, tensor] : given) known[position] = tensor.extents();
+  for (const auto& [position, value] : given) {
+    if (const auto* tensor = std::get_if<Tensor>(&value)) known[position] = tensor->extents();
+  }
   std::map<std::string, int64_t> named;
   for (const auto& [position, extents] : known) {
-    const std::vector<Axis> axes = signature.inputs[position].shape.value_or(std::vector<Axis>());
+    const std::vector<Axis> axes = signature.input(position).shape.value_or(std::vector<Axis>());
     for (size_t i = 0; i < std::min(axes.size(), extents.size()); ++i) {
       if (!axes[i].name.empty()) named[axes[i].name] = extents[i];
     }
   }
   const int64_t batch = line.integer("--batch", 0).value_or(1);
-  std::vector<Extents> all(signature.inputs.size());
+  std::vector<Extents> all(signature.input_count());
   for (size_t i = 0; i < all.size(); ++i) {
-    const Port& port = signature.inputs[i];
-    if (known.contains(i)) {
+    const Port& port = signature.input(i);
+    const bool keeps_default = i >= signature.inputs.size() && !is_filled(line, port.name);
+    if (known.contains(i) || given.contains(i) || keeps_default) {
       all[i] = known[i];
       continue;
     }
@@ -83,48 +94,77 @@ std::vector<Extents> choose_extents(const CommandLine& line, const Signature& si
   return all;
 }
 
+// A sequence that is generated has one element.
+PortValue as_value_of(const Port& port, Tensor tensor) {
+  if (port.container.sequence) return Sequence{std::move(tensor)};
+  return tensor;
+}
+
 void fill_inputs(const CommandLine& line, const Signature& signature, const std::vector<Extents>& extents,
                  GivenInputs& given) {
   for (const int value : {0, 1}) {
     for (const std::string& name : line.words(cat("--fill", value))) {
       const size_t position = signature.input_position(name);
-      const Tensor filled(signature.inputs[position].dtype, extents[position]);
+      const Tensor filled(signature.input(position).dtype, extents[position]);
       for (int64_t i = 0; i < filled.count(); ++i) filled.set_int(i, value);
-      if (!given.emplace(position, filled).second)
+      if (!given.emplace(position, as_value_of(signature.input(position), filled)).second)
         throw InputError() << "input '" << name << "' is given twice";
     }
   }
 }
 
-std::vector<Tensor> inputs_from_flags(const CommandLine& line, const Program& program) {
+PortValues inputs_from_flags(const CommandLine& line, const Program& program) {
   const Signature& signature = program.signature();
   GivenInputs given = read_given_inputs(line, signature);
-  const std::vector<Extents> extents = choose_extents(line, signature, given);
+  for (size_t i = 0; line.has("--input") && i < signature.inputs.size(); ++i) {
+    const Port& port = signature.inputs[i];
+    if (port.container.optional && !is_filled(line, port.name)) given.try_emplace(i);
+  }
+  std::vector<Extents> extents = choose_extents(line, signature, given);
   fill_inputs(line, signature, extents, given);
-  std::vector<Tensor> inputs =
-      given.size() < extents.size() ? generate_inputs(program, extents) : std::vector<Tensor>(extents.size());
+  extents.resize(signature.inputs.size());
+  PortValues inputs(signature.input_count());
+  std::vector<Tensor> generated;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (given.contains(i)) {
       inputs[i] = given[i];
-    } else if (line.has("--input")) {
-      log(LogLevel::kWarn, cat("input '", signature.inputs[i].name, "' was not given, so it is random"));
+    } else if (i < extents.size()) {
+      if (generated.empty()) generated = generate_inputs(program, extents);
+      inputs[i] = as_value_of(signature.inputs[i], generated[i]);
+      if (line.has("--input"))
+        log(LogLevel::kWarn, cat("input '", signature.inputs[i].name, "' was not given, so it is random"));
     }
   }
   return inputs;
+}
+
+// The given tensors become those that the program reads, in its types.
+DataSet prepared(DataSet set, const Program& program) {
+  set.call = program.prepare(set.given);
+  set.given.resize(program.signature().input_count());
+  auto next = set.call.inputs.begin();
+  for (PortValue& value : set.given) {
+    if (auto* tensor = std::get_if<Tensor>(&value)) *tensor = *next++;
+    if (auto* elements = std::get_if<Sequence>(&value)) {
+      for (Tensor& element : *elements) element = *next++;
+    }
+  }
+  return set;
 }
 
 }  // namespace
 
 void for_each_data_set(const CommandLine& line, const Program& program,
                        const std::function<void(const DataSet&)>& visit) {
-  if (!line.has("--data")) return visit({.inputs = program.conformed(inputs_from_flags(line, program))});
+  if (!line.has("--data")) return visit(prepared({.given = inputs_from_flags(line, program)}, program));
   for (const char* other : {"--input", "--fill0", "--fill1"}) line.one_of({"--data", other});
   const std::filesystem::path root = *line.text("--data");
   for (const std::filesystem::path& folder : find_data_sets(root)) {
     DataSet set = {.name = folder == root ? "" : folder.filename().string(), .folder = folder};
     if (!set.name.empty() && !line.has("--mixed")) std::cout << set.name << ":\n";
     try {
-      set.inputs = program.conformed(read_numbered_tensors(folder, "input"));
+      set.given = read_inputs(folder, program.signature());
+      set = prepared(set, program);
     } catch (InputError& fault) {
       fault.prepend(folder.string());
       throw;

@@ -14,7 +14,8 @@ namespace dg::driver {
 struct DataSet {
   std::string name;              // empty unless --data names a folder of data sets
   std::filesystem::path folder;  // empty without --data
-  std::vector<Tensor> inputs;
+  PortValues given;              // by position in the signature
+  Call call;
 };
 
 // Reads or generates one set at a time, as the flags say. Unless they are to be mixed, it prints their names.

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "engine/saved_program.hpp"
 #include "size_flags.hpp"
+#include "sources.hpp"
 #include "test_model.hpp"
 #include "timing.hpp"
 
@@ -42,6 +43,7 @@ SavedProgram read_source(const CommandLine& line) {
 }
 
 Recipe with_load_flags(const CommandLine& line, const SavedProgram& source) {
+  protect_sources(line, *source.recipe.model);
   Recipe recipe = source.recipe;
   apply_size_flags(line, !source.release.empty(), recipe.import);
   recipe.trim += line.integer("--trim", 0).value_or(0);

@@ -108,11 +108,11 @@ ExitStatus perf_command(const CommandLine& line) {
   const Program program = load_and_compile(line, report);
   std::vector<StepTime> timeline;
   for_each_data_set(line, program, [&](const DataSet& set) {
-    const TimedRuns runs(line, program, set.inputs);
+    const TimedRuns runs(line, set.call);
     const Times times = runs.measure();
     const std::vector<StepTime> steps = time_steps(runs);
     const double steps_ms = print_steps(steps);
-    print_run_facts(program, runs.stats());
+    print_run_facts(*set.call.program, runs.stats());
     print_times(times, line.integer("--batch", 0).value_or(1), steps_ms);
     timeline.insert(timeline.end(), steps.begin(), steps.end());
     report.runs.push_back({.data_set = set.name, .stats = runs.stats(), .median_ms = times.median()});

@@ -18,7 +18,7 @@ std::vector<RunReport> time_mixed(const CommandLine& line, const Program& progra
   std::vector<TimedRuns> sets;
   for_each_data_set(line, program, [&](const DataSet& set) {
     names.push_back(set.name);
-    sets.emplace_back(line, program, set.inputs);
+    sets.emplace_back(line, set.call);
   });
   std::vector<std::vector<double>> samples(sets.size());
   for (int64_t iteration = 0; iteration < sets[0].iterations(); ++iteration) {
@@ -42,7 +42,7 @@ ExitStatus time_command(const CommandLine& line) {
     report.runs = time_mixed(line, program);
   } else {
     for_each_data_set(line, program, [&](const DataSet& set) {
-      const TimedRuns runs(line, program, set.inputs);
+      const TimedRuns runs(line, set.call);
       report.runs.push_back(print_times(set.name, runs, runs.measure()));
     });
   }

@@ -20,18 +20,18 @@ double Times::mean_between(size_t first, size_t end) const {
          static_cast<double>(end - first);
 }
 
-TimedRuns::TimedRuns(const CommandLine& line, const Program& program, const std::vector<Tensor>& inputs)
-    : program_(program), iterations_(line.integer("--iterations", 1).value_or(100)), inputs_(inputs) {
+TimedRuns::TimedRuns(const CommandLine& line, Call call)
+    : call_(std::move(call)), iterations_(line.integer("--iterations", 1).value_or(100)) {
   if (!line.has("--enable-offload-copy")) {
-    for (Tensor& input : inputs_) input = program.target().target->to_target(input);
+    for (Tensor& input : call_.inputs) input = call_.program->target().target->to_target(input);
     options_.results = Memory::kDevice;
   }
-  program_.run(inputs_, options_, &stats_);
+  call_.program->run(call_.inputs, options_, &stats_);
 }
 
 double TimedRuns::measure_one() const {
   const Stopwatch watch;
-  const std::vector<Tensor> results = program_.run(inputs_, options_);
+  const std::vector<Tensor> results = call_.program->run(call_.inputs, options_);
   return watch.milliseconds();
 }
 
@@ -42,7 +42,7 @@ Times TimedRuns::measure() const {
 }
 
 void TimedRuns::observe(const std::function<void(const StepReport&)>& observer) const {
-  program_.run(inputs_, {.results = options_.results, .observer = observer});
+  call_.program->run(call_.inputs, {.results = options_.results, .observer = observer});
 }
 
 }  // namespace dg::driver

@@ -41,7 +41,7 @@ class Times {
 class TimedRuns {
  public:
   // Makes a first run, which is not timed.
-  TimedRuns(const CommandLine& line, const Program& program, const std::vector<Tensor>& inputs);
+  TimedRuns(const CommandLine& line, Call call);
 
   int64_t iterations() const { return iterations_; }
   const RunStats& stats() const { return stats_; }
@@ -51,9 +51,8 @@ class TimedRuns {
   void observe(const std::function<void(const StepReport&)>& observer) const;
 
  private:
-  const Program& program_;
+  Call call_;
   int64_t iterations_;
-  std::vector<Tensor> inputs_;
   RunOptions options_;
   RunStats stats_;
 };

@@ -8,6 +8,7 @@
 #include "verify/data_set.hpp"
 #include "verify/debug/locate.hpp"
 #include "verify/detections.hpp"
+#include "verify/output_pairs.hpp"
 
 namespace dg::driver {
 namespace {
@@ -34,7 +35,7 @@ DetectionRule rule_from_flags(const CommandLine& line, const Program& program) {
 
 Reference open_reference(const CommandLine& line, const Recipe& recipe) {
   const std::string wanted = line.text("--reference").value_or("");
-  if (wanted == "ref" || recipe.trim > 0) return ref_reference(recipe);
+  if (wanted == "ref" || recipe.is_trimmed()) return ref_reference(recipe);
   if (std::optional<Reference> found = onnxruntime_reference(recipe.model)) return *std::move(found);
   const char* advice =
       "install it for the python3 on the PATH, or name a Python that has it in DYNAGRAPH_PYTHON";
@@ -62,7 +63,8 @@ class Verifier {
       : line_(line), search_(search), program_(program), rule_(rule_from_flags(line, program)) {
     constexpr int64_t kRunsToLocate = 4;
     runs_ = line.integer("--repeat", 2).value_or(search == "--locate" ? kRunsToLocate : 1);
-    if (!search.empty() && program.recipe().trim > 0) throw InputError() << search << " does not take --trim";
+    if (!search.empty() && program.recipe().is_trimmed())
+      throw InputError() << search << " does not take --trim";
     std::cout << "Tolerances: atol " << rule_.tolerance.atol << ", rtol " << rule_.tolerance.rtol << '\n';
   }
 
@@ -83,38 +85,41 @@ class Verifier {
   }
 
  private:
-  const Reference& reference() {
-    if (!reference_) reference_ = open_reference(line_, program_.recipe());
-    return *reference_;
+  const Reference& reference(const DataSet& set) {
+    if (set.call.program != referenced_) reference_ = open_reference(line_, set.call.program->recipe());
+    referenced_ = set.call.program;
+    return reference_;
   }
 
-  std::vector<Tensor> expected_outputs(const DataSet& set) {
-    if (!set.folder.empty() && !line_.has("--reference") && program_.recipe().trim == 0) {
-      if (std::vector<Tensor> stored = read_numbered_tensors(set.folder, "output"); !stored.empty()) {
+  PortValues expected_outputs(const DataSet& set) {
+    if (!set.folder.empty() && !line_.has("--reference") && !program_.recipe().is_trimmed()) {
+      if (PortValues stored = read_outputs(set.folder, program_.signature().outputs); !stored.empty()) {
         std::cout << "Reference: the outputs in " << set.folder.string() << '\n';
         return stored;
       }
     }
-    const Reference& live = reference();
+    const Reference& live = reference(set);
     std::cout << "Reference: " << live.name << '\n';
-    return live.compute(set.inputs, {});
+    return live.compute(set.call.inputs, {});
   }
 
   void compare_run(const DataSet& set, RunReport& run) {
-    const std::vector<Tensor> actual = program_.run(set.inputs, {}, &run.stats);
-    const std::vector<Tensor> expected = expected_outputs(set);
-    std::vector<std::string> names;
-    for (const Port& output : program_.signature().outputs) names.push_back(output.name);
-    const Verdict verdict = line_.has("--detections")
-                                ? compare_detections(actual, expected, rule_)
-                                : compare_outputs(names, actual, expected, rule_.tolerance);
+    const PortValues outputs = set.call.run(&run.stats);
+    const OutputPairs pairs(program_.signature().outputs, outputs, expected_outputs(set));
+    Verdict verdict = {.passed = false};
+    for (const std::string& mismatch : pairs.mismatches) verdict.lines.push_back("DIFFERS " + mismatch);
+    if (pairs.mismatches.empty()) {
+      verdict = line_.has("--detections")
+                    ? compare_detections(pairs.actual, pairs.expected, rule_)
+                    : compare_outputs(pairs.names, pairs.actual, pairs.expected, rule_.tolerance);
+    }
     for (const std::string& text : verdict.lines) std::cout << "  " << text << '\n';
     run.passed = verdict.passed;
     run.matched_share = verdict.matched_share;
   }
 
   std::optional<Variation> repeat(const DataSet& set, RunReport& run) const {
-    std::optional<Variation> variation = find_variation(program_, set.inputs, runs_);
+    std::optional<Variation> variation = find_variation(*set.call.program, set.call.inputs, runs_);
     run.repeatable = !variation;
     if (!variation) {
       std::cout << "  " << runs_ << " runs gave the same bits\n";
@@ -133,9 +138,9 @@ class Verifier {
     const bool needs_fault = search_ == "--locate" || search_ == "--bisect";
     if (search_.empty() || (needs_fault && (passed || std::exchange(has_searched_, true)))) return passed;
     const int64_t runs = variation ? std::max(runs_, 2 * variation->run) : 1;
-    const PartChecker checker(program_, set.inputs, reference(), rule_.tolerance, runs);
+    const PartChecker checker(*set.call.program, set.call.inputs, reference(set), rule_.tolerance, runs);
     std::cout << "Checking parts of the model's " << checker.nodes().size() << " nodes against "
-              << reference().name << ":\n";
+              << reference(set).name << ":\n";
     if (search_ == "--per-instruction") return check_each_node(checker, std::cout) && passed;
     if (search_ == "--reduce") return check_each_beginning(checker, std::cout) && passed;
     if (search_ == "--bisect") {
@@ -151,8 +156,9 @@ class Verifier {
   const Program& program_;
   DetectionRule rule_;
   int64_t runs_ = 1;
-  std::optional<Reference> reference_;
-  bool has_searched_ = false;  // one fault is enough
+  Reference reference_;
+  std::shared_ptr<const Program> referenced_;  // the program, or variant, that it stands beside
+  bool has_searched_ = false;                  // one fault is enough
 };
 
 }  // namespace
@@ -160,7 +166,8 @@ class Verifier {
 ExitStatus verify_command(const CommandLine& line) {
   const std::string_view search = check_flags(line);
   Report report;
-  const Program program = load_and_compile(line, report);
+  Program program = load_and_compile(line, report);
+  program.repeat_random_numbers();
   Verifier verifier(line, search, program);
   for_each_data_set(line, program, [&](const DataSet& set) { report.runs.push_back(verifier.verify(set)); });
   write_report(line, report);

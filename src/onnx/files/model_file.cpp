@@ -8,6 +8,7 @@
 #include <climits>
 #include <cstring>
 #include <fstream>
+#include <set>
 
 #include "base/file.hpp"
 #include "onnx/files/elements.hpp"
@@ -36,9 +37,14 @@ Opsets read_opsets(const google::protobuf::RepeatedPtrField<pb::OperatorSetIdPro
   return opsets;
 }
 
-// An optional tensor counts as a tensor that is always there.
+const pb::TypeProto& without_optional(const pb::TypeProto& type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+// What lies inside an optional, a sequence, or an optional sequence.
 const pb::TypeProto& unwrapped_type(const pb::ValueInfoProto& proto) {
-  return proto.type().has_optional_type() ? proto.type().optional_type().elem_type() : proto.type();
+  const pb::TypeProto& type = without_optional(proto.type());
+  return type.has_sequence_type() ? type.sequence_type().elem_type() : type;
 }
 
 ValueInfo::Size read_size(const pb::TensorShapeProto::Dimension& dim) {
@@ -51,6 +57,8 @@ ValueInfo::Size read_size(const pb::TensorShapeProto::Dimension& dim) {
 ValueInfo read_value_info(const pb::ValueInfoProto& proto) {
   const pb::TypeProto::Tensor& type = unwrapped_type(proto).tensor_type();
   ValueInfo value{proto.name(), find_dtype(type.elem_type()).value_or(DType::kF32)};
+  value.container = {.sequence = without_optional(proto.type()).has_sequence_type(),
+                     .optional = proto.type().has_optional_type()};
   if (type.has_shape()) {
     value.shape.emplace();
     for (const pb::TensorShapeProto::Dimension& dim : type.shape().dim())
@@ -60,7 +68,8 @@ ValueInfo read_value_info(const pb::ValueInfoProto& proto) {
 }
 
 void expect_tensor_input(const pb::ValueInfoProto& input) try {
-  if (!unwrapped_type(input).has_tensor_type()) throw ModelError() << "only tensors can enter a model";
+  if (!unwrapped_type(input).has_tensor_type())
+    throw ModelError() << "only tensors, and sequences of them, can enter a model";
   dtype_of_code(unwrapped_type(input).tensor_type().elem_type());
 } catch (Error& error) {
   error.prepend(cat("input '", input.name(), "'"));
@@ -159,11 +168,15 @@ class GraphReader {
 };
 
 ModelInfo read_info(const pb::ModelProto& proto, const Graph& graph) {
-  for (const pb::ValueInfoProto& input : proto.graph().input()) {
-    if (!graph.initializers.contains(input.name())) expect_tensor_input(input);
-  }
   ModelInfo info{graph.inputs,   graph.outputs,      proto.producer_name(), proto.graph().name(),
                  proto.domain(), proto.doc_string(), proto.model_version()};
+  for (const pb::ValueInfoProto& input : proto.graph().input()) {
+    if (!graph.initializers.contains(input.name())) {
+      expect_tensor_input(input);
+    } else if (find_dtype(input.type().tensor_type().elem_type())) {
+      info.defaulted_inputs.push_back(read_value_info(input));
+    }
+  }
   for (const pb::StringStringEntryProto& entry : proto.metadata_props())
     info.metadata[entry.key()] = entry.value();
   return info;
@@ -204,10 +217,32 @@ std::shared_ptr<const Model> parse_bundle(std::string_view bytes) {
   return read_model(parse_message(bytes.substr(0, size)), consecutive_in(bytes.substr(size)));
 }
 
+// `path` is that of the message, if it has one.
+std::shared_ptr<const Model> read_with_files(const std::shared_ptr<pb::ModelProto>& proto,
+                                             const fs::path& folder, const fs::path& path = {},
+                                             const fs::path& linked_folder = {}) {
+  const ExternalSource source = files_in(folder, linked_folder);
+  std::set<fs::path> files;
+  if (!path.empty()) files.insert(fs::absolute(path));
+  const std::shared_ptr<Model> model = read_model(proto, [&](const ExternalTensor& tensor) {
+    StoredTensor stored = source(tensor);
+    files.insert(fs::absolute(folder / fs::path(tensor.location).lexically_normal()));
+    return stored;
+  });
+  model->info.files.assign(files.begin(), files.end());
+  return model;
+}
+
 }  // namespace
 
-std::shared_ptr<const Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
-                                        const ExternalSource& external) {
+ExternalSource external_tensors_of(const Model& model) {
+  const std::map<std::string, StoredTensor> by_key(model.external_tensors.begin(),
+                                                   model.external_tensors.end());
+  return [by_key](const ExternalTensor& tensor) { return by_key.at(tensor.key()); };
+}
+
+std::shared_ptr<Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
+                                  const ExternalSource& external) {
   const auto model = std::make_shared<Model>();
   const GraphReader reader(
       {proto, [&](const ExternalTensor& tensor) {
@@ -226,8 +261,9 @@ std::shared_ptr<const Model> read_model(const std::shared_ptr<pb::ModelProto>& p
   return model;
 }
 
-std::shared_ptr<const Model> load_model(const fs::path& path) {
-  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+std::shared_ptr<const Model> load_model(const fs::path& path, const fs::path& data_folder) {
+  const fs::path own_folder = path.has_parent_path() ? path.parent_path() : ".";
+  const fs::path folder = data_folder.empty() ? own_folder : data_folder;
   std::error_code error;
   const uintmax_t size = fs::file_size(path, error);
   // What is not a regular file either is a pipe, or gets its error from read_file.
@@ -241,8 +277,8 @@ std::shared_ptr<const Model> load_model(const fs::path& path) {
     in.seekg(0);
     // Parsing from a stream keeps a second copy of the weights out of memory.
     io::IstreamInputStream stream(&in, 1 << 20);
-    return read_model(parse_message(stream, start, size),
-                      files_in(folder, fs::canonical(path, error).parent_path()));
+    return read_with_files(parse_message(stream, start, size), folder, path,
+                           data_folder.empty() ? fs::canonical(path, error).parent_path() : "");
   } catch (Error& failure) {
     failure.prepend(cat("cannot load '", path.string(), "'"));
     throw;
@@ -251,7 +287,7 @@ std::shared_ptr<const Model> load_model(const fs::path& path) {
 
 std::shared_ptr<const Model> parse_model(std::string_view bytes, const fs::path& data_folder) {
   return bytes.starts_with(kBundleMark) ? parse_bundle(bytes)
-                                        : read_model(parse_message(bytes), files_in(data_folder));
+                                        : read_with_files(parse_message(bytes), data_folder);
 }
 
 std::string serialize(const Model& model) {

@@ -7,7 +7,10 @@
 namespace dg::onnx {
 
 // The model keeps the message. Throws ModelError.
-std::shared_ptr<const Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
-                                        const ExternalSource& external);
+std::shared_ptr<Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
+                                  const ExternalSource& external);
+
+// For a message made from that of `model`.
+ExternalSource external_tensors_of(const Model& model);
 
 }  // namespace dg::onnx

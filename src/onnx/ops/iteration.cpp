@@ -44,10 +44,10 @@ class LoopBody {
  public:
   LoopBody(const Node& node, const Iteration& iteration, const FreeSizes& free)
       : node_(node), iteration_(iteration) {
-    const Value number = body_.module.add_parameter("", {DType::kI64});
+    body_.trip = body_.module.add_parameter("", {DType::kI64});
     for (size_t i = 0; i < iteration.carried.size(); ++i) inputs_.push_back(carry_in(i, free));
     Scope scope(node, node.graph("body"), iteration.label + "body", &body_);
-    step_ = run_body(scope, iteration, number, inputs_);
+    step_ = run_body(scope, iteration, body_.trip, inputs_);
     for (size_t i = 0; i < inputs_.size(); ++i) expect_same_form(inputs_[i], step_.carried[i]);
   }
 

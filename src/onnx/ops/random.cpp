@@ -2,25 +2,23 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/scope.hpp"
 
-// A random number is a hash of the seed and of its position. So every run gives the same numbers, on every
-// target, and none of them needs state.
+// A counter-based generator: a number is a hash of the seed, the run, the loops' iterations and its position.
+// So it is the same on every target, and no kernel keeps state.
 namespace dg::onnx {
 namespace {
 
 constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
-// Without a seed, the node's name tells its numbers from those of other nodes.
-uint64_t seed_of(const Node& node) {
-  if (node.has("seed")) return std::bit_cast<uint64_t>(node.real("seed"));
-  uint64_t seed = 0;
-  for (const Origin& origin : node.builder().origins) {
-    for (const unsigned char letter : origin.name) seed = (seed + letter) * kGoldenRatio;
-  }
-  return seed;
+uint64_t hash_of(const std::string& text) {
+  uint64_t hash = 0;
+  for (const unsigned char letter : text) hash = (hash + letter) * kGoldenRatio;
+  return hash;
 }
 
 Expr bits(Builder& builder, uint64_t value) {
@@ -36,10 +34,23 @@ Expr scrambled(const Expr& x) {
   return folded(folded(first, 27) * bits(x.builder(), 0x94d049bb133111eb), 31);
 }
 
+// Differs from one evaluation of the node to the next. Without a seed, it also differs from node to node.
+Expr key_of(const Node& node) {
+  Builder& builder = node.builder();
+  const Values counters = node.scope().counters();
+  const auto state = [&](int64_t position) { return node.expr(builder.slice(counters[0], 0, position, 1)); };
+  const Expr seed = node.has("seed") ? bits(builder, std::bit_cast<uint64_t>(node.real("seed")))
+                                     : state(1) + bits(builder, hash_of(node.key("seed")));
+  Expr evaluation = scrambled(state(0) + bits(builder, hash_of(node.scope().path())));
+  for (const Value trip : std::span(counters).subspan(1))
+    evaluation = scrambled(evaluation + node.expr(trip).to(DType::kU64));
+  return scrambled(seed) + evaluation;
+}
+
 // Strictly between 0 and 1, in f64 for that type and otherwise in f32. Streams are independent.
 Expr unit_numbers(const Node& node, const TensorType& type, uint64_t stream = 0) {
   Builder& builder = node.builder();
-  const Expr start = scrambled(scrambled(bits(builder, seed_of(node))) + bits(builder, stream + 1));
+  const Expr start = scrambled(key_of(node) + bits(builder, stream + 1));
   const Expr hash =
       scrambled(start + iota(builder, type.count()).to(DType::kU64) * bits(builder, kGoldenRatio));
   const bool wide = type.dtype == DType::kF64;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/protected_files.hpp"
 #include "verify/debug/remedies.hpp"
 
 namespace dg {
@@ -156,6 +157,9 @@ void write_reproducer(const PartChecker& checker, const Part& part, const fs::pa
   const fs::path model = folder / "reproducer.onnx";
   const fs::path data = folder / "reproducer_data";
   std::error_code reported_by_the_write;
+  refuse_if_protected(model);
+  for (const fs::directory_entry& old : fs::recursive_directory_iterator(data, reported_by_the_write))
+    refuse_if_protected(old.path());
   fs::remove_all(data, reported_by_the_write);
   checker.save(part, model, data);
   out << "Reproducer: verify " << model.string() << " --data " << data.string() << ", with the same "

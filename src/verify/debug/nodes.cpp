@@ -23,7 +23,7 @@ bool makes_sequence(const NodeDef& node) {
          });
 }
 
-// The values that may be sequences or optionals, which cannot be outputs.
+// The values that may be sequences or optionals, which a part cannot give.
 std::set<std::string_view> doubtful_values(const onnx::Model& model) {
   std::set<std::string_view> doubtful;
   for (const NodeDef& node : model.graph.nodes) {
@@ -37,7 +37,13 @@ std::set<std::string_view> doubtful_values(const onnx::Model& model) {
       doubtful.insert(node.outputs.begin(), node.outputs.end());
     }
   }
-  for (const onnx::ValueInfo& output : model.info.outputs) doubtful.erase(output.name);
+  for (const onnx::ValueInfo& output : model.info.outputs) {
+    if (output.container.is_plain()) {
+      doubtful.erase(output.name);
+    } else {
+      doubtful.insert(output.name);
+    }
+  }
   return doubtful;
 }
 

@@ -18,8 +18,8 @@ PartChecker::PartChecker(const Program& program, const std::vector<Tensor>& inpu
   for (size_t i = 0; i < inputs.size(); ++i) expected_[program.signature().inputs[i].name] = inputs[i];
   std::vector<std::string> names;
   for (const NodeList::Result& result : nodes_.results()) names.push_back(result.name);
-  const std::vector<Tensor> values = reference.compute(inputs, names);
-  for (size_t i = 0; i < names.size(); ++i) expected_[names[i]] = values[i];
+  const PortValues values = reference.compute(inputs, names);
+  for (size_t i = 0; i < names.size(); ++i) expected_[names[i]] = std::get<Tensor>(values[i]);
 }
 
 // A few numbers that come from shapes are known to the compiler, and would not be as a part's inputs.

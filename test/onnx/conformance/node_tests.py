@@ -31,15 +31,20 @@ def nodes_of(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from nodes_of(attribute.g)
 
 
+def element_type(kind: onnx.TypeProto) -> int:
+    if kind.HasField("optional_type"):
+        kind = kind.optional_type.elem_type
+    if kind.HasField("sequence_type"):
+        kind = kind.sequence_type.elem_type
+    return kind.tensor_type.elem_type
+
+
 def is_eligible(folder: Path) -> bool:
-    """In the default domain, on tensors of NumPy's numeric types, not random or for training."""
+    """In the default domain, on elements of NumPy's numeric types, not random or for training."""
     graph = onnx.load(folder / "model.onnx").graph
     return (
         "training" not in folder.name
-        and all(
-            value.type.tensor_type.elem_type in NUMPY_TYPES
-            for value in [*graph.input, *graph.output]
-        )
+        and all(element_type(value.type) in NUMPY_TYPES for value in [*graph.input, *graph.output])
         and all(
             node.domain in ("", "ai.onnx") and not node.op_type.startswith(RANDOM)
             for node in nodes_of(graph)

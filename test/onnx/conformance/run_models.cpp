@@ -12,6 +12,7 @@
 #include "engine/program.hpp"
 #include "verify/compare.hpp"
 #include "verify/data_set.hpp"
+#include "verify/output_pairs.hpp"
 
 namespace dg {
 namespace {
@@ -33,9 +34,10 @@ std::vector<Tensor> with_any_true_bytes(std::vector<Tensor> inputs) {
   return inputs;
 }
 
-std::string first_difference(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
-                             const Tolerance& usual, const std::vector<double>& own) {
-  if (actual.size() != expected.size()) return cat(actual.size(), " outputs, not ", expected.size());
+std::string first_difference(const OutputPairs& pairs, const Tolerance& usual,
+                             const std::vector<double>& own) {
+  const auto& [names, actual, expected, mismatches] = pairs;
+  if (!mismatches.empty()) return mismatches[0];
   for (size_t i = 0; i < actual.size(); ++i) {
     const Tolerance tolerance = i < own.size() ? Tolerance{.atol = own[i], .rtol = own[i]} : usual;
     const Difference difference = compare(actual[i], expected[i], tolerance);
@@ -49,10 +51,13 @@ std::string outcome(const std::filesystem::path& folder, const ChosenTarget& tar
   try {
     Program program({.model = onnx::load_model(folder / "model.onnx")});
     program.compile(target);
+    program.repeat_random_numbers();
+    const std::vector<Port>& ports = program.signature().outputs;
     for (const std::filesystem::path& data : find_data_sets(folder)) {
-      const std::string difference =
-          first_difference(program.run(with_any_true_bytes(read_numbered_tensors(data, "input"))),
-                           read_numbered_tensors(data, "output"), tolerance, read_tolerances(folder));
+      Call call = program.prepare(read_inputs(data, program.signature()));
+      call.inputs = with_any_true_bytes(std::move(call.inputs));
+      const std::string difference = first_difference({ports, call.run(), read_outputs(data, ports)},
+                                                      tolerance, read_tolerances(folder));
       if (!difference.empty()) return cat(data.filename().string(), ", ", difference);
     }
     return "ok";
