@@ -52,6 +52,8 @@ class PlantedFaultsTest(DriverCase):
         self.assertIn("The node is right on the reference's own inputs", text)
         self.assertIn("Cause: the rewrite split_relu\n", text)
         self.assertEqual(self.reproducer_operators(), ["Add", "Relu"])
+        self.verify("rewrite", *REPRODUCER, "--cpu", "--locate", status=2)
+        self.assertIn("would overwrite", self.errors)
         self.verify("rewrite", *REPRODUCER, "--cpu")
         self.verify(
             "rewrite", *REPRODUCER, "--cpu", status=0, DYNAGRAPH_DISABLE_PASSES="split_relu"
