@@ -26,7 +26,8 @@ include(cmake/layers.cmake)
 add_custom_target(product)
 
 foreach(folder src/base src/ir src/onnx src/passes src/runtime src/targets/ref src/targets/cpu
-               src/targets/gpu src/engine src/verify/cases src/verify src/api tools/driver examples python)
+               src/targets/gpu src/engine src/verify/cases src/verify src/api src/provider tools/driver examples
+               python)
   add_subdirectory(${folder})
 endforeach()
 

@@ -6,6 +6,7 @@ source tools/install.sh
 
 install_system_packages
 install_python_packages tools/requirements.txt
+install_onnxruntime_headers
 
 [[ -f build/build.ninja ]] || cmake -S . -B build -G Ninja -DCMAKE_UNITY_BUILD=ON
 cmake --build build --parallel "$(nproc)" --target "${@:-product}"

@@ -27,6 +27,14 @@ install_python_packages() {
   cp "$1" "$installed"
 }
 
+# For the plug-in provider, which then loads in this release of onnxruntime and all later ones. PyPI's wheel has no
+# headers, and Debian's are too old. With no micromamba, the build says what else to do.
+install_onnxruntime_headers() {
+  [[ ! -d build/onnxruntime/include ]] && command -v micromamba >/dev/null || return 0
+  micromamba create --quiet --yes --no-deps --prefix "$PWD/build/onnxruntime" --channel conda-forge \
+    'onnxruntime-cpp=1.24.2=*_cpu' || echo "onnxruntime's headers could not be installed." >&2
+}
+
 # A CPU-only PyTorch, which exports the trained models that are not published as ONNX. It comes from conda-forge, since
 # PyPI's brings gigabytes of CUDA libraries. With no micromamba, those models' tests are skipped.
 install_exporter() {

@@ -44,6 +44,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2."},
 
     {"GPU_BACKEND", "cuda|hip", false, "Look for this vendor's GPUs only."},
+    {"PROVIDER_DEVICES", "cpu|sim[:ARCH],...", false, "What onnxruntime is offered in place of the GPUs."},
     {"REQUIRE_GPU", "1", false,
      "Having no GPU is an error: nothing falls back to the CPU, and no test skips."},
     {"GPU_OPTIMIZE", "0..3", true, "The optimisation level of kernels; the default is 3."},
