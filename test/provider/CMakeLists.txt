@@ -4,14 +4,13 @@ if(NOT TARGET dynagraph_onnxruntime OR NOT TARGET dynagraph_python)
   return()
 endif()
 
-set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python DYNAGRAPH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
-                OMP_WAIT_POLICY=passive)
-
-# dg_provider_test(SCRIPT DEVICE): that script, with the provider on the cpu, the sim or the gpu.
+# dg_provider_test(SCRIPT DEVICE [VARIABLE=VALUE...]): that script, on a device that sessions.py knows.
 function(dg_provider_test script device)
+  set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python DYNAGRAPH_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
+                  OMP_WAIT_POLICY=passive ${ARGN})
   set(name provider.${script}.${device})
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-           COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py ${device})
+           COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${script}.py ${device})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" SKIP_RETURN_CODE 77)
 endfunction()
 

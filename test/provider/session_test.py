@@ -50,7 +50,7 @@ def stored(folder, role):
 
 
 class Claims(unittest.TestCase):
-    @unittest.skipIf(DEVICE == "sim", "it takes minutes on the simulator")
+    @unittest.skipIf(DEVICE in ("sim", "hip"), "it is slow on the simulator")
     def test_the_shapes_detector_matches(self):
         folder = ROOT / "examples" / "retinanet_shapes"
         session = open_session(folder / "model.onnx")

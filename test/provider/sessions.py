@@ -1,5 +1,6 @@
-"""Registers the provider on the device that the first argument names: cpu, sim or gpu.
+"""Registers the provider on the device that the first argument names: cpu, sim, gpu or hip.
 
+The last is a GPU behind the stand-in for HIP's runtime.
 It exits with status 77 where there is no GPU.
 """
 
@@ -20,12 +21,14 @@ CPU = "CPUExecutionProvider"
 ROOT = Path(__file__).resolve().parents[2]
 FALLBACK_REFUSED = "fallback to CPU EP has been explicitly disabled"
 
-if DEVICE != "gpu":
+if DEVICE in ("cpu", "sim"):
     # Two simulated GPUs, each with its own memory, which callers know as "cuda".
     os.environ["DYNAGRAPH_PROVIDER_DEVICES"] = {"cpu": "cpu", "sim": "sim:sm_90,sim:sm_80"}[DEVICE]
 NAME = onnxruntime_ep.register()
 DEVICES = [device for device in ort.get_ep_devices() if device.ep_name == NAME]
 
+if DEVICE == "hip":
+    assert [device.ep_metadata["target"] for device in DEVICES] == ["gpu:0", "gpu:1"]
 if DEVICE == "gpu" and not DEVICES[0].ep_metadata["target"].startswith("gpu"):
     if os.environ.get("DYNAGRAPH_REQUIRE_GPU", "") not in ("", "0", "false", "off", "no"):
         sys.exit("DYNAGRAPH_REQUIRE_GPU is set, but the provider offers no GPU")

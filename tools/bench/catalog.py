@@ -28,7 +28,7 @@ class Case:
     mixed: bool = False  # the sizes are timed in turn
     most_runs: int | None = None  # for the slow ones
     vendor: bool = True  # whether cuDNN and cuBLASLt may be used
-    python: bool = False  # timed through the Python package
+    python: str = ""  # the script that times it from Python, in place of the driver
     suffix: str = ""  # tells apart the cases of one workload
 
     @property
@@ -154,7 +154,19 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "models": (RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
     "transformers": TRANSFORMERS,
     "norms": tuple(on_rows(kind, width) for kind in NORMS for width in ROW_WIDTHS),
-    "python": (replace(RESNET, what="ResNet-50, from Python", python=True, suffix="_python"),),
+    "python": (
+        replace(RESNET, what="ResNet-50, from Python", python="python_run.py", suffix="_python"),
+    ),
+    "provider": (
+        replace(RETINANET, what="RetinaNet, from the driver", peers=(), suffix="_driver"),
+        replace(
+            RETINANET,
+            what="RetinaNet, from Python through onnxruntime",
+            peers=(),
+            python="provider_run.py",
+            suffix="_provider",
+        ),
+    ),
     "selection": (SELECT, POST),
     "candidates": (SWEEP,),
     "batch": BATCHES,

@@ -126,7 +126,7 @@ class Bench:
     def ready_python(self, case: Case) -> str:
         self.verify(case)
         command = [
-            *(sys.executable, HERE / "python_run.py", self.exported(case.workload)),
+            *(sys.executable, HERE / case.python, self.exported(case.workload)),
             *("--target", self.options.target, *["--fp16"] * (case.precision == "fp16")),
             *self.standby_flags(),
         ]

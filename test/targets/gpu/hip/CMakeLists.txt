@@ -19,3 +19,8 @@ set_target_properties(dg_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 
 
 dg_test(hip USES gpu gpu_devices onnx passes hip_stand_in)
 target_sources(hip_test_objects PRIVATE ../devices/queue_test.cpp)
+
+# The onnxruntime provider's search for GPUs and its waits, which the synchronous simulator cannot check.
+if(TARGET dynagraph_onnxruntime AND TARGET dynagraph_python)
+  dg_provider_test(session_test hip LD_PRELOAD=$<TARGET_FILE:dg_hip_stand_in> DYNAGRAPH_GPU_BACKEND=hip)
+endif()
