@@ -26,7 +26,7 @@ std::string entry_of(const Config& config, const std::string& key) {
 }
 
 template <class T>
-T attribute_or(Ort::ConstNode node, const std::string& name, T otherwise) {
+T attribute_or(Ort::ConstNode node, const std::string& name, const T& otherwise) {
   Ort::ConstOpAttr attribute;
   const bool found =
       node.GetAttributeByName(name, attribute).IsOK() && static_cast<const OrtOpAttr*>(attribute) != nullptr;

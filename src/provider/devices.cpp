@@ -28,10 +28,10 @@ OfferedDevice listed_device(const std::string& name, int id) {
   if (name == "cpu") return {.target = name, .description = "the host", .id = id};
   if (name != "sim" && !name.starts_with("sim:"))
     throw InputError() << "DYNAGRAPH_PROVIDER_DEVICES takes cpu, sim and sim:ARCH, not '" << name << "'";
-  const std::shared_ptr<gpu::Device> device = gpu::open_simulator(name == "sim" ? "" : name.substr(4));
+  const auto open = [name] { return gpu::open_simulator(name == "sim" ? "" : name.substr(4)); };
+  const std::shared_ptr<gpu::Device> device = open();
   return offered_gpu(name, device->info().name, id,
-                     device->compiler()->architecture().vendor == gpu::Vendor::kNvidia,
-                     [device] { return device; });
+                     device->compiler()->architecture().vendor == gpu::Vendor::kNvidia, open);
 }
 
 }  // namespace

@@ -94,7 +94,7 @@ Factory::Factory(bool passes_captures)
   CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** transfer) noexcept {
     return status_of([&] {
       const std::vector<DeviceMemory*> memories = of(self).memories();
-      *transfer = memories.empty() ? nullptr : new Transfer(memories);
+      *transfer = memories.empty() ? nullptr : std::make_unique<Transfer>(memories).release();
     });
   };
   // A run has ended when it returns, so there is nothing to order. And onnxruntime would hand a stream of
