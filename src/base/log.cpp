@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "base/progress.hpp"
 #include "base/switches.hpp"
 
 namespace dg {
@@ -35,6 +36,9 @@ void log(LogLevel level, const std::string& message) {
   if (log_enabled(level)) trace(cat("dynagraph ", kLevelNames[static_cast<size_t>(level)], ": ", message));
 }
 
-void trace(const std::string& line) { std::fputs((line + '\n').c_str(), stderr); }
+void trace(const std::string& line) {
+  erase_progress();
+  std::fputs((line + '\n').c_str(), stderr);
+}
 
 }  // namespace dg

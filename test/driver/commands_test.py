@@ -1,7 +1,10 @@
 """The commands, their reports and their exit statuses."""
 
 import json
+import os
+import pty
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -41,6 +44,24 @@ class CommandLineTest(DriverCase):
         names = re.findall(r"^  ([A-Z_]+)=", self.drive(), re.MULTILINE)
         self.assertIn("LOG_LEVEL", names)
         self.assertEqual(set(re.findall(r"`([A-Z_]+)=", table)), set(names))
+
+    def test_a_compile_shows_its_progress_on_a_terminal_only(self) -> None:
+        model = self.model("g (float[4] x) => (int64[1, n] y) { y = NonZero(x) }")
+        words = ("compile", model, "--sim", "-o", "program.dgp")
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        serial = {"DYNAGRAPH_CACHE_DIR": str(self.folder), "DYNAGRAPH_GPU_COMPILE_PARALLEL": "1"}
+        with open(terminal, "wb") as errors:
+            command = [DRIVER, *words]
+            subprocess.run(
+                command, cwd=self.folder, env=os.environ | serial, stderr=errors, check=True
+            )
+            shown = b""
+            while select.select([screen], [], [], 0.2)[0]:
+                shown += os.read(screen, 4096)
+        self.assertRegex(shown, rb"(?s)Compiling kernels: 1 of \d, about .*\d s left.* +\r$")
+        self.drive(*words, env={"DYNAGRAPH_CACHE_DIR": str(self.folder / "other")})
+        self.assertEqual(self.errors, "")
 
     def test_version_and_lists(self) -> None:
         self.assertRegex(self.drive("--version"), r"^dynagraph \d+\.\d+\.\d+\n$")

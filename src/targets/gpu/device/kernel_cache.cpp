@@ -1,14 +1,11 @@
 #include "targets/gpu/device/kernel_cache.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
-#include <mutex>
 
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/progress.hpp"
 #include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "base/text.hpp"
@@ -16,29 +13,6 @@
 
 namespace dg::gpu {
 namespace {
-
-// One line on a terminal, which is erased at the end.
-class Progress {
- public:
-  explicit Progress(size_t total)
-      : total_(total), shown_(total > 1 && isatty(STDERR_FILENO) != 0 && log_enabled(LogLevel::kWarn)) {}
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() {
-    if (shown_) std::fputs("\r\033[K", stderr);
-  }
-
-  void advance() {
-    const std::scoped_lock lock(mutex_);
-    if (shown_) std::fprintf(stderr, "\rCompiling kernel %zu of %zu", ++started_, total_);
-  }
-
- private:
-  std::mutex mutex_;
-  size_t started_ = 0;
-  size_t total_;
-  bool shown_;
-};
 
 size_t compile_threads() {
   const int64_t chosen = switch_number("GPU_COMPILE_PARALLEL");
@@ -73,12 +47,12 @@ std::vector<std::string> compile_kernels(const Compiler& compiler, std::span<con
     code[key] = std::move(found).value_or("");
   }
 
-  Progress progress(missing.size());
+  Progress progress("Compiling kernels", missing.size(), compile_threads());
   run_in_parallel(missing.size(), compile_threads(), [&](size_t job) {
-    progress.advance();
     const std::string& key = keys[missing[job]];
     code.at(key) = compiler.compile(sources[missing[job]]);
     write_cached(key, code.at(key));
+    progress.advance();
   });
 
   std::vector<std::string> objects;
