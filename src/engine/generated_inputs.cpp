@@ -30,7 +30,8 @@ uint64_t next_random(uint64_t& state) {
 Tensor random_tensor(DType dtype, const Extents& extents, uint64_t seed, const Needs& needs) {
   Tensor tensor(dtype, extents);
   const double lowest = needs.positive ? 0.125 : -1;
-  const int64_t choices = needs.index_limit != kUnbounded ? needs.index_limit : 2;
+  const bool is_picture = dtype == DType::kU8 && extents.size() >= 3;
+  const int64_t choices = needs.index_limit != kUnbounded ? needs.index_limit : is_picture ? 256 : 2;
   const int64_t first = needs.positive && choices > 1 ? 1 : 0;
   const int64_t last = std::clamp(choices - 1, first, highest_integer(is_float(dtype) ? DType::kI64 : dtype));
   for (int64_t i = 0; i < tensor.count(); ++i) {

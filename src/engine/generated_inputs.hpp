@@ -7,7 +7,8 @@
 
 namespace dg {
 
-// Floats in [-1, 1), integers 0 or 1; the same for the same seed on every machine.
+// Floats in [-1, 1), integers 0 or 1, and any bytes from rank 3 on, as in a picture; the same for the same
+// seed on every machine.
 Tensor random_tensor(DType dtype, const Extents& extents, uint64_t seed);
 
 // A random value for each of the program's inputs, of the given extents. It is seeded by the input's name and

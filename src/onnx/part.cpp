@@ -63,7 +63,7 @@ Names copy_nodes(const Model& model, const Cut& cut, pb::GraphProto& graph) {
 void copy_sources(const Model& model, const Cut& cut, const Names& read, pb::GraphProto& graph) {
   const pb::GraphProto& whole = model.proto->graph();
   const auto is_needed = [&](const std::string& name) {
-    return read.contains(name) && model.graph.initializers.contains(name);
+    return read.contains(name) && model.graph.initializers.contains(name) && !cut.constants.contains(name);
   };
   for (const pb::TensorProto& tensor : whole.initializer()) {
     if (is_needed(tensor.name())) *graph.add_initializer() = tensor;

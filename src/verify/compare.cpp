@@ -34,17 +34,19 @@ Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance
   }
   Difference found;
   double squares = 0;
+  double expected_squares = 0;
   double magnitude = 0;
   for (int64_t i = 0; i < actual.count(); ++i) {
     const double a = actual.float_at(i);
     const double e = expected.float_at(i);
     if (is_float(actual.dtype()) ? !tolerance.accepts(a, e) : actual.int_at(i) != expected.int_at(i)) {
       if (found.off++ == 0) found.first_off = i;
-      found.stray += std::isfinite(a) != std::isfinite(e) ? 1 : 0;
+      found.stray += std::isfinite(a) && std::isfinite(e) ? 0 : 1;
     }
     if (!std::isfinite(a) || !std::isfinite(e)) continue;
     const double error = std::fabs(a - e);
     squares += error * error;
+    expected_squares += e * e;
     magnitude = std::max({magnitude, std::fabs(a), std::fabs(e)});
     if (error > found.largest) {
       found.largest = error;
@@ -52,6 +54,7 @@ Difference compare(const Tensor& actual, const Tensor& expected, const Tolerance
     }
   }
   if (squares > 0) found.rms = std::sqrt(squares / static_cast<double>(actual.count())) / magnitude;
+  if (squares > 0) found.relative = std::sqrt(squares / expected_squares);
   found.passed = found.off == 0 && (!tolerance.rms || found.rms <= *tolerance.rms);
   return found;
 }
@@ -83,6 +86,7 @@ Verdict compare_outputs(std::span<const std::string> names, std::span<const Tens
   for (size_t i = 0; i < actual.size(); ++i) {
     const Difference difference = compare(actual[i], expected[i], tolerance);
     verdict.passed &= difference.passed;
+    verdict.largest_error = std::max(verdict.largest_error.value_or(0), difference.largest);
     verdict.lines.push_back(cat(difference.passed ? "ok      " : "DIFFERS ", names[i], ": ",
                                 describe(difference, actual[i], expected[i])));
   }

@@ -48,6 +48,10 @@ Cutoffs find_cutoffs(const Module& module) {
     const auto rows = std::ranges::find_if(output.shape(), [](const Dim& size) { return size != Dim(1); });
     if (rows != output.shape().end()) cutoffs.rows = std::min(cutoffs.rows, rows->interval().max);
   }
+  const auto table = std::ranges::find_if(module.outputs, [](const Value& output) {
+    return is_float(output.dtype()) && (output.rank() == 2 || output.rank() == 3);
+  });
+  if (table != module.outputs.end()) cutoffs.rows_per_image = table->dim(1).interval().max;
   return cutoffs;
 }
 

@@ -26,17 +26,36 @@ struct TieLimits {
 constexpr TieLimits kFullPrecision = {1e-5, 2e-3, 0.1};
 constexpr TieLimits kHalfPrecision = {1e-3, 2e-2, 0.4};
 
-double overlap(const Detection& a, const Detection& b) {
-  return a.box && b.box ? intersection_over_union(*a.box, *b.box) : 0;
+double largest_coordinate(const Box& box) {
+  double size = 0;
+  for (const double corner : box) size = std::isfinite(corner) ? std::max(size, std::fabs(corner)) : size;
+  return size;
+}
+
+bool all_close(std::span<const double> actual, std::span<const double> expected, const Tolerance& tolerance) {
+  return std::ranges::equal(actual, expected, [&](double a, double e) { return tolerance.accepts(a, e); });
+}
+
+Tolerance scaled(const Tolerance& tolerance, double size) {
+  return {.atol = tolerance.atol + (tolerance.rtol * size), .rtol = 0};
 }
 
 // A corner is a centre less half a width, so its error follows the size of the box, not its own.
-bool boxes_close(const Box& actual, const Box& expected, Tolerance tolerance) {
-  double size = 0;
-  for (const double corner : expected)
-    size = std::isfinite(corner) ? std::max(size, std::fabs(corner)) : size;
-  tolerance.atol += std::exchange(tolerance.rtol, 0) * size;
-  return std::ranges::equal(actual, expected, [&](double a, double e) { return tolerance.accepts(a, e); });
+bool boxes_close(const Box& actual, const Box& expected, const Tolerance& tolerance) {
+  return all_close(actual, expected, scaled(tolerance, largest_coordinate(expected)));
+}
+
+bool same_keypoints(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
+  if (expected.keypoints.empty()) return true;
+  const Box& box = *expected.box;
+  // The wide tolerance of half precision, applied to a coordinate, could span the whole of a small box.
+  const double size = largest_coordinate(rule.half_share ? Box{box[2] - box[0], box[3] - box[1]} : box);
+  return all_close(actual.keypoints, expected.keypoints, scaled(rule.tolerance, size)) &&
+         all_close(actual.confidences, expected.confidences, rule.tolerance);
+}
+
+bool same_angle(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
+  return rule.tolerance.accepts(actual.angle.value_or(0), expected.angle.value_or(0));
 }
 
 // The IoU of binary masks, extended to any values. NaN if a value is not finite.
@@ -60,7 +79,8 @@ bool same_masks(const Detection& actual, const Detection& expected, const Detect
 }
 
 bool same_row(const Detection& actual, const Detection& expected, const DetectionRule& rule) {
-  if (actual.labels != expected.labels) return false;
+  if (actual.labels != expected.labels || actual.box.has_value() != expected.box.has_value()) return false;
+  if (!same_angle(actual, expected, rule) || !same_keypoints(actual, expected, rule)) return false;
   if (rule.half_share) {
     return std::fabs(actual.score - expected.score) <= rule.tolerance.atol &&
            (!expected.box || overlap(actual, expected) >= kSameBox ||
@@ -156,7 +176,10 @@ class Matching {
 
   const char* complaint(const Detection& row, const Side& other) const {
     const Detection* twin = twin_of(row, other);
-    return twin && !same_masks(row, *twin, rule_) ? "its mask differs" : "no near tie explains it";
+    if (twin && !same_masks(row, *twin, rule_)) return "its mask differs";
+    if (twin && !same_keypoints(row, *twin, rule_)) return "its keypoints differ";
+    if (twin && !same_angle(row, *twin, rule_)) return "its angle differs";
+    return "no near tie explains it";
   }
 
   std::string score_excuse(const Detection& row, const Side& other) const {
@@ -176,7 +199,8 @@ class Matching {
       const Detection& rival = other.rows[i];
       if (rival.labels != row.labels || !(rival.score >= row.score - score_gap_)) continue;
       const double iou = overlap(row, rival);
-      for (const double threshold : rule_.cutoffs.overlaps) {
+      // ONNX has no NMS for rotated boxes, so their threshold is in a plain comparison.
+      for (const double threshold : row.angle ? rule_.cutoffs.scores : rule_.cutoffs.overlaps) {
         if (iou > 0 && std::fabs(iou - threshold) <= limits_.overlap_gap) {
           return cat("its IoU of ", iou, " with the other side's row ", i, " ties with the threshold ",
                      threshold);
@@ -253,31 +277,42 @@ std::string types_text(std::span<const Tensor> tensors) {
   return join(types);
 }
 
-// Equal types, and shapes that differ on one axis at most.
-bool same_columns(const Tensor& a, const Tensor& b) {
-  if (a.dtype() != b.dtype() || a.rank() != b.rank()) return false;
-  int unequal = 0;
-  for (int64_t axis = 0; axis < a.rank(); ++axis) unequal += a.extent(axis) != b.extent(axis) ? 1 : 0;
-  return unequal <= 1;
-}
-
 }  // namespace
+
+bool are_detections(std::span<const Tensor> outputs) { return DetectionLayout::of(outputs).has_value(); }
 
 Verdict compare_detections(std::span<const Tensor> actual, std::span<const Tensor> expected,
                            const DetectionRule& rule) {
-  auto expected_rows = detection_rows(expected);
-  if (!expected_rows) {
+  const std::optional<DetectionLayout> layout = DetectionLayout::of(expected);
+  if (!layout) {
     throw InputError() << "the outputs (" << types_text(expected)
                        << ") are not detections: each needs a row for "
                        << "every detection, and one of them the scores";
   }
-  auto actual_rows = detection_rows(actual);
-  const bool alike = actual_rows && std::ranges::equal(actual, expected, same_columns) &&
-                     (actual_rows->empty() || expected_rows->empty() ||
-                      actual_rows->front().box.has_value() == expected_rows->front().box.has_value());
-  if (!alike)
+  if (!layout->fits(actual))
     return {false, {cat("DIFFERS ", types_text(actual), ", but ", types_text(expected), " were expected")}};
-  return Matching(std::move(*actual_rows), std::move(*expected_rows), rule).verdict();
+
+  DetectionRule for_image = rule;
+  if (layout->is_batched()) for_image.cutoffs.rows = rule.cutoffs.rows_per_image;
+  std::vector<std::vector<Detection>> ours = layout->read(actual);
+  std::vector<std::vector<Detection>> theirs = layout->read(expected);
+  Verdict verdict = {.matched_share = 1};
+  const auto add = [&](const Verdict& part, const std::string& indent) {
+    verdict.passed &= part.passed;
+    verdict.matched_share = std::min(*verdict.matched_share, part.matched_share.value_or(1));
+    for (const std::string& line : part.lines) verdict.lines.push_back(indent + line);
+  };
+  if (ours.empty()) verdict.lines.emplace_back("There are no images, so this proves little.");
+  for (size_t image = 0; image < ours.size(); ++image) {
+    if (ours.size() > 1) verdict.lines.push_back(cat("image ", image, ':'));
+    add(Matching(std::move(ours[image]), std::move(theirs[image]), for_image).verdict(),
+        ours.size() > 1 ? "  " : "");
+  }
+  if (const std::optional<size_t> at = layout->prototypes()) {
+    const std::vector<std::string> name = {"the masks' prototypes"};
+    add(compare_outputs(name, actual.subspan(*at, 1), expected.subspan(*at, 1), rule.tolerance), "");
+  }
+  return verdict;
 }
 
 }  // namespace dg

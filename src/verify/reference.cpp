@@ -3,11 +3,13 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/log.hpp"
 #include "base/process.hpp"
 #include "base/switches.hpp"
+#include "engine/generated_inputs.hpp"
 #include "engine/port_values.hpp"
 #include "onnx/graph.hpp"
 #include "onnx/part.hpp"
@@ -32,9 +34,10 @@ std::vector<std::string> pythons() {
 }
 
 // Python imports from its script's folder, so that has to be a private one.
-ProgramResult run_script(const std::string& python, const TemporaryFolder& folder, bool has_model) {
+ProgramResult run_script(const std::string& python, const TemporaryFolder& folder,
+                         const std::vector<std::string>& arguments) {
   std::vector<std::string> words = {python, folder.add("run_onnxruntime.py", kScript)};
-  if (has_model) words.push_back(folder.path());
+  words.insert(words.end(), arguments.begin(), arguments.end());
   ProgramResult result = run_program(words);
   absl::StripTrailingAsciiWhitespace(&result.output);
   return result;
@@ -50,11 +53,36 @@ void throw_if_failed(const ProgramResult& result) {
   throw error;
 }
 
+// Moves floats up or down by a few units in the last place, as another order of summing would. Whole numbers
+// and small tensors stay, since they may be sizes, indices or scales.
+Tensor nudged(const Tensor& tensor, uint64_t seed) {
+  constexpr int64_t kLeastElements = 16;
+  constexpr double kNudge = 0x1p-21;
+  if (tensor.dtype() != DType::kF32 || tensor.count() < kLeastElements) return tensor;
+  Tensor moved = random_tensor(DType::kF32, tensor.extents(), seed);
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const double value = tensor.float_at(i);
+    moved.set_float(i, value == std::floor(value) ? value : value * (1 + (kNudge * moved.float_at(i))));
+  }
+  return moved;
+}
+
+struct RunSettings {
+  bool optimized = false;
+  std::optional<uint64_t> nudge_seed;
+};
+
 PortValues run_onnxruntime(const std::string& python, const onnx::Model& model,
-                           const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
+                           const std::vector<Tensor>& inputs, const std::vector<std::string>& names,
+                           const RunSettings& settings) {
   // Inputs are declared as they are given, since the flags may have overridden the model's shapes.
   onnx::Cut cut = {.inputs = onnx::TensorsByName()};
   for (size_t i = 0; i < inputs.size(); ++i) (*cut.inputs)[model.info.inputs[i].name] = inputs[i];
+  if (const std::optional<uint64_t> seed = settings.nudge_seed) {
+    for (auto& [name, input] : *cut.inputs) input = nudged(input, *seed);
+    for (const auto& [name, weights] : model.graph.initializers)
+      cut.constants[name] = nudged(weights.get(), *seed);
+  }
   std::map<std::string, size_t> positions;
   std::vector<Port> ports;
   for (const std::string& name : names) {
@@ -70,12 +98,30 @@ PortValues run_onnxruntime(const std::string& python, const onnx::Model& model,
   const TemporaryFolder folder;
   save_model(*part, folder.path() / "model.onnx");
   write_numbered_tensors(folder.path(), "input", used);
-  throw_if_failed(run_script(python, folder, true));
+  throw_if_failed(run_script(python, folder, {folder.path(), settings.optimized ? "optimized" : "plain"}));
   const PortValues outputs = read_outputs(folder.path(), ports);
   if (outputs.size() != cut.outputs.size()) throw_if_failed({.output = "nothing, and wrote too few outputs"});
   PortValues values;
   for (const std::string& name : names) values.push_back(outputs[positions[name]]);
   return values;
+}
+
+std::vector<Rerun> onnxruntime_reruns(const std::string& python,
+                                      const std::shared_ptr<const onnx::Model>& model) {
+  const auto with = [&](RunSettings settings) {
+    return [python, model, settings](const std::vector<Tensor>& inputs) {
+      return run_onnxruntime(python, *model, inputs, names_of(model->info.outputs), settings);
+    };
+  };
+  std::vector<Rerun> reruns = {{"with its optimisations", with({.optimized = true})}};
+  // Whether a rounding tips early in the model is chance, so one rerun may show far less than the usual
+  // noise.
+  constexpr uint64_t kNudgedRuns = 4;
+  const bool is_quantized = std::ranges::any_of(
+      model->graph.nodes, [](const onnx::NodeDef& node) { return node.type.ends_with("QuantizeLinear"); });
+  for (uint64_t seed = 0; is_quantized && seed < kNudgedRuns; ++seed)
+    reruns.push_back({"with the last bits of its floats changed", with({.nudge_seed = seed})});
+  return reruns;
 }
 
 }  // namespace
@@ -94,20 +140,21 @@ Reference ref_reference(Recipe recipe) {
       }};
 }
 
-std::optional<Reference> onnxruntime_reference(std::shared_ptr<const onnx::Model> model) {
+std::optional<Reference> onnxruntime_reference(const std::shared_ptr<const onnx::Model>& model) {
   for (const std::string& python : pythons()) {
-    const ProgramResult probe = run_script(python, TemporaryFolder(), false);
+    const ProgramResult probe = run_script(python, TemporaryFolder(), {});
     if (!probe.succeeded) {
       log(LogLevel::kInfo, cat("no onnxruntime in ", python, ": ", probe.output));
       continue;
     }
     // Warnings may come before the version.
-    return Reference{"onnxruntime " + probe.output.substr(probe.output.rfind('\n') + 1),
-                     [python, model = std::move(model)](const std::vector<Tensor>& inputs,
-                                                        const std::vector<std::string>& names) {
-                       return run_onnxruntime(python, *model, inputs,
-                                              names.empty() ? names_of(model->info.outputs) : names);
-                     }};
+    return Reference{
+        "onnxruntime " + probe.output.substr(probe.output.rfind('\n') + 1),
+        [python, model](const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
+          return run_onnxruntime(python, *model, inputs,
+                                 names.empty() ? names_of(model->info.outputs) : names, {});
+        },
+        onnxruntime_reruns(python, model)};
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 """Runs FOLDER/model.onnx on FOLDER/input_K.npy, and writes FOLDER/output_K.npy, .npz or .pb.
 
+The word after the folder is "plain" or "optimized".
 Without a folder it prints onnxruntime's version.
 """
 
@@ -26,9 +27,10 @@ def save(output: Any, stem: Path) -> None:
         stem.with_suffix(".pb").write_bytes(EMPTY_SEQUENCE_PROTO)
 
 
-def run(folder: Path) -> None:
+def run(folder: Path, optimized: bool) -> None:
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = ERRORS_ONLY
     session = onnxruntime.InferenceSession(
         str(folder / "model.onnx"), options, providers=["CPUExecutionProvider"]
@@ -46,6 +48,6 @@ if __name__ == "__main__":
         print(onnxruntime.__version__)
     else:
         try:
-            run(Path(sys.argv[1]))
+            run(Path(sys.argv[1]), sys.argv[2] == "optimized")
         except Exception as error:
             sys.exit(str(error))

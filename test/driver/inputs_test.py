@@ -1,5 +1,6 @@
 """Input files, generated inputs and the flags for dynamic sizes."""
 
+import re
 import unittest
 
 import numpy
@@ -82,16 +83,81 @@ class GeneratedInputsTest(DriverCase):
         self.assertIn("'y' was not given", self.errors)
 
 
+class ChosenSizesTest(DriverCase):
+    def chosen(self, graph, *flags):
+        """The inputs of a run that succeeds, as the driver prints them."""
+        self.drive("run", self.model(graph), "--ref", *flags)
+        return re.search("Generated inputs: (.*)", self.errors)[1]
+
+    def test_they_follow_the_kind_of_input(self) -> None:
+        for declared, sizes in (
+            ("n, 3, h, w", "1, 3, 224, 224"),
+            ("n, h, w, 3", "1, 224, 224, 3"),
+            ("n, c, h, w", "1, 3, 224, 224"),
+            ("3, h, w", "3, 224, 224"),
+            ("seq, batch_size, 8", "128, 1, 8"),
+            ("s0, s1", "1, 128"),
+            ("N, 8", "1, 8"),
+            ("boxes, 4", "128, 4"),
+            ("n, 4, d, h, w", "1, 4, 64, 64, 64"),
+        ):
+            with self.subTest(declared):
+                graph = f"g (float[{declared}] x) => (float[] y) {{ y = Identity(x) }}"
+                self.assertEqual(self.chosen(graph), f"x f32[{sizes}]")
+                self.assertIn("--input-dim @x " + sizes.replace(",", ""), self.errors)
+
+    def test_they_pass_the_checks_of_the_model(self) -> None:
+        patches = """g (float[n, 3, h, w] x, float[1, 3, 576] places) => (float[] y)
+              <int64[3] flat = {0, 0, -1}> {
+            pooled = MaxPool<kernel_shape = [16, 16], strides = [16, 16]>(x)
+            rows = Reshape(pooled, flat)
+            y = Add(rows, places) }"""
+        self.assertIn("x f32[1, 3, 384, 384]", self.chosen(patches))
+        skip = """g (float[n, 1, h, w] x) => (float[] y) <float[4] scales = {1, 1, 64, 64}> {
+            small = MaxPool<kernel_shape = [64, 64], strides = [64, 64]>(x)
+            large = Resize(small, , scales)
+            y = Concat<axis = 1>(x, large) }"""
+        self.assertEqual(self.chosen(skip), "x f32[1, 1, 256, 256]")
+        cache = """g (float[batch, past] a, float[batch, new] b, float[batch, total] mask)
+              => (float[] y) {
+            both = Concat<axis = 1>(a, b)
+            y = Concat<axis = 0>(both, mask) }"""
+        self.assertEqual(self.chosen(cache), "a f32[1, 128], b f32[1, 128], mask f32[1, 256]")
+
+    def test_positions_stay_within_their_table(self) -> None:
+        graph = """g (float[length] x, float[77] table) => (float[] y)
+              <int64 zero = {0}, int64 one = {1}> {
+            count = Size(x)
+            positions = Range(zero, count, one)
+            y = Gather(table, positions) }"""
+        self.assertIn("x f32[77]", self.chosen(graph))
+
+    def test_a_window_fits_more_than_once(self) -> None:
+        graph = """g (float[n, 1, samples] x) => (float[] y) {
+            y = MaxPool<kernel_shape = [400], strides = [320]>(x) }"""
+        self.assertEqual(self.chosen(graph), "x f32[1, 1, 720]")
+
+    def test_given_sizes_are_kept_and_a_batch_that_sets_more_is_noted(self) -> None:
+        self.assertEqual(self.chosen(SUM, "--batch", 3), "x f32[3, 3, 2], y f32[3, 3, 2]")
+        self.assertIn("--batch sets every unknown dimension", self.errors)
+        self.assertIn("y f32[3, 5, 2]", self.chosen(SUM, "--batch", 3, "--dim-param", "@seq", 5))
+        self.assertNotIn("--input-dim", self.errors)
+
+    def test_a_picture_of_bytes_is_not_black(self) -> None:
+        model = self.model("g (uint8[h, w, 3] x) => (uint8[] y) { y = Identity(x) }")
+        self.assertEqual(len(numpy.unique(self.outputs(model, "--ref")[0])), 256)
+
+
 class SizeFlagsTest(DriverCase):
     def test_each_flag_sets_the_ranges_and_the_size_to_run(self) -> None:
         model = self.model(SUM)
         ranged = "f32[batch in 2..8, seq in 2..8, 2]"
         default = ("--default-dyn-dim", "{min:2,max:8,optimals:[2,4]}")
         for flags, takes, runs in (
-            ((), "f32[batch, seq, 2]", (1, 1, 2)),
+            ((), "f32[batch, seq, 2]", (1, 128, 2)),
             (("--batch", "3"), "f32[3, 3, 2]", (3, 3, 2)),
             (("--input-dim", "@x", "4", "5", "2"), "f32[4, 5, 2]", (4, 5, 2)),
-            (default, ranged, (2, 2, 2)),
+            (default, ranged, (2, 8, 2)),
             ((*default, "--batch", "4"), ranged, (4, 4, 2)),
             ((*default, "--input-dim", "@x", "3", "7", "2"), ranged, (3, 7, 2)),
             (

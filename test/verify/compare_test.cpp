@@ -1,6 +1,7 @@
 #include "verify/compare.hpp"
 
 #include "support/tensors.hpp"
+#include "verify/noise_floor.hpp"
 
 namespace dg::test {
 namespace {
@@ -47,6 +48,25 @@ TEST(Compare, EveryOutputCounts) {
   EXPECT_FALSE(compare_outputs(names, Tensors{f32({1})}, expected, {}).passed);
   const Tensors empty = {f32({}), f32({})};
   EXPECT_THAT(compare_outputs(names, empty, empty, {}).lines.back(), HasSubstr("proves little"));
+}
+
+TEST(NoiseFloor, ExcusesOnlyErrorsOfItsOwnSize) {
+  const std::vector<std::string> names = {"y"};
+  const Tensors plain = {f32({10, 20, 30, 40})};
+  const Tensors one_step = {f32({10, 21, 30, 40})};
+  const auto passes = [&](const std::vector<double>& actual, const Tensors& optimized, bool excuses = true) {
+    return compare_outputs(names, Tensors{f32(actual)}, plain, {}, {plain, optimized, "again", excuses})
+        .passed;
+  };
+  EXPECT_TRUE(passes({11, 20, 29, 40}, one_step));
+  EXPECT_FALSE(passes({11, 20, 29, 40}, one_step, false));
+  EXPECT_FALSE(passes({11, 20, 29, 40}, plain));
+  EXPECT_FALSE(passes({13, 20, 30, 40}, one_step));
+  EXPECT_FALSE(passes({12, 22, 32, 42}, one_step));
+  EXPECT_FALSE(passes({11, 20, 30, NAN}, one_step));
+  EXPECT_FALSE(passes({11, 20, 30}, one_step));
+  EXPECT_FALSE(passes({11, 20, 29, 40}, {f32({40, 30, 20, 10})}));
+  EXPECT_EQ(compare_outputs(names, plain, plain, {}, {plain, one_step}).floor, 1);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kLoad, "--migraphx", "", "", "The file must be a program saved by dynagraph."},
     {kLoad, "--test", "", "", "Use a built-in matrix product in place of a file."},
     {kLoad, "--batch", "", "N",
-     "Fix every unknown input dimension at N. For one that has a range: the size of generated inputs (1)."},
+     "Fix every unknown input dimension at N. For one that has a range: the size of generated inputs."},
     {kLoad, "--input-dim", "", "@NAME N...",
      "Fix an input's shape. For one that has ranges: the shape to generate."},
     {kLoad, "--dyn-input-dim", "", "@NAME SIZES...",

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "engine/generated_inputs.hpp"
+#include "engine/generated_sizes.hpp"
 #include "onnx/tensor_file.hpp"
 #include "size_flags.hpp"
 #include "verify/data_set.hpp"
@@ -57,8 +58,8 @@ bool is_filled(const CommandLine& line, const std::string& name) {
 }
 
 // A generated input agrees with the given ones on the sizes that they share by name.
-std::vector<Extents> choose_extents(const CommandLine& line, const Signature& signature,
-                                    const GivenInputs& given) {
+std::vector<OpenExtents> extents_from_flags(const CommandLine& line, const Signature& signature,
+                                            const GivenInputs& given) {
   std::map<size_t, Extents> known;
   for (const auto& [name, extents] : given_shapes(line)) known[signature.input_position(name)] = extents;
   for (const auto& [position, value] : given) {
@@ -71,27 +72,62 @@ std::vector<Extents> choose_extents(const CommandLine& line, const Signature& si
       if (!axes[i].name.empty()) named[axes[i].name] = extents[i];
     }
   }
-  const int64_t batch = line.integer("--batch", 0).value_or(1);
-  std::vector<Extents> all(signature.input_count());
+  const std::optional<int64_t> batch = line.integer("--batch", 0);
+  std::vector<OpenExtents> all(signature.input_count());
   for (size_t i = 0; i < all.size(); ++i) {
     const Port& port = signature.input(i);
     const bool keeps_default = i >= signature.inputs.size() && !is_filled(line, port.name);
     if (known.contains(i) || given.contains(i) || keeps_default) {
-      all[i] = known[i];
+      all[i].assign(known[i].begin(), known[i].end());
       continue;
     }
     if (!port.shape)
       throw InputError() << "the model gives input '" << port.name << "' no rank; use --input-dim or --input";
     for (const Axis& axis : *port.shape) {
-      if (!axis.is_fixed() && line.has("--batch") && !named.contains(axis.name) &&
-          axis.nearest(batch) != batch) {
-        throw InputError() << "--batch " << batch << " is outside what input '" << port.name << "' takes, "
+      if (!axis.is_fixed() && batch && !named.contains(axis.name) && axis.nearest(*batch) != *batch) {
+        throw InputError() << "--batch " << *batch << " is outside what input '" << port.name << "' takes, "
                            << type_text(port);
       }
-      all[i].push_back(axis.nearest(named.contains(axis.name) ? named[axis.name] : batch));
+      const std::optional<int64_t> wish = named.contains(axis.name) ? named[axis.name] : batch;
+      all[i].push_back(wish || axis.is_fixed() ? std::optional(axis.nearest(wish.value_or(0)))
+                                               : std::nullopt);
     }
   }
   return all;
+}
+
+// --batch stands for every unknown dimension, which is seldom meant for the sides of an image.
+bool batch_sets_other_axes(const CommandLine& line, const Program& program, const Port& port) {
+  const onnx::ImportOptions& options = program.recipe().import;
+  const auto& inputs = onnx::info(*program.recipe().model).inputs;
+  const auto declared = std::ranges::find(inputs, port.name, &onnx::ValueInfo::name);
+  if (!line.has("--batch") || declared == inputs.end() || !declared->shape) return false;
+  if (options.input_sizes.contains(port.name) || given_shapes(line).contains(port.name)) return false;
+  return std::ranges::count_if(*declared->shape, [&](const onnx::ValueInfo::Size& size) {
+           return !size.value && !options.named_sizes.contains(size.name);
+         }) > 1;
+}
+
+// Says what sizes were taken for the inputs that are not given, and how to get others.
+void note_sizes(const CommandLine& line, const Program& program, const std::vector<OpenExtents>& asked,
+                const std::vector<Extents>& extents, const GivenInputs& given, std::string_view title) {
+  std::vector<std::string> types;
+  std::string advice;
+  for (const Port& port : program.signature().inputs) {
+    const size_t i = &port - program.signature().inputs.data();
+    if (given.contains(i)) continue;
+    types.push_back(cat(port.name, ' ', port.dtype, extents[i]));
+    if (!advice.empty()) continue;
+    const std::string flag = cat("--input-dim @", port.name, ' ', join(extents[i], " "));
+    if (std::ranges::count(asked[i], std::optional<int64_t>()) > 0) {
+      advice = cat("The model leaves sizes open, so these were chosen. Set others as in ", flag);
+    } else if (batch_sets_other_axes(line, program, port)) {
+      advice = cat("--batch sets every unknown dimension. Set each as in ", flag);
+    }
+  }
+  if (types.empty() || !log_enabled(LogLevel::kWarn)) return;
+  trace(cat(title, ": ", join(types)));
+  if (!advice.empty()) trace("  " + advice);
 }
 
 // A sequence that is generated has one element.
@@ -120,7 +156,9 @@ PortValues inputs_from_flags(const CommandLine& line, const Program& program) {
     const Port& port = signature.inputs[i];
     if (port.container.optional && !is_filled(line, port.name)) given.try_emplace(i);
   }
-  std::vector<Extents> extents = choose_extents(line, signature, given);
+  const std::vector<OpenExtents> asked = extents_from_flags(line, signature, given);
+  std::vector<Extents> extents = choose_sizes(program, asked);
+  note_sizes(line, program, asked, extents, given, "Generated inputs");
   fill_inputs(line, signature, extents, given);
   extents.resize(signature.inputs.size());
   PortValues inputs(signature.input_count());
@@ -153,6 +191,23 @@ DataSet prepared(DataSet set, const Program& program) {
 }
 
 }  // namespace
+
+std::vector<Extents> planned_extents(const CommandLine& line, const Program& program) {
+  const std::vector<OpenExtents> asked = extents_from_flags(line, program.signature(), {});
+  std::vector<Extents> extents = choose_sizes(program, asked);
+  note_sizes(line, program, asked, extents, {}, "Planned for");
+  extents.resize(program.signature().inputs.size());
+  return extents;
+}
+
+std::vector<std::string> input_types(const Signature& signature, const DataSet& set) {
+  std::vector<std::string> types;
+  for (size_t i = 0; i < set.given.size(); ++i) {
+    if (const auto* tensor = std::get_if<Tensor>(&set.given[i]))
+      types.push_back(cat(signature.input(i).name, ' ', tensor->dtype(), tensor->extents()));
+  }
+  return types;
+}
 
 void for_each_data_set(const CommandLine& line, const Program& program,
                        const std::function<void(const DataSet&)>& visit) {

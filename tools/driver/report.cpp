@@ -26,6 +26,10 @@ Json figures_of(const RunReport& run) {
   if (run.passed) json["passed"] = *run.passed;
   if (run.repeatable) json["repeatable"] = *run.repeatable;
   if (run.matched_share) json["matched_share"] = *run.matched_share;
+  if (run.largest_error) json["largest_error"] = *run.largest_error;
+  if (run.floor_matched_share) json["floor_matched_share"] = *run.floor_matched_share;
+  if (run.floor) json["floor"] = *run.floor;
+  if (run.nan_outputs) json["nan_outputs"] = *run.nan_outputs;
   return json;
 }
 
@@ -37,10 +41,11 @@ void write_report(const CommandLine& line, const Report& report) {
   json["version"] = version();
   json["target"] = report.target;
   json["compile_ms"] = report.compile_ms;
+  if (report.has_random_operators) json["random_operators"] = *report.has_random_operators;
   for (const RunReport& run : report.runs) {
     Json figures = figures_of(run);
     for (const auto& [key, value] : figures.get_ref<const Json::object_t&>()) {
-      const bool less_is_worse = value.is_boolean() || key == "matched_share";
+      const bool less_is_worse = value.is_boolean() || key.ends_with("matched_share");
       if (!json.contains(key) || (less_is_worse ? value < json[key] : json[key] < value)) json[key] = value;
     }
     figures["data_set"] = run.data_set;

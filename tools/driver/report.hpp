@@ -17,11 +17,16 @@ struct RunReport {
   std::optional<bool> passed;
   std::optional<bool> repeatable;
   std::optional<double> matched_share;
+  std::optional<double> largest_error;
+  std::optional<double> floor_matched_share;
+  std::optional<double> floor;
+  std::optional<int64_t> nan_outputs;
 };
 
 struct Report {
   std::string target;
   double compile_ms = 0;
+  std::optional<bool> has_random_operators;
   std::vector<RunReport> runs;  // one for each data set
 };
 
