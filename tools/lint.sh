@@ -6,7 +6,7 @@ source tools/install.sh
 install_python_packages tools/lint-requirements.txt
 PATH=$PWD/.venv/bin:$PATH
 
-git ls-files -z '*.cpp' '*.hpp' '*.h' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.cpp' '*.hpp' '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
 ruff check .
 ruff format --check .
 # Each folder of scripts is its own namespace.

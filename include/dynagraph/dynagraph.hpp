@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole public API. It is C++17, and uses MIGraphX's names where it has the same things. See docs/cpp.md.
+// The whole C++ API. It is C++17, and uses MIGraphX's names where it has the same things. See docs/cpp.md.
 
 #include <cstddef>
 #include <cstdint>
@@ -18,28 +18,14 @@
 #include <utility>
 #include <vector>
 
+#include "datatype.h"
+
 // NOLINTBEGIN(readability-identifier-naming)
 namespace dynagraph::detail {
 struct access;
 }  // namespace dynagraph::detail
 
 #pragma GCC visibility push(default)
-
-enum dynagraph_shape_datatype_t : int {
-  dynagraph_shape_bool_type,
-  dynagraph_shape_int8_type,
-  dynagraph_shape_int16_type,
-  dynagraph_shape_int32_type,
-  dynagraph_shape_int64_type,
-  dynagraph_shape_uint8_type,
-  dynagraph_shape_uint16_type,
-  dynagraph_shape_uint32_type,
-  dynagraph_shape_uint64_type,
-  dynagraph_shape_half_type,
-  dynagraph_shape_bf16_type,
-  dynagraph_shape_float_type,
-  dynagraph_shape_double_type,
-};
 
 namespace dynagraph {
 
@@ -111,6 +97,11 @@ struct dynamic_dimension {
   std::size_t max;
   std::string name;  // the model's name for it, if there is one
 };
+// Their names do not count.
+inline bool operator==(const dynamic_dimension& a, const dynamic_dimension& b) {
+  return a.min == b.min && a.max == b.max;
+}
+inline bool operator!=(const dynamic_dimension& a, const dynamic_dimension& b) { return !(a == b); }
 using dynamic_dimensions = std::vector<dynamic_dimension>;
 
 // An element type with lengths and strides, in elements. That of a program's input or output may be dynamic;
@@ -167,6 +158,10 @@ class argument {
   // Floats in [-1, 1), and integers 0 or 1.
   static argument generate(const shape& layout, std::size_t seed = 0);
 
+  // Writes a tensor in host memory as an ONNX TensorProto, and reads that or NumPy's .npy.
+  static void save_argument(const argument& value, const std::string& path);
+  static argument load_argument(const std::string& path);
+
   // An ONNX sequence of those tensors, and an empty optional, which as an input is one that is left out.
   // Neither has elements of its own.
   static argument sequence(std::vector<argument> tensors);
@@ -198,6 +193,10 @@ class argument {
   std::optional<memory> where_;
   std::shared_ptr<void> owner_;
 };
+
+// Whether types, lengths and values agree, whatever the strides. Both must be in host memory.
+bool operator==(const argument& a, const argument& b);
+inline bool operator!=(const argument& a, const argument& b) { return !(a == b); }
 
 // Items in order, each with a name. A position or a name that it lacks is an input_error.
 template <class T>

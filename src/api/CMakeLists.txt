@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # dg_api is for programs that link everything statically; dynagraph::dynagraph is the shared library.
-dg_layer(api USES engine)
+dg_layer(api USES engine FOLDERS c)
 target_include_directories(dg_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 add_library(dynagraph SHARED $<TARGET_OBJECTS:dg_api>)

@@ -3,6 +3,8 @@
 #include "api/access.hpp"
 #include "base/error.hpp"
 #include "engine/generated_inputs.hpp"
+#include "onnx/tensor_file.hpp"
+#include "runtime/bool_inputs.hpp"
 
 namespace dynagraph {
 namespace {
@@ -39,6 +41,21 @@ argument filled(const shape& layout, const Make& make) {
   });
 }
 
+void require_host(const argument& value) {
+  if (value.location() == memory::device)
+    throw input_error("the argument is in device memory; call target::to_host first");
+}
+
+dg::Tensor host_tensor(const argument& value) {
+  require_host(value);
+  return dg::normalized_bools(access::make_tensor(value, nullptr));
+}
+
+bool equal_tensors(const dg::Tensor& a, const dg::Tensor& b) {
+  if (!dg::is_float(a.dtype())) return dg::identical(a, b);
+  return a.dtype() == b.dtype() && a.extents() == b.extents() && a.floats() == b.floats();
+}
+
 }  // namespace
 
 argument::argument(const shape& layout) : argument(filled(layout, dg::Tensor::zeros)) {}
@@ -60,6 +77,21 @@ argument argument::generate(const shape& layout, size_t seed) {
       layout, [&](dg::DType dtype, const dg::Extents& span) { return dg::random_tensor(dtype, span, seed); });
 }
 
+void argument::save_argument(const argument& value, const std::string& path) {
+  with_public_errors([&] { dg::onnx::write_pb(path, {"", host_tensor(value)}); });
+}
+
+argument argument::load_argument(const std::string& path) {
+  return with_public_errors([&] { return access::make_argument(dg::onnx::read_tensor_file(path).tensor); });
+}
+
+bool operator==(const argument& a, const argument& b) {
+  if (a.is_none() || b.is_none()) return a.is_none() && b.is_none();
+  if (a.is_sequence() || b.is_sequence())
+    return a.is_sequence() && b.is_sequence() && a.get_sub_objects() == b.get_sub_objects();
+  return with_public_errors([&] { return equal_tensors(host_tensor(a), host_tensor(b)); });
+}
+
 argument argument::sequence(std::vector<argument> tensors) { return holding({std::move(tensors)}); }
 argument argument::none() { return holding({}); }
 
@@ -76,8 +108,7 @@ const std::vector<argument>& argument::get_sub_objects() const {
 }
 
 argument argument::checked_dense(size_t element_size, bool floating) const {
-  if (location() == memory::device)
-    throw input_error("the argument is in device memory; call target::to_host first");
+  require_host(*this);
   const dg::DType dtype = dtype_of(shape_.type());
   // C++17 has no half types, so any type of their size may stand for them.
   if (element_size != dg::size_of(dtype) || (!dg::is_half(dtype) && floating != dg::is_float(dtype))) {

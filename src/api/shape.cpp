@@ -96,10 +96,7 @@ dynamic_dimensions shape::dyn_dims() const {
 
 bool operator==(const shape& a, const shape& b) {
   return a.type() == b.type() && a.strides() == b.strides() && a.dynamic() == b.dynamic() &&
-         std::ranges::equal(a.dyn_dims(), b.dyn_dims(),
-                            [](const dynamic_dimension& x, const dynamic_dimension& y) {
-                              return x.min == y.min && x.max == y.max;
-                            });
+         a.dyn_dims() == b.dyn_dims();
 }
 
 std::ostream& operator<<(std::ostream& out, const shape& printed) {
