@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ using Sizes = std::vector<size_t>;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 struct ElementType {
-  std::string_view name;
+  const char* name;
   Code code;
   uint8_t bits;
 
@@ -56,12 +57,54 @@ dynagraph_shape_datatype_t find_type(const Predicate& matches, const std::string
   return static_cast<dynagraph_shape_datatype_t>(found - kTypes.begin());
 }
 
-shape make_shape(const std::string& name, const Sizes& lengths, const std::optional<Sizes>& strides,
+using TypeOrName = std::variant<std::string, dynagraph_shape_datatype_t>;
+
+dynagraph_shape_datatype_t type_of(const TypeOrName& given) {
+  const auto* name = std::get_if<std::string>(&given);
+  if (name == nullptr) return std::get<dynagraph_shape_datatype_t>(given);
+  return find_type([&](const ElementType& t) { return t.name == *name || t.name == *name + "_type"; }, *name);
+}
+
+shape make_shape(dynagraph_shape_datatype_t type, const Sizes& lengths, const std::optional<Sizes>& strides,
                  const std::optional<dynamic_dimensions>& dimensions) {
-  const auto type =
-      find_type([&](const ElementType& t) { return t.name == name || t.name == name + "_type"; }, name);
   if (dimensions) return {type, *dimensions};
   return strides ? shape(type, lengths, *strides) : shape(type, lengths);
+}
+
+// The stride and length of each axis that has more than one element, unless the shape is standard.
+std::vector<std::pair<size_t, size_t>> strided_axes(const shape& layout) {
+  std::vector<std::pair<size_t, size_t>> axes;
+  const Sizes strides = layout.strides();
+  for (size_t axis = 0; axis < layout.ndim() && !layout.standard(); ++axis) {
+    if (layout.lengths()[axis] > 1) axes.emplace_back(strides[axis], layout.lengths()[axis]);
+  }
+  return axes;
+}
+
+// Its elements fill their memory, each once.
+bool is_packed(const shape& layout) {
+  auto axes = strided_axes(layout);
+  std::ranges::sort(axes);
+  size_t covered = 1;
+  for (const auto& [stride, length] : axes) {
+    if (stride != covered) return false;
+    covered *= length;
+  }
+  return true;
+}
+
+bool repeats(const std::pair<size_t, size_t>& axis) { return axis.first == 0; }
+
+bool is_transposed(const shape& layout) {
+  auto axes = strided_axes(layout);
+  std::erase_if(axes, repeats);
+  return !std::ranges::is_sorted(axes, std::greater(), &std::pair<size_t, size_t>::first);
+}
+
+// One element, however often it is repeated.
+bool is_scalar(const shape& layout) {
+  if (layout.standard()) return layout.ndim() == 0 && !layout.dynamic();
+  return std::ranges::all_of(strided_axes(layout), repeats);
 }
 
 argument import_array(const nb::ndarray<nb::ro>& array) {
@@ -163,27 +206,37 @@ void bind_errors(nb::module_& m) {
 
 void bind_shape(nb::module_& m) {
   nb::class_<shape> bound(m, "shape");
+  nb::enum_<dynagraph_shape_datatype_t> types(bound, "type_t", nb::is_arithmetic());
+  for (size_t i = 0; i < kTypes.size(); ++i)
+    types.value(kTypes[i].name, static_cast<dynagraph_shape_datatype_t>(i));
   nb::class_<dynamic_dimension>(bound, "dynamic_dimension")
+      .def("__init__", [](dynamic_dimension* self) { new (self) dynamic_dimension(0, 0); })
       .def(nb::init<size_t, size_t, const optimals&>(), "min"_a, "max"_a, "optimals"_a = optimals())
-      .def_ro("min", &dynamic_dimension::min)
-      .def_ro("max", &dynamic_dimension::max)
+      .def_rw("min", &dynamic_dimension::min)
+      .def_rw("max", &dynamic_dimension::max)
       .def_ro("name", &dynamic_dimension::name)
       .def("is_fixed", &dynamic_dimension::is_fixed);
   bound
       .def(
           "__init__",
-          [](shape* self, const std::string& type, const Sizes& lens, const std::optional<Sizes>& strides,
+          [](shape* self, const TypeOrName& type, const Sizes& lens, const std::optional<Sizes>& strides,
              const std::optional<dynamic_dimensions>& dyn_dims) {
-            new (self) shape(make_shape(type, lens, strides, dyn_dims));
+            new (self) shape(make_shape(type_of(type), lens, strides, dyn_dims));
           },
           "type"_a = "float_type", "lens"_a = Sizes(), "strides"_a = nb::none(), "dyn_dims"_a = nb::none())
-      .def("type_string", [](const shape& self) { return std::string(kTypes[self.type()].name); })
+      .def("type_string", [](const shape& self) { return kTypes[self.type()].name; })
+      .def("type", &shape::type)
+      .def("type_size", [](const shape& self) { return kTypes[self.type()].bits / 8; })
       .def("lens", &shape::lengths)
       .def("strides", &shape::strides)
       .def("ndim", &shape::ndim)
       .def("elements", &shape::elements)
       .def("bytes", &shape::bytes)
       .def("standard", &shape::standard)
+      .def("packed", is_packed)
+      .def("transposed", is_transposed)
+      .def("broadcasted", [](const shape& self) { return std::ranges::any_of(strided_axes(self), repeats); })
+      .def("scalar", is_scalar)
       .def("dynamic", &shape::dynamic)
       .def("dyn_dims", &shape::dyn_dims)
       .def(
@@ -203,6 +256,9 @@ void bind_argument(nb::module_& m) {
           "shape"_a, "address"_a, "on_device"_a.none())
       .def_static("zeros", [](const shape& layout) { return argument(layout); })
       .def_static("generate", &argument::generate)
+      .def_static("load", &argument::load_argument, WithoutGil())
+      .def("save", &argument::save_argument, WithoutGil())
+      .def("equals", [](const argument& a, const argument& b) { return a == b; })
       .def_static("sequence", &argument::sequence)
       .def_static("none", &argument::none)
       .def("is_sequence", &argument::is_sequence)

@@ -5,6 +5,7 @@ from ._arguments import (
     allocate_gpu,
     argument,
     argument_from_pointer,
+    create_argument,
     fill_argument,
     from_gpu,
     generate_argument,
@@ -24,6 +25,8 @@ from ._core import (
     shape,
     target,
 )
+from ._io_binding import IOBinding
+from ._ort_value import OrtValue
 from ._programs import (
     load,
     load_buffer,
@@ -36,8 +39,17 @@ from ._programs import (
     save,
     save_buffer,
 )
-from ._session import InferenceSession
-from ._session_options import RunOptions
+from ._providers import get_all_providers, get_available_providers, get_device
+from ._session import InferenceSession, NodeArg
+from ._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    preload_dlls,
+    set_default_logger_severity,
+)
 from ._stopping import stop_scope
 
 __version__ = _core.version()
@@ -45,19 +57,30 @@ __version__ = _core.version()
 __all__ = [
     "DeviceError",
     "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InputError",
     "InternalError",
     "ModelError",
+    "NodeArg",
+    "OrtValue",
     "RunError",
     "RunOptions",
+    "SessionOptions",
     "StoppedError",
     "allocate_gpu",
     "argument",
     "argument_from_pointer",
+    "create_argument",
     "fill_argument",
     "from_gpu",
     "generate_argument",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
     "get_onnx_operators",
     "get_target",
     "gpu_sync",
@@ -65,12 +88,14 @@ __all__ = [
     "load_buffer",
     "parse_onnx",
     "parse_onnx_buffer",
+    "preload_dlls",
     "program",
     "quantize_bf16",
     "quantize_fp16",
     "quantize_int8",
     "save",
     "save_buffer",
+    "set_default_logger_severity",
     "shape",
     "stop_scope",
     "target",

@@ -1,6 +1,7 @@
 """Tensors: from and to NumPy, and through DLPack from and to anything else."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -134,6 +135,18 @@ class argument:
         _core.copy(where, self._handle, copy._handle)
         return copy
 
+    def _on_host(self) -> "argument":
+        return from_gpu(self) if self.on_device() else self
+
+    @staticmethod
+    def load(filename: str | os.PathLike[str]) -> "argument":
+        """Reads an ONNX TensorProto, or NumPy's .npy."""
+        return argument(_core.argument.load(os.fspath(filename)))
+
+    def save(self, filename: str | os.PathLike[str]) -> None:
+        """Writes an ONNX TensorProto."""
+        self._on_host()._handle.save(os.fspath(filename))
+
     def get_shape(self) -> shape:
         return self._handle.get_shape()
 
@@ -145,7 +158,7 @@ class argument:
 
     def numpy(self) -> NDArray[Any]:
         """A view of host memory, or a copy of device memory. bf16 is widened to float32."""
-        host = from_gpu(self) if self.on_device() else self
+        host = self._on_host()
         view = host._handle.view(host._read_only)
         if self.get_shape().type_string() == "bf16_type":
             return numpy.asarray(view.astype(numpy.uint32) << 16, numpy.uint32).view(numpy.float32)
@@ -187,8 +200,15 @@ class argument:
         return self._copy(device)._handle.capsule(device, max_version, read_only=False, copied=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        host = from_gpu(self) if self.on_device() else self
-        return _from_bits, (self.get_shape().type_string(), host._handle.view())
+        return _from_bits, (self.get_shape().type_string(), self._on_host()._handle.view())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, argument):
+            return NotImplemented
+        return self._on_host()._handle.equals(other._on_host()._handle)
+
+    # Its elements may change, so as a key it stands for itself alone.
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"argument({self.get_shape()}{', on the device' if self.on_device() else ''})"
@@ -214,6 +234,16 @@ def fill_argument(s: shape, value: float) -> argument:
     filled = _core.argument.zeros(s)
     filled.view()[...] = _bf16_bits(value) if s.type_string() == "bf16_type" else value
     return argument(filled)
+
+
+def create_argument(s: shape, values: Sequence[float]) -> argument:
+    """From its elements in row-major order."""
+    if len(values) != s.elements():
+        raise InputError(f"{s} has {s.elements()} elements, not {len(values)}")
+    made = _core.argument.zeros(s)
+    bits = list(map(_bf16_bits, values)) if s.type_string() == "bf16_type" else values
+    made.view()[...] = numpy.array(bits, made.view().dtype).reshape(s.lens())
+    return argument(made)
 
 
 def to_gpu(arg: Any, t: target | None = None) -> argument:

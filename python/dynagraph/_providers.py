@@ -13,7 +13,11 @@ from ._programs import program, quantize_bf16, quantize_fp16
 Provider = str | tuple[str, Mapping[str, Any]]
 
 _CPU = "CPUExecutionProvider"
-_GPUS = tuple(f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX"))
+_NAMES_BY_BACKEND = {
+    "cuda": ("CUDAExecutionProvider", "TensorrtExecutionProvider"),
+    "hip": ("ROCMExecutionProvider", "MIGraphXExecutionProvider"),
+}
+_GPUS = tuple(name for names in _NAMES_BY_BACKEND.values() for name in names)
 
 _FP16 = ("trt_fp16_enable", "migraphx_fp16_enable")
 _BF16 = ("trt_bf16_enable", "migraphx_bf16_enable")
@@ -74,6 +78,22 @@ class ChosenProvider:
             if value not in ("0", "false", "", "none"):
                 raise InputError(f"{option} must be 0 or 1, not {self.options[option]!r}")
         return False
+
+
+def get_available_providers() -> list[str]:
+    """Those that a session can have here, the fastest first. It opens the first GPU."""
+    try:
+        return [*_NAMES_BY_BACKEND[get_target("gpu").backend], _CPU]
+    except DeviceError:
+        return [_CPU]
+
+
+def get_all_providers() -> list[str]:
+    return [*_GPUS, _CPU]
+
+
+def get_device() -> str:
+    return "CPU" if get_available_providers() == [_CPU] else "GPU"
 
 
 def _first_gpu(providers: Sequence[Provider], problems: list[str]) -> ChosenProvider | None:

@@ -1,23 +1,21 @@
 """onnxruntime's InferenceSession, over a program."""
 
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy
-
 from . import _core
 from ._arguments import argument
-from ._core import InputError, shape, target
-from ._initializers import added_initializers
-from ._programs import Output, Path, parse_onnx
-from ._providers import Provider, choose_provider
-from ._session_options import read_session_options, under_run_options
-from ._values import Value, map_tensors
-
-# Element types have the same stem in ONNX, NumPy and here, but for these.
-_ONNX_TYPES = {"half": "float16", "bf16": "bfloat16"}
-_NUMPY_TYPES = {"float16": "half", "bfloat16": "bf16", "float32": "float", "float64": "double"}
+from ._core import InputError
+from ._free_dimensions import overridden_inputs, read_dimensions
+from ._io_binding import IOBinding
+from ._ort_value import as_input, as_ort_values, onnx_type_name
+from ._probe import added_options, under_cancellation_flag
+from ._programs import Output, Path, parse_onnx, program
+from ._providers import ChosenProvider, Provider, choose_provider
+from ._session_options import SessionOptions, read_session_options, under_run_options
+from ._values import map_tensors
 
 
 @dataclass(frozen=True)
@@ -28,117 +26,29 @@ class NodeArg:
 
 
 def _node_arg(port: _core.port) -> NodeArg:
-    stem = port.layout.type_string().removesuffix("_type")
-    kind = f"tensor({_ONNX_TYPES.get(stem, stem)})"
+    kind = onnx_type_name(port.layout)
     sizes = [size.min if size.is_fixed() else size.name or None for size in port.layout.dyn_dims()]
     if port.is_sequence:
         kind, sizes = f"seq({kind})", []
     return NodeArg(port.name, f"optional({kind})" if port.is_optional else kind, sizes)
 
 
-def _borrow(device_type: str, element_type: Any, sizes: Sequence[int], address: int) -> argument:
-    if isinstance(element_type, int):
-        from onnx.helper import tensor_dtype_to_np_dtype
-
-        element_type = tensor_dtype_to_np_dtype(element_type)
-    name = numpy.dtype(element_type).name
-    layout = shape(_NUMPY_TYPES.get(name, name), list(sizes))
-    return argument._at(layout, address, device_type != "cpu")
-
-
-class IOBinding:
-    """Inputs and outputs that stay where they lie, for `run_with_iobinding`."""
-
-    def __init__(self, where: target) -> None:
-        self._target = where
-        self._inputs: dict[str, Any] = {}
-        # For each output, the caller's memory, or else whether it is wanted on the device.
-        self._destinations: dict[str, argument | bool] = {}
-        self._outputs: list[Output] = []
-
-    def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        self._inputs[name] = arr_on_cpu
-
-    def bind_input(
-        self,
-        name: str,
-        device_type: str,
-        device_id: int,
-        element_type: Any,
-        shape: Sequence[int],
-        buffer_ptr: int,
-    ) -> None:
-        self._check_device(device_type, device_id)
-        self._inputs[name] = _borrow(device_type, element_type, shape, buffer_ptr)
-
-    def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
-        """Takes anything that `run` takes, or an OrtValue."""
-        self._inputs[name] = ortvalue
-
-    def bind_output(
-        self,
-        name: str,
-        device_type: str = "cpu",
-        device_id: int = 0,
-        element_type: Any = None,
-        shape: Sequence[int] | None = None,
-        buffer_ptr: int | None = None,
-    ) -> None:
-        """With `buffer_ptr`, the result is copied there, and must have exactly that shape."""
-        self._check_device(device_type, device_id)
-        if buffer_ptr is None:
-            self._destinations[name] = device_type != "cpu"
-        elif element_type is None or shape is None:
-            raise InputError("buffer_ptr needs element_type and shape")
-        else:
-            self._destinations[name] = _borrow(device_type, element_type, shape, buffer_ptr)
-
-    def get_outputs(self) -> list[Output]:
-        return list(self._outputs)
-
-    def copy_outputs_to_cpu(self) -> list[Any]:
-        return [map_tensors(numpy.array, output) for output in self._outputs]
-
-    def clear_binding_inputs(self) -> None:
-        self._inputs.clear()
-
-    def clear_binding_outputs(self) -> None:
-        self._destinations.clear()
-        self._outputs.clear()
-
-    def synchronize_inputs(self) -> None:
-        """Waits for all work on the GPU."""
-        self._target.synchronize()
-
-    def synchronize_outputs(self) -> None:
-        """Waits for all work on the GPU."""
-        self._target.synchronize()
-
-    def _check_device(self, device_type: str, device_id: int) -> None:
-        on_gpu = self._target.backend in ("cuda", "hip")
-        if device_type != "cpu" and not (on_gpu and device_id == self._target.ordinal):
-            raise InputError(
-                f"the session runs on {self._target}, not on {device_type}:{device_id}"
-            )
-
-    def _wants_device(self) -> bool:
-        return any(
-            d.on_device() if isinstance(d, argument) else d for d in self._destinations.values()
-        )
-
-    def _deliver(self, result: Value, destination: argument | bool) -> Output:
-        if isinstance(destination, argument):
-            if not isinstance(result, argument):
-                raise InputError("only a tensor can be copied to buffer_ptr")
-            _core.copy(self._target, result._handle, destination._handle)
-            return argument._on(self._target, destination._handle)
-        if destination:
-            return result
-        return map_tensors(lambda x: argument(_core.to_host(self._target, x._handle)), result)
+def _parse(model: Path | bytes, options: Any, folder: str) -> program:
+    parsed = parse_onnx(model, external_data_path=folder)
+    if options is None:
+        return parsed
+    dimensions = read_dimensions(model)
+    added = added_options(options, parsed, dimensions)
+    sizes = overridden_inputs(parsed, dimensions, added)
+    if not (sizes or added.initializers):
+        return parsed
+    return parse_onnx(
+        model, map_dyn_input_dims=sizes, external_data_path=folder, initializers=added.initializers
+    )
 
 
 class InferenceSession:
-    """Stands in for onnxruntime's, and takes its options objects."""
+    """Stands in for onnxruntime's, and takes its options objects as well as ours."""
 
     def __init__(
         self,
@@ -146,15 +56,30 @@ class InferenceSession:
         sess_options: Any = None,
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        disabled_optimizers: Sequence[str] | None = None,
+        enable_fallback: bool = True,
     ) -> None:
-        options = read_session_options(sess_options)
-        self._provider = choose_provider(providers, provider_options, options.host_allowed)
-        folder = options.external_data_path
-        self._program = parse_onnx(path_or_bytes, external_data_path=folder)
-        if added := added_initializers(sess_options, self._program):
-            self._program = parse_onnx(path_or_bytes, external_data_path=folder, initializers=added)
-        self._provider.compile(self._program, options.threads)
-        self._positions = {name: i for i, name in enumerate(self._program.get_output_names())}
+        """The last two concern onnxruntime's own workings, and have nothing to do."""
+        self._model = path_or_bytes
+        self._options = sess_options
+        self._settings = read_session_options(sess_options)
+        self._compile(choose_provider(providers, provider_options, self._settings.host_allowed))
+
+    def set_providers(
+        self,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        """Reads and compiles the model again. If that fails, the session is as it was."""
+        self._compile(choose_provider(providers, provider_options, self._settings.host_allowed))
+
+    def _compile(self, provider: ChosenProvider) -> None:
+        with under_cancellation_flag(self._options):
+            parsed = _parse(self._model, self._options, self._settings.external_data_path)
+            provider.compile(parsed, self._settings.threads)
+        self._program, self._provider = parsed, provider
+        self._positions = {name: i for i, name in enumerate(parsed.get_output_names())}
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._program._handle.inputs()]
@@ -171,6 +96,19 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         return [self._provider.name]
 
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {self._provider.name: {key: str(x) for key, x in self._provider.options.items()}}
+
+    def get_session_options(self) -> Any:
+        return SessionOptions() if self._options is None else self._options
+
+    def disable_fallback(self) -> None:
+        """A run that fails is never tried again on another provider, with or without this."""
+
+    def end_profiling(self) -> str:
+        """The name of the profile, which is empty since none is written."""
+        return ""
+
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -180,6 +118,35 @@ class InferenceSession:
         """Gives the named outputs, or all: arrays, lists of them, or None if one is absent."""
         outputs = self._run(output_names, input_feed, run_options, on_device=False)
         return [map_tensors(argument.numpy, output) for output in outputs]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: Any = None,
+    ) -> None:
+        """A new thread runs, and calls `callback(outputs, user_data, error)`."""
+        feed = dict(input_feed)
+
+        def run_and_report() -> None:
+            try:
+                outputs, error = self.run(output_names, feed, run_options), ""
+            except Exception as failure:
+                outputs, error = [], str(failure)
+            callback(outputs, user_data, error)
+
+        threading.Thread(target=run_and_report).start()
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: Any = None,
+    ) -> list[Output]:
+        outputs = self._run(output_names, input_dict_ort_values, run_options, on_device=False)
+        return list(map(as_ort_values, outputs))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self._program.get_target())
@@ -205,16 +172,7 @@ class InferenceSession:
                 raise InputError(
                     f"the model has no output '{name}'; it has {', '.join(self._positions)}"
                 )
-        inputs = {name: _tensor(value) for name, value in feed.items()}
+        inputs = {name: as_input(value) for name, value in feed.items()}
         with under_run_options(run_options):
             outputs = self._program._start(inputs, self._provider.stream, on_device).wait()
         return [outputs[self._positions[name]] for name in names] if names else outputs
-
-
-def _tensor(value: Any) -> Any:
-    """Not every build of onnxruntime gives an OrtValue DLPack."""
-    if isinstance(value, list) and value and hasattr(value[0], "device_name"):
-        return list(map(_tensor, value))
-    if not hasattr(value, "device_name"):
-        return value
-    return _borrow(value.device_name(), value.element_type(), value.shape(), value.data_ptr())

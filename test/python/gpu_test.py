@@ -192,6 +192,22 @@ class GpuTest(unittest.TestCase):
         copy = torch.from_dlpack(value.__dlpack__(copy=True)).add_(1)
         self.assertEqual((copy.is_cuda, copy.tolist(), value.tolist()), (True, [2, 3], [1, 2]))
 
+    def test_ort_values_stay_on_the_gpu(self) -> None:
+        self.assertEqual(dynagraph.get_device(), "GPU")
+        session = dynagraph.InferenceSession(PICK, providers=dynagraph.get_available_providers())
+        values = dynagraph.OrtValue.ortvalue_from_shape_and_type([3], numpy.float32, "cuda")
+        values.update_inplace(torch.tensor([3.0, -1, 4], device="cuda"))
+        picked = torch.zeros(1, device="cuda")
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("values", values)
+        binding.bind_cpu_input("at", numpy.int64([1]))
+        binding.bind_output("positive", "cuda")
+        binding.bind_ortvalue_output("picked", dynagraph.OrtValue.from_dlpack(picked))
+        session.run_with_iobinding(binding)
+        positive = binding.get_outputs()[0]
+        self.assertEqual((positive.device_name(), positive.tolist()), ("cuda", [3, 4]))
+        self.assertEqual(picked.tolist(), [-1])
+
     def test_a_loop_stops(self) -> None:
         session, options = dynagraph.InferenceSession(model_of(COUNT)), dynagraph.RunOptions()
         threading.Timer(0.2, setattr, [options, "terminate", True]).start()
