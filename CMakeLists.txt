@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(dynagraph VERSION 0.2.0 LANGUAGES CXX)
 
 option(DYNAGRAPH_TESTS "Build the tests" ON)
-set(DYNAGRAPH_OPTIMIZE -O1 CACHE STRING "Optimisation of the compiler itself; numeric loops always get -O2")
+set(DYNAGRAPH_OPTIMIZE -O2 CACHE STRING "Optimisation of the compiler itself; numeric loops always get -O2")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,6 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
 include(cmake/build_speed.cmake)
+include(cmake/packages.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
@@ -26,10 +27,16 @@ include(cmake/layers.cmake)
 add_custom_target(product)
 
 foreach(folder src/base src/ir src/onnx src/passes src/runtime src/targets/ref src/targets/cpu
-               src/targets/gpu src/engine src/verify/cases src/verify src/api src/provider tools/driver examples
-               python)
+               src/targets/gpu src/engine src/verify/cases src/verify src/api src/provider tools/driver python)
   add_subdirectory(${folder})
 endforeach()
+if(NOT SKBUILD)
+  add_subdirectory(examples)
+endif()
+
+if(DYNAGRAPH_OPTIMIZE MATCHES "^-O[01]$")
+  install(CODE "message(WARNING \"This is a development build (${DYNAGRAPH_OPTIMIZE}); tools/release.sh installs a faster one\")")
+endif()
 
 if(DYNAGRAPH_TESTS)
   enable_testing()

@@ -2,8 +2,6 @@
 #   dg_static_dependencies  for executables, which then run on machines that have neither library;
 #   dg_shared_dependencies  for shared objects, because Debian's static archives are not position independent.
 find_package(Threads REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(absl REQUIRED)
 
 add_library(dg_shared_dependencies INTERFACE)
 target_link_libraries(dg_shared_dependencies INTERFACE protobuf::libprotobuf-lite absl::strings absl::str_format
@@ -22,9 +20,3 @@ if(DYNAGRAPH_PROTOBUF_ARCHIVE AND DYNAGRAPH_ABSEIL_ARCHIVE)
 else()
   target_link_libraries(dg_static_dependencies INTERFACE dg_shared_dependencies)
 endif()
-
-# tools/build.sh makes this environment; it holds ONNX's schema, its node tests and onnxruntime.
-if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
-  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
-endif()
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)

@@ -1,4 +1,3 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter OPTIONAL_COMPONENTS Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 if(NOT SKBUILD AND NOT (nanobind_ROOT AND Python_Development.Module_FOUND))
@@ -22,8 +21,17 @@ foreach(source ${sources})
 endforeach()
 
 if(SKBUILD)
-  install(TARGETS dynagraph_python LIBRARY DESTINATION dynagraph COMPONENT python)
-  install(TARGETS dynagraph-driver RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  # auditwheel copies only libraries that are linked, and oneDNN is loaded at run time. So this empty library
+  # links it, and is loaded in its place.
+  find_library(DYNAGRAPH_DNNL dnnl HINTS ${DYNAGRAPH_DNNL_HEADERS}/../lib REQUIRED)
+  file(CONFIGURE OUTPUT onednn.cpp CONTENT "")
+  add_library(dynagraph_onednn MODULE ${CMAKE_CURRENT_BINARY_DIR}/onednn.cpp)
+  target_link_libraries(dynagraph_onednn PRIVATE -Wl,--no-as-needed ${DYNAGRAPH_DNNL})
+  add_dependencies(dynagraph_python dynagraph_onednn)
+
+  # From inside the package, the driver too finds that library and NVIDIA's wheels.
+  install(TARGETS dynagraph_python dynagraph_onednn dynagraph-driver DESTINATION dynagraph COMPONENT python)
+  install(PROGRAMS driver_launcher.py RENAME dynagraph-driver DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()
 
 if(TARGET dynagraph_onnxruntime)

@@ -8,5 +8,6 @@ install_system_packages
 install_python_packages tools/requirements.txt
 install_onnxruntime_headers
 
-[[ -f build/build.ninja ]] || cmake -S . -B build -G Ninja -DCMAKE_UNITY_BUILD=ON
+# -O1 builds sooner. tools/release.sh and tools/wheel.sh build at -O2.
+[[ -f build/build.ninja ]] || cmake -S . -B build -G Ninja -DCMAKE_UNITY_BUILD=ON -DDYNAGRAPH_OPTIMIZE=-O1
 cmake --build build --parallel "$(nproc)" --target "${@:-product}"

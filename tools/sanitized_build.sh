@@ -10,7 +10,7 @@ build_sanitized() {
     echo "This needs clang; on Debian, install clang and libclang-rt-dev." >&2
     return 2
   fi
-  cmake -S . -B "build/$1" -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang++ \
+  cmake -S . -B "build/$1" -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang++ -DDYNAGRAPH_OPTIMIZE=-O1 \
     -DCMAKE_CXX_FLAGS="-fsanitize=$checks -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -gline-tables-only"
   cmake --build "build/$1" --parallel "$(nproc)" --target "${@:2}"
 }

@@ -1,38 +1,25 @@
 #!/usr/bin/env bash
-# Installs the Python package as a new user would, from the checkout, a wheel and a git URL, and runs each copy
-# outside the checkout. It builds the whole library for each, so it is not part of tools/test.sh.
+# Installs the Python package as a new user would, from a wheel, the checkout and a git URL, and runs each copy
+# outside the checkout. It builds the whole library at -O2, so it is not part of tools/test.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source tools/install.sh
-install_system_packages
+tools/wheel.sh --quiet
 
 root=$PWD
-example=$root/examples/retinanet_shapes
+wheel=$root/$(ls -t dist/dynagraph-*.whl | head -n 1)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-python3 -m venv "$scratch/env"
-PATH=$scratch/env/bin:$PATH
 cd "$scratch"
-# A build folder at the same depth as build/ shares its compiled objects through ccache.
-in_tree=--config-settings=build-dir=build-wheel
 
+# try_installing PACKAGE [FLAG]: the flag goes to the check.
 try_installing() {
   echo "== pip install $1"
-  pip install --quiet --force-reinstall "$in_tree" "$1"
-  dynagraph-driver run "$example/model.onnx" --data "$example/test_data_set_0" --save-outputs outputs >/dev/null
-  dynagraph-driver verify "$example/model.onnx" --data "$example" | tail -n 1
-  python - "$example" <<'PYTHON'
-import sys, dynagraph, numpy
-data = open(f"{sys.argv[1]}/test_data_set_0/input_0.pb", "rb").read()
-image = numpy.frombuffer(data[-4 * 3 * 160 * 160 :], "f4").reshape(1, 3, 160, 160)
-outputs = dynagraph.InferenceSession(f"{sys.argv[1]}/model.onnx").run(None, {"images": image})
-for position, output in enumerate(outputs):
-    numpy.testing.assert_array_equal(output, numpy.load(f"outputs/output_{position}.npy"))
-print(f"{dynagraph.__file__} finds the same {len(outputs[0])} boxes")
-PYTHON
+  python3 -m venv --clear env
+  # A build folder at the same depth as the wheel's shares its compiled objects through ccache.
+  env/bin/pip install --quiet --disable-pip-version-check --config-settings=build-dir=build-pip "$1" onnxruntime
+  env/bin/python "$root/test/python/installed_copy.py" "${@:2}"
 }
 
-pip wheel --quiet --no-deps "$in_tree" --wheel-dir wheels "$root"
-try_installing wheels/*.whl
+try_installing "${wheel}[cuda]" --alone
 try_installing "$root"
 try_installing "git+file://$root"

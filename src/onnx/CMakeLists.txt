@@ -29,5 +29,4 @@ dg_layer(onnx USES ir FOLDERS ops files)
 target_sources(dg_onnx PRIVATE ${schema_name}.pb.cc)
 target_include_directories(dg_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${Protobuf_INCLUDE_DIRS})
 
-find_package(ZLIB REQUIRED)
 target_link_libraries(dg_onnx PRIVATE ZLIB::ZLIB)

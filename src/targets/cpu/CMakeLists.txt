@@ -1,8 +1,6 @@
 dg_layer(cpu USES runtime NUMERIC kernels.cpp reader.cpp pooling.cpp reduction.cpp selection.cpp views.cpp winograd.cpp)
 
 # Only their headers are needed: oneDNN is loaded at run time, and Highway's operations are all inline.
-find_path(DYNAGRAPH_DNNL_HEADERS oneapi/dnnl/dnnl.h REQUIRED)
-find_path(DYNAGRAPH_HIGHWAY_HEADERS hwy/highway.h REQUIRED)
 target_include_directories(dg_cpu SYSTEM PRIVATE ${DYNAGRAPH_DNNL_HEADERS} ${DYNAGRAPH_HIGHWAY_HEADERS})
 # Highway includes kernels.cpp again for each instruction set.
 target_include_directories(dg_cpu PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

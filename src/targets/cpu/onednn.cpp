@@ -267,7 +267,8 @@ Tensor part_of(const Tensor& tensor, size_t axis, int64_t begin, int64_t end) {
 const SharedLibrary& onednn() {
   static const SharedLibrary library = [] {
     const BriefSpinning spinning;
-    return SharedLibrary({cat("libdnnl.so.", DNNL_VERSION_MAJOR)});
+    // The first leads to a wheel's own copy; see python/CMakeLists.txt.
+    return SharedLibrary({"libdynagraph_onednn.so", cat("libdnnl.so.", DNNL_VERSION_MAJOR)});
   }();
   return library;
 }

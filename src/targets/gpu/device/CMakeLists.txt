@@ -1,7 +1,5 @@
 dg_layer(gpu_device USES base FOLDERS vendor)
 
-# The distribution's, of version 5: the user's ROCm has no say in what kernels compile to.
-find_path(DYNAGRAPH_ROCPRIM rocprim/block/block_scan.hpp REQUIRED)
 cmake_path(GET CMAKE_CURRENT_SOURCE_DIR PARENT_PATH gpu_folder)
 file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS ${gpu_folder}/kernels/*)
 add_custom_command(

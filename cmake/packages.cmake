@@ -1,0 +1,42 @@
+# Finds the system packages that the product needs, and names all that are missing in one line.
+find_package(Protobuf QUIET)
+find_package(absl QUIET)
+find_package(nlohmann_json 3 QUIET)
+find_package(ZLIB QUIET)
+find_path(DYNAGRAPH_DNNL_HEADERS oneapi/dnnl/dnnl.h)
+find_path(DYNAGRAPH_HIGHWAY_HEADERS hwy/highway.h)
+find_path(DYNAGRAPH_XXHASH_HEADERS xxhash.h)
+# The distribution's, of version 5: the user's ROCm has no say in what kernels compile to.
+find_path(DYNAGRAPH_ROCPRIM rocprim/block/block_scan.hpp)
+find_library(DYNAGRAPH_BOOST_CONTEXT NAMES libboost_context.a boost_context)
+
+# tools/build.sh makes this environment; it holds ONNX's schema, its node tests and onnxruntime.
+if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter
+             OPTIONAL_COMPONENTS Development.Module ${SKBUILD_SABI_COMPONENT})
+
+set(missing_packages)
+macro(dg_need package found)
+  if(NOT ${found})
+    string(APPEND missing_packages " ${package}")
+  endif()
+endmacro()
+dg_need(libabsl-dev absl_FOUND)
+dg_need(libboost-context-dev DYNAGRAPH_BOOST_CONTEXT)
+dg_need(libdnnl-dev DYNAGRAPH_DNNL_HEADERS)
+dg_need(libhwy-dev DYNAGRAPH_HIGHWAY_HEADERS)
+dg_need(libprotobuf-dev Protobuf_FOUND)
+dg_need(librocprim-dev DYNAGRAPH_ROCPRIM)
+dg_need(libxxhash-dev DYNAGRAPH_XXHASH_HEADERS)
+dg_need(nlohmann-json3-dev nlohmann_json_FOUND)
+dg_need(protobuf-compiler Protobuf_PROTOC_EXECUTABLE)
+dg_need(zlib1g-dev ZLIB_FOUND)
+if(SKBUILD)
+  dg_need(python3-dev Python_Development.Module_FOUND)
+endif()
+if(missing_packages)
+  # CMake does not wrap a line that starts with a space.
+  message(FATAL_ERROR " dynagraph lacks system packages. On Debian or Ubuntu: apt install${missing_packages}")
+endif()
