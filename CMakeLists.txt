@@ -26,7 +26,7 @@ include(cmake/layers.cmake)
 # What users run; `all` adds the tests.
 add_custom_target(product)
 
-foreach(folder src/base src/ir src/onnx src/passes src/runtime src/targets/ref src/targets/cpu
+foreach(folder src/base src/ir src/onnx src/fusion src/passes src/runtime src/targets/ref src/targets/cpu
                src/targets/gpu src/engine src/verify/cases src/verify src/api src/provider tools/driver python)
   add_subdirectory(${folder})
 endforeach()

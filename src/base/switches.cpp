@@ -47,6 +47,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"PROVIDER_DEVICES", "cpu|sim[:ARCH],...", false, "What onnxruntime is offered in place of the GPUs."},
     {"REQUIRE_GPU", "1", false,
      "Having no GPU is an error: nothing falls back to the CPU, and no test skips."},
+    {"GPU_SERIAL_LAUNCH", "1", true, "Start no kernel before those that it depends on have ended."},
     {"GPU_OPTIMIZE", "0..3", true, "The optimisation level of kernels; the default is 3."},
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,
@@ -58,6 +59,9 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "Use these solvers or candidates wherever they apply, untuned and unchecked."},
     {"DISABLE_SOLVERS", "a,b", true,
      "Never use these solvers or candidates; vendor means cuDNN and cuBLASLt."},
+    {"SIZE_CLASSES", "0|1", true,
+     "Whether products whose rows vary get a kernel for each class of size; the default is 1, and 0 on the "
+     "simulator."},
     {"SKIP_BENCHMARKING", "1", true, "Choose solvers by estimate, without timing them."},
     {"TRACE_BENCHMARKING", "1", false, "Print the time of each candidate that the tuner tries."},
     {"PYTHON", "PROGRAM", false, "The Python in which `verify` runs onnxruntime."},

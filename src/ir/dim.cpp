@@ -83,12 +83,17 @@ Dim DimNode::make(Dim::Kind kind, std::vector<Dim> operands, std::vector<int64_t
   return result;
 }
 
-Dim Dim::symbol(std::string name, Interval range, const std::optional<Dim>& bound) {
+Dim Dim::symbol(std::string name, Interval range, const std::optional<Dim>& bound,
+                std::optional<int64_t> typical) {
+  constexpr int64_t kTypicalOpenSize = 512;
   static std::atomic<uint64_t> next_serial = 0;
   auto node = std::make_shared<DimNode>();
   node->name = std::move(name);
   node->bound = bound.value_or(range.max);
   node->interval = {range.min, std::max(range.min, std::min(range.max, node->bound.interval().max))};
+  const int64_t at_bound = dg::typical(node->bound);
+  node->typical = std::clamp(typical.value_or(at_bound < INT32_MAX ? at_bound : kTypicalOpenSize),
+                             node->interval.min, node->interval.max);
   node->depth_with_bounds = node->bound.depth_with_bounds() + 1;
   node->serial = next_serial++;
   node->hash = hash_combine(0x5bd1e995, node->serial);

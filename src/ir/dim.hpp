@@ -51,8 +51,10 @@ class Dim {
 
   Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor): a static size is a Dim
 
-  // A new symbol, distinct from all others. It lies in `range`, and never exceeds `bound`.
-  static Dim symbol(std::string name, Interval range, const std::optional<Dim>& bound = std::nullopt);
+  // A new symbol, distinct from all others. It lies in `range`, and never exceeds `bound`. Unless it is
+  // given, its typical value is that of its bound, or a few hundred if nothing useful bounds it.
+  static Dim symbol(std::string name, Interval range, const std::optional<Dim>& bound = std::nullopt,
+                    std::optional<int64_t> typical = std::nullopt);
 
   Kind kind() const;
   bool is_constant() const { return node_ == nullptr; }
@@ -115,6 +117,10 @@ inline Dim negated(const Dim& condition) { return 1 - condition; }
 inline Dim both(const Dim& a, const Dim& b) { return min(a, b); }
 inline Dim either(const Dim& a, const Dim& b) { return max(a, b); }
 Dim select(const Dim& condition, const Dim& then, const Dim& otherwise);
+
+// Its value where each symbol has its typical one. That serves to choose between kernels, never to reserve
+// memory. It is kUnbounded if it overflows.
+int64_t typical(const Dim& dim);
 
 // True only if it holds for all values of the symbols; false may also mean "unknown".
 inline bool provably(const Dim& condition) { return condition == Dim(1); }

@@ -28,6 +28,7 @@ struct DimNode : std::enable_shared_from_this<DimNode> {
 
   std::string name;
   Dim bound;
+  int64_t typical = 0;
   uint64_t serial = 0;
 };
 

@@ -223,17 +223,12 @@ Dim upper_bound(const Dim& dim, const std::function<bool(const Dim& symbol)>& kn
   return Bounder(known)(dim, true);
 }
 
-int64_t typical_bound(const Dim& dim) {
-  constexpr int64_t kTypicalSize = 256;
-  const auto is_open = [](const Dim& symbol) {
-    return symbol.bound().is_constant() && symbol.interval().max >= INT32_MAX;
-  };
-  const Dim bound = upper_bound(dim, is_open);
-  SizeValues typical;
-  for (const Dim& symbol : bound.symbols())
-    typical.bind(symbol, std::max(kTypicalSize, symbol.interval().min));
+int64_t typical(const Dim& dim) {
+  if (dim.is_constant()) return dim.constant();
+  SizeValues values;
+  for (const Dim& symbol : dim.symbols()) values.bind(symbol, DimNode::of(symbol).typical);
   try {
-    return typical.evaluate(bound);
+    return values.evaluate(dim);
   } catch (const RunError&) {
     return kUnbounded;
   }

@@ -53,8 +53,4 @@ Dim substitute(const Dim& dim, const Dim& symbol, const Dim& replacement);
 // their bounds; where they have none, the result's interval shows how little is known.
 Dim upper_bound(const Dim& dim, const std::function<bool(const Dim& symbol)>& known);
 
-// A guess for choosing between kernels, never for reserving memory: the bound of `dim`, where a size whose
-// range says nothing counts as a few hundred.
-int64_t typical_bound(const Dim& dim);
-
 }  // namespace dg

@@ -69,7 +69,7 @@ Instruction& append_copy(Module& into, const Instruction& instruction, Values in
   std::vector<Module> modules;
   for (const Module& module : instruction.modules) modules.push_back(module.clone());
   return into.append({instruction.op, std::move(inputs), std::move(modules), instruction.origins,
-                      instruction.types, instruction.symbols});
+                      instruction.types, instruction.symbols, instruction.position});
 }
 
 Values inline_module(Module& into, const Module& body, const Values& arguments) {

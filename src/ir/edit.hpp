@@ -32,6 +32,9 @@ void update_sizes(Instruction& instruction, Substitution& sizes);
 void tidy(Module& module, Substitution& sizes);
 void tidy(Module& module);
 
+// Only orders the instructions and the checks; nothing is dropped.
+void reorder(Module& module);
+
 // Appends a copy of `instruction` that reads `inputs`. It defines the same symbols as the original.
 Instruction& append_copy(Module& into, const Instruction& instruction, Values inputs);
 

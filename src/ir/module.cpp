@@ -41,6 +41,12 @@ bool Instruction::needs_no_check() const {
   return context.requirements.empty();
 }
 
+bool can_fault(const Instruction& instruction) { return instruction.traits().can_fault; }
+
+bool any_can_fault(const Module& module) {
+  return std::ranges::any_of(module.instructions, [](const auto& inner) { return can_fault(*inner); });
+}
+
 Module Module::clone() const {
   Module copy;
   Values arguments;

@@ -60,10 +60,12 @@ struct Requirement {
 struct Instruction {
   Op op;
   Values inputs;
-  std::vector<Module> modules;  // the branches of an `if`, the body of a `loop`
+  std::vector<Module> modules;  // the branches of an `if`, the body of a `loop`, a region
   Origins origins;
   Types types;               // one for each result
   std::vector<Dim> symbols;  // the sizes that it works out at run time
+  // Where it stood before fusion moved and copied it. Of two faults, the one that stood first is reported.
+  size_t position = 0;
 
   template <Operator T>
   const T* as() const {
@@ -71,6 +73,7 @@ struct Instruction {
   }
   Value result(size_t index = 0) const { return {const_cast<Instruction*>(this), index}; }
   Values results() const;
+  Traits traits() const { return op.traits(*this); }
   // As Gather 'head/Gather_7', or the operator's name if it has no origin.
   std::string place() const;
 
@@ -104,6 +107,12 @@ class Module {
   Values outputs;
   std::vector<std::string> output_names;  // empty in sub-modules
 };
+
+// Whether it can fail a run, given that the checks before it have passed.
+bool can_fault(const Instruction& instruction);
+bool any_can_fault(const Module& module);
+
+inline bool is_surely_empty(Value value) { return value.count().interval().max == 0; }
 
 inline const TensorType& Value::type() const { return instruction->types[index]; }
 inline Value Value::input(size_t position) const { return instruction->inputs[position]; }

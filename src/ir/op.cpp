@@ -69,6 +69,12 @@ Op Op::edited(const std::function<void(const Fields&)>& edit) const {
   return copy;
 }
 
+Op Op::with_flag(std::string_view name, bool value) const {
+  return edited([&](const Fields& fields) {
+    *std::get<bool*>(std::ranges::find(fields, name, &Field::name)->value) = value;
+  });
+}
+
 std::vector<Dim> Op::dims() const {
   std::vector<Dim> dims;
   for_each_dim_field(fields(), [&](const Dim& dim) { dims.push_back(dim); });

@@ -4,7 +4,9 @@
 
 #include "base/error.hpp"
 #include "ir/edit.hpp"
+#include "ir/ops/attention.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/scanner.hpp"
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
@@ -234,8 +236,9 @@ class Parser {
     in_.list(")", [&] { parsed.inputs.push_back(value(scope)); });
     while (in_.accept_word("graph")) parsed.modules.push_back(graph());
     const bool is_loop = parsed.as<op::Loop>() != nullptr;
-    if (!parsed.modules.empty() && !is_loop && parsed.as<op::If>() == nullptr)
-      reject(cat(parsed.op.name(), " takes no graph"));
+    const bool takes_graphs =
+        is_loop || parsed.as<op::If>() || parsed.as<op::Attention>() || parsed.as<op::Fusion>();
+    if (!parsed.modules.empty() && !takes_graphs) reject(cat(parsed.op.name(), " takes no graph"));
     parsed.infer();
     if (is_loop) hidden_.merge(to_dim_set(defined_symbols(parsed.modules[0])));
     if (results.size() != parsed.types.size())

@@ -73,4 +73,11 @@ std::optional<Dim> bound_within(Value value, int steps_left) {
 
 std::optional<Dim> position_bound(Value value) { return bound_within(value, kMostSteps); }
 
+bool may_leave_axis(Value indices, const Dim& size) {
+  const std::optional<Dim> bound = position_bound(indices);
+  if (bound && provably(less_equal(*bound, size))) return false;
+  const int64_t least = size.interval().min;
+  return !is_surely_empty(indices) && !element_range(indices).within({-least, least - 1});
+}
+
 }  // namespace dg

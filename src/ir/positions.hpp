@@ -10,4 +10,7 @@ namespace dg {
 // a ranking has chosen, and for coordinates worked out from them.
 std::optional<Dim> position_bound(Value value);
 
+// Whether one of the indices may lie outside an axis of that size.
+bool may_leave_axis(Value indices, const Dim& size);
+
 }  // namespace dg

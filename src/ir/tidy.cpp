@@ -171,6 +171,16 @@ void tidy(Module& module, Substitution& sizes) {
   keep_in_order(module, order);
 }
 
+void reorder(Module& module) {
+  const Substitution none;
+  Instructions order;
+  for (const Value& parameter : module.parameters) order.push_back(parameter.instruction);
+  for (const auto& instruction : module.instructions) order.push_back(instruction.get());
+  order = in_dependency_order(order, Dependencies(module, none));
+  hoist_checks(order, module);
+  keep_in_order(module, order);
+}
+
 void tidy(Module& module) {
   Substitution sizes;
   tidy(module, sizes);

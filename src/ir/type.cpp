@@ -70,4 +70,8 @@ std::ostream& operator<<(std::ostream& out, const TensorType& type) {
   return out << type.dtype << type.shape;
 }
 
+bool may_vanish(const Dim& count, const Dim& spread) {
+  return spread.interval().min == 0 && !provably(less_equal(equal(spread, 0), equal(count, 0)));
+}
+
 }  // namespace dg

@@ -27,6 +27,9 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape);
 Dim broadcast_size(const Dim& a, const Dim& b);
 Shape broadcast_shape(const Shape& a, const Shape& b);
 
+// Whether a broadcast of `count` elements to `spread` may leave none of some.
+bool may_vanish(const Dim& count, const Dim& spread);
+
 // Tensors are always dense and row-major at their true size.
 struct TensorType {
   DType dtype = DType::kF32;

@@ -16,6 +16,8 @@ namespace {
 
 class Verifier {
  public:
+  explicit Verifier(const std::vector<Dim>& outer_sizes) : visible_(to_dim_set(outer_sizes)) {}
+
   void check_module(const Module& module) {
     if (const std::optional<Dim> size = unbound_input_size(module))
       throw InternalError() << "no parameter has the size " << *size;
@@ -92,6 +94,8 @@ std::optional<Dim> unbound_input_size(const Module& module) {
   return std::nullopt;
 }
 
-void verify(const Module& module) { Verifier().check_module(module); }
+void verify(const Module& module, const std::vector<Dim>& outer_sizes) {
+  Verifier(outer_sizes).check_module(module);
+}
 
 }  // namespace dg

@@ -1,1 +1,1 @@
-dg_layer(passes USES ir FOLDERS rules)
+dg_layer(passes USES ir fusion FOLDERS rules)

@@ -13,11 +13,9 @@
 #include "base/text.hpp"
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
+#include "ir/known_values.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
-#include "ir/ops/indexing.hpp"
-#include "ir/ops/movement.hpp"
-#include "ir/ops/pooling.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/rules/queries.hpp"
 
@@ -40,58 +38,8 @@ enum class Role : uint8_t {
 
 using Constants = std::unordered_map<Value, Tensor>;
 
-const Epilogue* epilogue_of(const Instruction& instruction) {
-  if (const auto* conv = instruction.as<op::Conv>()) return &conv->epilogue;
-  const auto* matmul = instruction.as<op::MatMul>();
-  return matmul != nullptr ? &matmul->epilogue : nullptr;
-}
-
-// Importers also spell transforms and resampling as products, and those are not the user's to round.
-bool is_layer(const Instruction& instruction) {
-  constexpr std::array kLayers = {"Conv", "Gemm", "MatMul", "Einsum", "Attention", "RNN", "GRU", "LSTM"};
-  return instruction.origins.empty() || std::ranges::any_of(instruction.origins, [&](const Origin& origin) {
-           return std::ranges::any_of(
-               kLayers, [&](const char* layer) { return origin.type.find(layer) != std::string::npos; });
-         });
-}
-
-bool moves(const Instruction& instruction) {
-  if (const auto* scatter = instruction.as<op::Scatter>())
-    return scatter->combine == op::Scatter::Combine::kReplace;
-  if (const auto* pool = instruction.as<op::Pool>()) return pool->kind == op::Pool::Kind::kMax;
-  return op::is_view(instruction.op) || rules::is_one_of<op::Concat, op::Gather, op::RoiAlign>(instruction);
-}
-
-bool is_mild_arithmetic(const Instruction& instruction) {
-  using enum Fn;
-  constexpr std::array kMild = {kAdd, kSub, kMul,   kDiv,     kMin,  kMax,
-                                kNeg, kAbs, kWhere, kSigmoid, kTanh, kErf};
-  if (const auto* pointwise = instruction.as<op::Pointwise>())
-    return std::ranges::count(kMild, pointwise->fn) > 0;
-  if (const auto* reduce = instruction.as<op::Reduce>()) return reduce->kind != Reduction::kProduct;
-  return instruction.as<op::Pool>() != nullptr;
-}
-
-// The inputs whose precision an instruction of any role depends on: boxes, divisors and biases.
-bool is_exact_input(const Instruction& instruction, size_t position) {
-  if (const Epilogue* epilogue = epilogue_of(instruction)) return epilogue->bias && position == 2;
-  const auto* pointwise = instruction.as<op::Pointwise>();
-  return position == 1 &&
-         (instruction.as<op::RoiAlign>() || (pointwise != nullptr && pointwise->fn == Fn::kDiv));
-}
-
-// False if the largest finite weight overflows, or if all are so small that they lose most of their digits.
-bool can_hold(DType half, const Tensor& weights) {
-  // Magnitudes are ordered as their bits are.
-  constexpr uint32_t kInfinity = 0x7f800000;
-  uint32_t most = 0;
-  for (const uint32_t bits : std::span(weights.data<uint32_t>(), weights.count())) {
-    const uint32_t magnitude = bits & 0x7fffffff;
-    most = std::max(most, magnitude < kInfinity ? magnitude : 0);
-  }
-  const auto largest = std::bit_cast<float>(most);
-  if (half == DType::kBF16) return std::isfinite(bf16_to_float(float_to_bf16(largest)));
-  return std::isfinite(f16_to_float(float_to_f16(largest))) && (largest == 0 || largest >= 0x1p-14F);
+bool tests_sign(const Instruction& test) {
+  return rules::is_function(test.result(), Fn::kLess) && uniform_value(test.inputs[1]) == 0;
 }
 
 // Tensor::converted goes through double, which for all of a network's weights takes too long.
@@ -115,7 +63,8 @@ class Narrower {
         options_(options),
         half_(*options.half),
         constants_(std::move(constants)),
-        builder_(module, Builder::OnImpossible::kCheckAtRunTime) {}
+        builder_(module, Builder::OnImpossible::kCheckAtRunTime),
+        users_(find_users(module)) {}
 
   void run() {
     std::vector<Instruction*> instructions;
@@ -124,6 +73,8 @@ class Narrower {
       if (const auto* constant = instruction->as<op::Constant>())
         constants_[instruction->result()] = constant->value;
       roles_[instruction.get()] = role_of(*instruction);
+      note_ends_of_epilogues(*instruction);
+      if (instruction->op.form() != Form::kStructure) continue;
       for (Module& body : instruction->modules)
         Narrower(body, options_, constants_for(*instruction, body)).run();
     }
@@ -167,32 +118,79 @@ class Narrower {
     if (instruction.types.size() != 1 || instruction.types[0].dtype != DType::kF32 || is_kept(instruction)) {
       return Role::kExact;
     }
-    if (const Epilogue* epilogue = epilogue_of(instruction)) {
-      return !epilogue->widen && is_layer(instruction) && has_weights_in_range(instruction)
-                 ? Role::kContraction
-                 : Role::kExact;
-    }
-    return moves(instruction)                ? Role::kMovement
-           : is_mild_arithmetic(instruction) ? Role::kArithmetic
-                                             : Role::kExact;
+    const Precision precision = instruction.traits().precision;
+    if (precision == Precision::kSensitive) return Role::kExact;
+    if (instruction.op.form() != Form::kContraction)
+      return precision == Precision::kMoves ? Role::kMovement : Role::kArithmetic;
+    return instruction.inputs[0].dtype() == DType::kF32 && has_weights_in_range(instruction)
+               ? Role::kContraction
+               : Role::kExact;
   }
 
-  Need need_of_input(const Instruction& user, size_t position) {
+  // Of each of its inputs.
+  std::vector<Need> needs_of(const Instruction& user) {
     const Role role = roles_.at(&user);
-    if (role == Role::kExact || is_exact_input(user, position)) return Need::kFull;
+    std::vector<Need> needs(user.inputs.size(), Need::kFull);
+    if (role == Role::kExact) {
+      // A leaky ReLU chooses by the sign between two values that meet at 0.
+      if (user.types.size() == 1 && tests_sign(user) && users_[user.result()].size() == 1) {
+        const Instruction* choice = users_[user.result()][0];
+        if (choice != nullptr && rules::is_function(choice->result(), Fn::kWhere) &&
+            choice->inputs[2] == user.inputs[0] && rules::is_function(choice->inputs[1], Fn::kMul) &&
+            std::ranges::count(choice->inputs[1].instruction->inputs, user.inputs[0]) > 0) {
+          needs[0] = Need::kEither;
+        }
+      }
+      return needs;
+    }
     const Need result = needs_[user.result()];
-    if (role == Role::kMovement) return result;
-    if (role == Role::kArithmetic) return std::max(result, Need::kEither);
-    // A residual has the result's type.
-    return position >= 2 && result == Need::kFull ? Need::kFull : Need::kHalf;
+    const Traits traits = user.traits();
+    for (size_t i = 0; i < needs.size(); ++i) {
+      if (traits.reads[i].sensitive) continue;
+      needs[i] = role == Role::kMovement     ? result
+                 : role == Role::kArithmetic ? std::max(result, Need::kEither)
+                                             : Need::kHalf;
+    }
+    return needs;
   }
 
   void note_needs(const Instruction& user) {
+    const std::vector<Need>& needs = input_needs_[&user] = needs_of(user);
     for (size_t i = 0; i < user.inputs.size(); ++i) {
-      const Need need = need_of_input(user, i);
-      needs_[user.inputs[i]] = std::max(needs_[user.inputs[i]], need);
-      if (need == Need::kHalf) read_as_half_.insert(user.inputs[i]);
+      needs_[user.inputs[i]] = std::max(needs_[user.inputs[i]], needs[i]);
+      if (needs[i] == Need::kHalf) read_as_half_.insert(user.inputs[i]);
     }
+  }
+
+  // An epilogue ends, and its value is stored, where it meets another layer's or anything but elementwise
+  // work.
+  void note_ends_of_epilogues(const Instruction& user) {
+    std::unordered_set<const Instruction*> layers;
+    for (const Value& input : user.inputs) {
+      if (const auto found = layers_.find(input); found != layers_.end()) layers.insert(found->second);
+    }
+    const bool goes_on = rules::is_elementwise(user);
+    for (const Value& input : user.inputs) {
+      if (layers_.contains(input) && (!goes_on || layers.size() > 1)) read_as_half_.insert(input);
+    }
+    if (roles_.at(&user) == Role::kContraction || (goes_on && layers.size() > 1)) {
+      layers_[user.result()] = &user;
+    } else if (goes_on && layers.size() == 1) {
+      layers_[user.result()] = *layers.begin();
+    }
+  }
+
+  // What is about to be rounded can do with cheaper functions.
+  void approximate(Instruction& instruction) {
+    const auto* pointwise = instruction.as<op::Pointwise>();
+    if (pointwise == nullptr || needs_[instruction.result()] == Need::kFull) return;
+    const Fn fn = pointwise->fn;
+    if (fn == Fn::kErf || fn == Fn::kSigmoid || fn == Fn::kTanh) instruction.op = op::Pointwise{fn, true};
+    if (fn != Fn::kDiv || instruction.inputs[1].rank() != 0) return;
+    const auto reciprocal = static_cast<float>(1 / uniform_value(instruction.inputs[1]).value_or(0));
+    if (!std::isnormal(reciprocal)) return;
+    instruction.op = op::Pointwise{Fn::kMul};
+    instruction.inputs[1] = builder_.scalar(DType::kF32, reciprocal);
   }
 
   // The type of a value before this pass.
@@ -215,15 +213,14 @@ class Narrower {
     for (size_t i = 0; i < instruction.inputs.size(); ++i) {
       Value& input = instruction.inputs[i];
       if (was_f32(input))
-        input = in_half && need_of_input(instruction, i) != Need::kFull ? as_half(input) : as_f32(input);
+        input = in_half && input_needs_[&instruction][i] != Need::kFull ? as_half(input) : as_f32(input);
     }
+    if (roles_.at(&instruction) == Role::kArithmetic) approximate(instruction);
     if (!in_half) return;
     if (const auto* conv = instruction.as<op::Conv>(); conv != nullptr && conv->groups == 1)
       pad_channels(instruction);
     if (needs_[instruction.result()] == Need::kFull) {
-      instruction.op = instruction.op.edited([](const Fields& fields) {
-        *std::get<bool*>(std::ranges::find(fields, "widen", &Field::name)->value) = true;
-      });
+      instruction.op = instruction.op.with_flag("widen", true);
     } else {
       narrowed_.insert(instruction.result());
     }
@@ -259,7 +256,9 @@ class Narrower {
     for (Value& operand : std::span(conv.inputs).first(2)) {
       Shape zeros = operand.shape();
       zeros.back() = 1;
+      const bool is_constant = operand.as<op::Constant>() != nullptr;
       operand = builder_.concat({operand, builder_.filled({half_, zeros}, 0)}, operand.rank() - 1);
+      if (is_constant) operand = builder_.constant(*constant_of(operand, operand.count().constant()));
     }
   }
 
@@ -268,14 +267,30 @@ class Narrower {
   DType half_;
   Constants constants_;
   Builder builder_;
+  Users users_;
   std::unordered_map<const Instruction*, Role> roles_;
   std::unordered_map<Value, Need> needs_;
+  std::unordered_map<const Instruction*, std::vector<Need>> input_needs_;
+  std::unordered_map<Value, const Instruction*> layers_;  // of the values in epilogues
   std::unordered_set<Value> read_as_half_;
   std::unordered_set<Value> narrowed_;  // results whose type is now the half one
   std::unordered_map<Value, Value> halves_, widened_;
 };
 
 }  // namespace
+
+bool can_hold(DType half, const Tensor& weights) {
+  // Magnitudes are ordered as their bits are.
+  constexpr uint32_t kInfinity = 0x7f800000;
+  uint32_t most = 0;
+  for (const uint32_t bits : std::span(weights.data<uint32_t>(), weights.count())) {
+    const uint32_t magnitude = bits & 0x7fffffff;
+    most = std::max(most, magnitude < kInfinity ? magnitude : 0);
+  }
+  const auto largest = std::bit_cast<float>(most);
+  if (half == DType::kBF16) return std::isfinite(bf16_to_float(float_to_bf16(largest)));
+  return std::isfinite(f16_to_float(float_to_f16(largest))) && (largest == 0 || largest >= 0x1p-14F);
+}
 
 void use_mixed_precision(Module& module, const PassOptions& options) {
   if (options.half) Narrower(module, options, {}).run();

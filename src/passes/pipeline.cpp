@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/switches.hpp"
+#include "fusion/fusion.hpp"
 #include "ir/edit.hpp"
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
@@ -39,6 +40,7 @@ const std::vector<Pass>& passes() {
       {.name = "simplify",
        .rules = all_of({folding(), algebra(), movement(), indexing(), control()}),
        .lasting = true},
+      {.name = "transformers", .rules = attention()},
       {.name = "layout", .rules = layout(), .lasting = true},
       {.name = "early_stop", .rules = limit()},
       {.name = "masks", .rules = masks()},
@@ -46,6 +48,7 @@ const std::vector<Pass>& passes() {
       {.name = "fewer_rows", .rules = all_of({gather_early(), threshold()})},
       {.name = "segments", .rules = siblings()},
       {.name = "epilogue", .rules = contraction()},
+      {.name = "wider_products", .rules = merged_products()},
       {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "finish", .rules = unit_transposes()},
   };
@@ -152,6 +155,7 @@ std::vector<std::string> pass_names() {
       if (!contains(names, rule.name)) names.push_back(rule.name);
     }
   }
+  names.insert(names.end(), FusionOptions::kNames.begin(), FusionOptions::kNames.end());
   return names;
 }
 

@@ -1,1 +1,1 @@
-dg_layer(runtime USES ir NUMERIC statistics.cpp)
+dg_layer(runtime USES ir fusion NUMERIC statistics.cpp)

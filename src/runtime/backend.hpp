@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "fusion/fusion.hpp"
 #include "ir/dim_values.hpp"
 #include "runtime/target.hpp"
 
@@ -48,9 +49,10 @@ class Backend {
   virtual Artifacts artifacts() const { return {}; }
 };
 
-// Cuts the module into stages, has `compile` build them, and runs what lies between them on the host.
-// The stages outlive the backend.
+// Cuts the module into stages, fuses them, has `compile` build them, and runs what lies between them on the
+// host. The stages outlive the backend.
 std::shared_ptr<const Executable> compile_in_stages(
-    Module module, const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
+    Module module, const FusionCosts& costs,
+    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
 
 }  // namespace dg

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
-#include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 
 namespace dg {
@@ -38,9 +37,14 @@ bool has_useful_bound(const TensorType& type, const Known& known) {
                              [&](const Dim& size) { return has_useful_bound(size, type.dtype, known); });
 }
 
+bool is_control(const Instruction& instruction) {
+  return instruction.as<op::If>() != nullptr || instruction.as<op::Loop>() != nullptr;
+}
+
 bool can_run_on_device(const Instruction& instruction, const Known& known) {
   if (instruction.as<op::Loop>() != nullptr) return false;
-  for (const Module& branch : instruction.modules) {
+  for (const Module& branch :
+       is_control(instruction) ? std::span(instruction.modules) : std::span<Module>()) {
     for (const auto& inner : branch.instructions) {
       if (!can_run_on_device(*inner, known)) return false;
     }
@@ -50,10 +54,7 @@ bool can_run_on_device(const Instruction& instruction, const Known& known) {
 }
 
 bool is_free_to_repeat(const Instruction& instruction) {
-  return instruction.as<op::Constant>() != nullptr || instruction.as<op::Sizes>() != nullptr ||
-         instruction.as<op::Iota>() != nullptr || instruction.as<op::Reshape>() != nullptr ||
-         instruction.as<op::Broadcast>() != nullptr || instruction.as<op::Slice>() != nullptr ||
-         instruction.as<op::Transpose>() != nullptr;
+  return instruction.op.form() == Form::kSource || instruction.op.form() == Form::kView;
 }
 
 class Placer {
@@ -143,7 +144,7 @@ class Placer {
     };
     if (!fits_at(level)) {
       const size_t later = std::max(level, latest.on_host);
-      if (!instruction.modules.empty() && !fits_at(later)) return place_control(instruction, later);
+      if (is_control(instruction) && !fits_at(later)) return place_control(instruction, later);
       if (later > placements.last_level) {
         placements.breaks.push_back(cat(instruction.place(), ": its size, which comes from ",
                                         latest.definer->place(), ", has no useful bound"));

@@ -4,10 +4,14 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/stop.hpp"
+#include "base/switches.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
+#include "ir/text.hpp"
+#include "ir/verifier.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/bool_inputs.hpp"
 #include "runtime/schedule.hpp"
@@ -164,11 +168,20 @@ class StagedExecutable : public Executable {
 }  // namespace
 
 std::shared_ptr<const Executable> compile_in_stages(
-    Module module, const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
+    Module module, const FusionCosts& costs,
+    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
   auto program = std::make_shared<StagedProgram>();
   program->module = std::move(module);
   program->on_bytes = with_byte_parameters(program->module);
   program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module);
+  const auto options =
+      FusionOptions::from(switch_list("DISABLE_PASSES"), switch_on("DISABLE_POINTWISE_FUSION"));
+  for (Stage& stage : program->staged.stages) {
+    fuse(stage.module, costs, options);
+    verify(stage.module, stage.host_sizes);
+    if (switch_on("TRACE_PASSES"))
+      trace(cat("after the pass fusion:\n", to_text(stage.module, {.most_elements = 8})));
+  }
   program->backend = compile(program->staged.stages);
   return std::make_shared<StagedExecutable>(std::move(program));
 }

@@ -133,7 +133,7 @@ class Selftest {
   Row check_solver(const SelftestSolver& solver) {
     const ScopedSwitch forced("FORCE_SOLVERS", solver.name);
     Row row{.name = solver.name, .note = "solver", .may_refuse = solver.library_version != nullptr};
-    Trials trials = compile({"conv", "matmul"});
+    Trials trials = compile({"conv", "matmul", "attention"});
     std::erase_if(trials, [&](const Trial& trial) {
       return trial.program && !uses_solver(*trial.program, solver.name);
     });

@@ -1,13 +1,12 @@
 #include "ir/ops/contraction.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <numeric>
 
 #include "base/stop.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/infer_context.hpp"
-#include "ir/ops/scalar.hpp"
 #include "ir/ops/window_taps.hpp"
 
 namespace dg {
@@ -39,37 +38,14 @@ Sum dot(const Sum* a, const Sum* b, int64_t count) {
   return total;
 }
 
-double activate(const Epilogue& epilogue, double x) {
-  const auto low = [&](double bound) { return apply_to_floats(Fn::kMax, x, bound); };
-  switch (epilogue.activation) {
-    case Epilogue::Activation::kNone:
-      return x;
-    case Epilogue::Activation::kRelu:
-      return low(0);
-    case Epilogue::Activation::kClip:
-      return apply_to_floats(Fn::kMin, low(epilogue.alpha), epilogue.beta);
-    case Epilogue::Activation::kLeakyRelu:
-      return x < 0 ? x * epilogue.alpha : x;
-    case Epilogue::Activation::kSigmoid:
-      return apply_to_floats(Fn::kSigmoid, x, 0);
-    default:
-      return x * apply_to_floats(Fn::kSigmoid, x, 0);
-  }
-}
-
 template <class Sum>
-void store(const Epilogue& epilogue, const EvalContext& context, int64_t offset, Sum sum) {
+void store(const Sums& sums, const EvalContext& context, int64_t offset, Sum sum) {
   const Tensor& result = context.results[0];
-  const auto element = [](const Tensor& tensor, int64_t at) {
-    return std::is_floating_point_v<Sum> ? static_cast<Sum>(tensor.float_at(at))
-                                         : static_cast<Sum>(tensor.int_at(at));
-  };
-  if (epilogue.bias) sum += element(context.inputs[2], offset % result.extents().back());
-  if (epilogue.residual) sum += element(context.inputs.back(), offset);
+  const int64_t column = offset % result.extents().back();
   if constexpr (std::is_floating_point_v<Sum>) {
-    result.set_float(offset, activate(epilogue, sum));
+    result.set_float(offset, sums.bias ? sum + context.inputs[2].float_at(column) : sum);
   } else {
-    result.set_int(offset, static_cast<int64_t>(sum));
+    result.set_int(offset, static_cast<int64_t>(sums.bias ? sum + context.inputs[2].int_at(column) : sum));
   }
 }
 
@@ -94,7 +70,7 @@ void convolve(const op::Conv& conv, EvalContext& context) {
         Sum sum = 0;
         for (const Tap& tap : taps)
           sum += dot(group + (tap.source * extents.back()), own + (tap.tap * depth), depth);
-        store(conv.epilogue, context, (image * (result.count() / batch)) + (position * filters) + k, sum);
+        store(conv.sums, context, (image * (result.count() / batch)) + (position * filters) + k, sum);
       }
     }
   };
@@ -124,7 +100,7 @@ void multiply(const op::MatMul& matmul, EvalContext& context) {
     const Sum* matrix = b.data() + (shared ? 0 : row / rows * columns * depth);
     for (int64_t column = 0; column < columns; ++column) {
       check_stop(column);
-      store(matmul.epilogue, context, (row * columns) + column,
+      store(matmul.sums, context, (row * columns) + column,
             dot(a.data() + (row * depth), matrix + (column * depth), depth));
     }
   }
@@ -132,34 +108,34 @@ void multiply(const op::MatMul& matmul, EvalContext& context) {
 
 }  // namespace
 
-Fields Epilogue::fields(Fields own) {
-  own.insert(own.end(), {{"bias", &bias},
-                         {"residual", &residual},
-                         {"activation", named(activation, kActivationNames)},
-                         {"alpha", &alpha},
-                         {"beta", &beta},
-                         {"widen", &widen}});
+Fields Sums::fields(Fields own) {
+  own.insert(own.end(), {{"bias", &bias}, {"widen", &widen}, {"exact", &exact}});
   return own;
 }
 
-TensorType Epilogue::infer(InferContext& context, const Shape& shape) const {
-  context.expect_inputs(2 + (bias ? 1 : 0) + (residual ? 1 : 0));
+TensorType Sums::infer(InferContext& context, const Shape& shape) const {
+  context.expect_inputs(bias ? 3 : 2);
   const DType dtype = context.input(0).dtype;
   context.expect_dtype(1, dtype);
-  context.expect(is_float(dtype) || (size_of(dtype) >= 4 && activation == Activation::kNone),
-                 "it does not take that type");
+  context.expect(is_float(dtype) || size_of(dtype) >= 4, "it does not take that type");
   context.expect(!widen || is_half(dtype), "only half types widen");
-  TensorType result{widen ? DType::kF32 : dtype, shape};
   if (bias) {
     if (!is_float(dtype) || !is_float(context.input(2).dtype)) context.expect_dtype(2, dtype);
     context.require_equal(context.input(2).shape, {shape.back()}, "the bias and the channels");
   }
-  if (residual) {
-    context.expect_dtype(context.input_count() - 1, result.dtype);
-    context.require_equal(context.input(context.input_count() - 1).shape, shape,
-                          "the residual and the result");
-  }
-  return result;
+  return {widen ? DType::kF32 : dtype, shape};
+}
+
+Traits Sums::traits() const {
+  std::vector<Read> reads(2, {Read::From::kMemory});
+  if (bias) reads.push_back({.from = Read::From::kMemory, .sensitive = true});
+  return {exact ? Precision::kSensitive : Precision::kTolerant, std::move(reads), false};
+}
+
+const Sums* sums_of(const Op& op) {
+  if (const auto* conv = op.as<op::Conv>()) return &conv->sums;
+  const auto* matmul = op.as<op::MatMul>();
+  return matmul != nullptr ? &matmul->sums : nullptr;
 }
 
 }  // namespace dg
@@ -175,8 +151,10 @@ Types Conv::infer(InferContext& context) const {
                         "the channels of the input and the weights");
   context.require(equal(floor_mod(filter[0], groups), 0), "{} filters do not divide into {} groups",
                   {filter[0], groups});
-  return {epilogue.infer(context, window.infer(context, filter[0]))};
+  return {sums.infer(context, window.infer(context, filter[0]))};
 }
+
+Traits Conv::traits(const Instruction& /*instruction*/) const { return sums.traits(); }
 
 void Conv::evaluate(EvalContext& context) const {
   is_float(context.inputs[0].dtype()) ? convolve<double>(*this, context) : convolve<uint64_t>(*this, context);
@@ -194,8 +172,10 @@ Types MatMul::infer(InferContext& context) const {
                         "the inner sizes of the matrices");
   Shape shape = a.shape;
   shape.back() = b.shape[b.rank() - (transposed_b ? 2 : 1)];
-  return {epilogue.infer(context, shape)};
+  return {sums.infer(context, shape)};
 }
+
+Traits MatMul::traits(const Instruction& /*instruction*/) const { return sums.traits(); }
 
 void MatMul::evaluate(EvalContext& context) const {
   is_float(context.inputs[0].dtype()) ? multiply<double>(*this, context) : multiply<uint64_t>(*this, context);

@@ -1,29 +1,25 @@
 #pragma once
 
-#include <array>
-
 #include "ir/ops/window.hpp"
 
 // Convolutions and matrix products, on floats, i32, i64, u32 and u64. Half types accumulate in f32.
 namespace dg {
 
-// What follows the sums, at the precision of the sums: activation(sum + bias + residual), then one rounding.
-struct Epilogue {
-  enum class Activation : uint8_t { kNone, kRelu, kClip, kLeakyRelu, kSigmoid, kSilu };
-  static constexpr std::array<std::string_view, 6> kActivationNames = {"none",       "relu",    "clip",
-                                                                       "leaky_relu", "sigmoid", "silu"};
-  bool bias = false;  // a further input, of any float type for floats: one value for each of the last axis
-  bool residual = false;  // a further input after that, of the result's type and shape
-  Activation activation = Activation::kNone;
-  double alpha = 0;    // the slope of kLeakyRelu, or the low end of kClip
-  double beta = 0;     // the high end of kClip
+// What both kinds have. Any further work on the sums is the epilogue of a fusion.
+struct Sums {
+  bool bias = false;   // a third input, of any float type for floats: one value for each of the last axis
   bool widen = false;  // half operands give an f32 result
+  bool exact = false;  // it is no layer of a network, so mixed precision must not round its operands
 
-  // `own` followed by the epilogue's fields.
+  // `own` followed by these fields.
   Fields fields(Fields own);
-  // Checks the inputs after the two operands, and gives the result's type.
+  // Checks the inputs' types, and gives the result's.
   TensorType infer(InferContext& context, const Shape& shape) const;
+  Traits traits() const;
 };
+
+// Null unless it is a `conv` or a `matmul`.
+const Sums* sums_of(const Op& op);
 
 }  // namespace dg
 
@@ -33,26 +29,28 @@ namespace dg::op {
 // If transposed, the window is read the other way: input position i adds to i * stride + t * dilation - pad.
 struct Conv {
   static constexpr std::string_view kName = "conv";
+  static constexpr Form kForm = Form::kContraction;
   Window window;
   int64_t groups = 1;
   bool transposed = false;
-  Epilogue epilogue;
+  Sums sums;
 
-  Fields fields() {
-    return epilogue.fields(window.fields({{"groups", &groups}, {"transposed", &transposed}}));
-  }
+  Fields fields() { return sums.fields(window.fields({{"groups", &groups}, {"transposed", &transposed}})); }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 
 // (a [batch..., m, k], b [batch..., k, n]) -> [batch..., m, n]. A `b` of rank 2 serves the whole batch.
 struct MatMul {
   static constexpr std::string_view kName = "matmul";
+  static constexpr Form kForm = Form::kContraction;
   bool transposed_b = false;  // b is [..., n, k]
-  Epilogue epilogue;
+  Sums sums;
 
-  Fields fields() { return epilogue.fields({{"transposed_b", &transposed_b}}); }
+  Fields fields() { return sums.fields({{"transposed_b", &transposed_b}}); }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 

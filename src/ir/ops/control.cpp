@@ -57,6 +57,11 @@ Types If::infer(InferContext& context) const {
   return results;
 }
 
+Traits If::traits(const Instruction& instruction) {
+  return {Precision::kSensitive, std::vector<Read>(instruction.inputs.size(), {Read::From::kMemory}),
+          any_can_fault(instruction.modules[0]) || any_can_fault(instruction.modules[1])};
+}
+
 void If::evaluate(EvalContext& context) const {
   const Module& branch = context.instruction.modules[choose_branch(context.instruction, context.sizes)];
   context.results = dg::evaluate(branch, context.inputs, context.sizes, context.observer);
@@ -99,6 +104,11 @@ Types Loop::infer(InferContext& context) const {
     results.push_back({body.outputs[i].dtype(), shape});
   }
   return results;
+}
+
+Traits Loop::traits(const Instruction& instruction) {
+  // It might also never end.
+  return {Precision::kSensitive, std::vector<Read>(instruction.inputs.size(), {Read::From::kMemory}), true};
 }
 
 void Loop::evaluate(EvalContext& context) const {

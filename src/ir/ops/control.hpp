@@ -9,10 +9,12 @@ namespace dg::op {
 // to it as their range allows.
 struct If {
   static constexpr std::string_view kName = "if";
+  static constexpr Form kForm = Form::kStructure;
   Dim condition;
 
   Fields fields() { return {{"condition", &condition}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
@@ -23,11 +25,13 @@ struct If {
 // Defines a symbol for each result size that cannot be known beforehand.
 struct Loop {
   static constexpr std::string_view kName = "loop";
+  static constexpr Form kForm = Form::kStructure;
   Dim trips = kUnbounded;
   int64_t carried = 0;
 
   Fields fields() { return {{"trips", &trips}, {"carried", &carried}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 

@@ -10,6 +10,7 @@
 #include "ir/infer_context.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/scalar.hpp"
+#include "ir/positions.hpp"
 
 namespace dg::op {
 namespace {
@@ -40,6 +41,11 @@ Types Gather::infer(InferContext& context) const {
   return {{data.dtype, joined(front, axes_of(data.shape, axis + 1, data.rank()))}};
 }
 
+Traits Gather::traits(const Instruction& instruction) const {
+  const Values& inputs = instruction.inputs;
+  return {Precision::kMoves, {{.skips = true}, {}}, may_leave_axis(inputs[1], inputs[0].dim(axis))};
+}
+
 void Gather::evaluate(EvalContext& context) const {
   const Tensor& data = context.inputs[0];
   const Tensor result = context.add_result();
@@ -67,6 +73,10 @@ Types Ravel::infer(InferContext& context) const {
   return {{DType::kI64, axes_of(x.shape, 0, x.rank() - 1)}};
 }
 
+Traits Ravel::traits(const Instruction& instruction) {
+  return {Precision::kSensitive, {Read{}}, !is_surely_empty(instruction.inputs[0])};
+}
+
 void Ravel::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
   auto* offsets = result.data<int64_t>();
@@ -82,6 +92,10 @@ Types Unravel::infer(InferContext& context) const {
   context.expect_inputs(1);
   context.expect_dtype(0, DType::kI64);
   return {{DType::kI64, joined(context.input(0).shape, {std::ssize(shape)})}};
+}
+
+Traits Unravel::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {Read{}}, false};
 }
 
 void Unravel::evaluate(EvalContext& context) const {
@@ -114,6 +128,10 @@ Types Locate::infer(InferContext& context) const {
   return {indices};
 }
 
+Traits Locate::traits(const Instruction& instruction) {
+  return {Precision::kSensitive, {Read{}}, !is_surely_empty(instruction.inputs[0])};
+}
+
 void Locate::evaluate(EvalContext& context) const {
   const Extents extents = context.sizes.evaluate(shape);
   const Extents strides = strides_of(extents);
@@ -137,6 +155,13 @@ Types Scatter::infer(InferContext& context) const {
   context.require_equal(joined(context.input(1).shape, axes_of(data.shape, 1, data.rank())),
                         context.input(2).shape, "the places and the updates");
   return {data};
+}
+
+Traits Scatter::traits(const Instruction& instruction) const {
+  const Values& inputs = instruction.inputs;
+  return {combine == Combine::kReplace ? Precision::kMoves : Precision::kSensitive,
+          {{Read::From::kOwnCopy}, {}, {.skips = true}},
+          may_leave_axis(inputs[1], inputs[0].dim(0))};
 }
 
 void Scatter::evaluate(EvalContext& context) const {

@@ -12,31 +12,37 @@ namespace dg::op {
 // The first `batch` axes, none of them after `axis`, are shared: each item has its own indices.
 struct Gather {
   static constexpr std::string_view kName = "gather";
+  static constexpr Form kForm = Form::kIndexed;
   int64_t axis = 0;
   int64_t batch = 0;
 
   Fields fields() { return {{"axis", &axis}, {"batch", &batch}}; }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 
 // (coordinates [..., rank of shape]) -> [...]: their row-major offsets into `shape`.
 struct Ravel {
   static constexpr std::string_view kName = "ravel";
+  static constexpr Form kForm = Form::kIndexed;
   Shape shape;
 
   Fields fields() { return {{"shape", &shape}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
 // (offsets [...]) -> [..., rank of shape]: the inverse, for offsets that are known to lie inside `shape`.
 struct Unravel {
   static constexpr std::string_view kName = "unravel";
+  static constexpr Form kForm = Form::kIndexed;
   Shape shape;
 
   Fields fields() { return {{"shape", &shape}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
@@ -44,23 +50,27 @@ struct Unravel {
 // the element in place of that on `axis`. It is the addressing of GatherElements and ScatterElements.
 struct Locate {
   static constexpr std::string_view kName = "locate";
+  static constexpr Form kForm = Form::kIndexed;
   Shape shape;
   int64_t axis = 0;
 
   Fields fields() { return {{"shape", &shape}, {"axis", &axis}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
 // (data [n, ...], rows [m], updates [m, ...]) -> data with the updates combined into those rows, in order.
 struct Scatter {
   static constexpr std::string_view kName = "scatter";
+  static constexpr Form kForm = Form::kCollective;
   enum class Combine : uint8_t { kReplace, kAdd, kMul, kMin, kMax };
   static constexpr std::array<std::string_view, 5> kCombineNames = {"replace", "add", "mul", "min", "max"};
   Combine combine = Combine::kReplace;
 
   Fields fields() { return {{"combine", named(combine, kCombineNames)}}; }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 

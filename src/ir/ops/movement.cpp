@@ -48,9 +48,9 @@ std::string placeholders(const Shape& shape) {
 
 }  // namespace
 
-bool is_view(const Op& op) {
-  return op.as<Reshape>() != nullptr || op.as<Transpose>() != nullptr || op.as<Broadcast>() != nullptr ||
-         op.as<Slice>() != nullptr;
+Value without_reshapes(Value value) {
+  while (value.as<Reshape>() != nullptr) value = value.input(0);
+  return value;
 }
 
 Types Reshape::infer(InferContext& context) const {
@@ -63,6 +63,8 @@ Types Reshape::infer(InferContext& context) const {
   }
   return {{x.dtype, shape}};
 }
+
+Traits Reshape::traits(const Instruction& /*instruction*/) { return {Precision::kMoves, {Read{}}, false}; }
 
 void Reshape::evaluate(EvalContext& context) const {
   context.results.push_back(context.inputs[0].reshaped(context.sizes.evaluate(shape)));
@@ -79,6 +81,8 @@ Types Transpose::infer(InferContext& context) const {
   for (const int64_t axis : permutation) shape.push_back(x.shape[axis]);
   return {{x.dtype, shape}};
 }
+
+Traits Transpose::traits(const Instruction& /*instruction*/) { return {Precision::kMoves, {Read{}}, false}; }
 
 void Transpose::evaluate(EvalContext& context) const {
   const Extents dense = strides_of(context.inputs[0].extents());
@@ -99,6 +103,12 @@ Types Broadcast::infer(InferContext& context) const {
                     cat("on axis ", axis, ", cannot broadcast the size {} to {}"), {from, shape[axis]});
   }
   return {{x.dtype, shape}};
+}
+
+Traits Broadcast::traits(const Instruction& instruction) {
+  return {Precision::kMoves,
+          {{.skips = may_vanish(instruction.inputs[0].count(), instruction.result().count())}},
+          false};
 }
 
 void Broadcast::evaluate(EvalContext& context) const {
@@ -125,6 +135,10 @@ Types Slice::infer(InferContext& context) const {
   return {result};
 }
 
+Traits Slice::traits(const Instruction& /*instruction*/) {
+  return {Precision::kMoves, {{.skips = true}}, false};
+}
+
 void Slice::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
   if (result.count() == 0) return;
@@ -147,6 +161,10 @@ Types Concat::infer(InferContext& context) const {
   }
   result.shape[axis] = total_of(lengths);
   return {result};
+}
+
+Traits Concat::traits(const Instruction& instruction) {
+  return {Precision::kMoves, std::vector<Read>(instruction.inputs.size()), false};
 }
 
 void Concat::evaluate(EvalContext& context) const {

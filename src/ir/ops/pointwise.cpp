@@ -1,11 +1,13 @@
 #include "ir/ops/pointwise.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/stop.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/faults.hpp"
 #include "ir/infer_context.hpp"
+#include "ir/known_values.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/scalar.hpp"
 
@@ -56,6 +58,24 @@ Types Pointwise::infer(InferContext& context) const {
   return {{fn >= Fn::kEqual && fn <= Fn::kLessEqual ? DType::kBool : dtype, shape}};
 }
 
+Traits Pointwise::traits(const Instruction& instruction) const {
+  using enum Fn;
+  constexpr std::array kTolerant = {kAdd, kSub, kMul,   kDiv,     kMin,  kMax,
+                                    kNeg, kAbs, kWhere, kSigmoid, kTanh, kErf};
+  Traits traits = {
+      std::ranges::count(kTolerant, fn) > 0 ? Precision::kTolerant : Precision::kSensitive, {}, false};
+  const Value result = instruction.result();
+  for (const Value& input : instruction.inputs)
+    traits.reads.push_back(
+        {.skips = input.rank() < result.rank() && may_vanish(input.count(), result.count())});
+  if (fn == kDiv) traits.reads[1].sensitive = true;
+  if (is_division(fn) && !is_float(result.dtype()) && !is_surely_empty(result)) {
+    const Interval divisor = element_range(instruction.inputs[1]);
+    traits.can_fault = divisor.min <= 0 && divisor.max >= 0;
+  }
+  return traits;
+}
+
 void Pointwise::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
   const auto at = [](const Tensor& operand, int64_t i) { return operand.rank() == 0 ? 0 : i; };
@@ -80,6 +100,10 @@ Types Convert::infer(InferContext& context) const {
   return {{dtype, context.input(0).shape}};
 }
 
+Traits Convert::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {Read{}}, false};
+}
+
 void Convert::evaluate(EvalContext& context) const {
   context.results.push_back(context.inputs[0].converted(dtype));
 }
@@ -89,6 +113,10 @@ Types Bitcast::infer(InferContext& context) const {
   context.expect(size_of(dtype) == size_of(context.input(0).dtype), "the types differ in width");
   context.expect(dtype != DType::kBool || context.input(0).dtype == dtype, "not every byte is a bool");
   return {{dtype, context.input(0).shape}};
+}
+
+Traits Bitcast::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {Read{}}, false};
 }
 
 void Bitcast::evaluate(EvalContext& context) const {

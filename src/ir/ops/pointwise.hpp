@@ -40,30 +40,38 @@ namespace dg::op {
 // Operands have one type and one shape, except that those of rank 0 go with every element.
 struct Pointwise {
   static constexpr std::string_view kName = "pointwise";
+  static constexpr Form kForm = Form::kElementwise;
   Fn fn = Fn::kAdd;
+  // The result is on its way to a half type, so it may be off by 1e-6, of 1 or of itself.
+  bool approximate = false;
 
-  Fields fields() { return {{"fn", named(fn, fn_names())}}; }
+  Fields fields() { return {{"fn", named(fn, fn_names())}, {"approximate", &approximate}}; }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 
 // Integers wrap and floats round. A float becomes an integer by truncation and saturation, and NaN becomes 0.
 struct Convert {
   static constexpr std::string_view kName = "convert";
+  static constexpr Form kForm = Form::kElementwise;
   DType dtype = DType::kF32;
 
   Fields fields() { return {{"dtype", &dtype}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
 // The same bits as another type of the same width.
 struct Bitcast {
   static constexpr std::string_view kName = "bitcast";
+  static constexpr Form kForm = Form::kElementwise;
   DType dtype = DType::kF32;
 
   Fields fields() { return {{"dtype", &dtype}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 

@@ -85,6 +85,12 @@ Types Pool::infer(InferContext& context) const {
   return {{kind == Kind::kArgMax ? DType::kI64 : x.dtype, window.infer(context, x.shape.back())}};
 }
 
+Traits Pool::traits(const Instruction& /*instruction*/) const {
+  return {kind == Kind::kMax ? Precision::kMoves : Precision::kTolerant,
+          {{.repeats = true, .skips = true, .most_operations = kFewOperations}},
+          false};
+}
+
 void Pool::evaluate(EvalContext& context) const {
   const Tensor& x = context.inputs[0];
   const Tensor result = context.add_result();
@@ -116,6 +122,13 @@ Types RoiAlign::infer(InferContext& context) const {
   context.require_equal(context.input(1).shape, {context.input(2).shape[0], 4},
                         "the boxes and what the images call for");
   return {{x.dtype, {context.input(1).shape[0], height, width, x.shape[3]}}};
+}
+
+Traits RoiAlign::traits(const Instruction& instruction) {
+  std::vector<Read> reads(3, {.repeats = true, .most_operations = kFewOperations});
+  reads[0].skips = true;
+  reads[1].sensitive = true;
+  return {Precision::kMoves, std::move(reads), !is_surely_empty(instruction.inputs[2])};
 }
 
 void RoiAlign::evaluate(EvalContext& context) const {

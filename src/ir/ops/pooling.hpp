@@ -11,6 +11,7 @@ namespace dg::op {
 // row-major offset of the first largest tap among the spatial axes alone, as i64.
 struct Pool {
   static constexpr std::string_view kName = "pool";
+  static constexpr Form kForm = Form::kWindow;
   enum class Kind : uint8_t { kMax, kSum, kArgMax };
   static constexpr std::array<std::string_view, 3> kKindNames = {"max", "sum", "argmax"};
   Kind kind = Kind::kMax;
@@ -19,6 +20,7 @@ struct Pool {
 
   Fields fields() { return window.fields({{"kind", named(kind, kKindNames)}, {"taps", &taps}}); }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 
@@ -26,6 +28,7 @@ struct Pool {
 // The boxes are f32, or f64 if x is. An image outside the batch fails the run.
 struct RoiAlign {
   static constexpr std::string_view kName = "roi_align";
+  static constexpr Form kForm = Form::kWindow;
   int64_t height = 1;
   int64_t width = 1;
   int64_t samples = 0;  // along each side of a bin; 0 takes as many as the bin has pixels
@@ -41,6 +44,7 @@ struct RoiAlign {
             {"scale", &scale},   {"half_pixel", &half_pixel}, {"maximum", &maximum}};
   }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 

@@ -85,6 +85,13 @@ Types Reduce::infer(InferContext& context) const {
   return {result};
 }
 
+Traits Reduce::traits(const Instruction& instruction) const {
+  const bool few_threads = typical(instruction.result().count()) < 64;
+  return {kind == Reduction::kProduct ? Precision::kSensitive : Precision::kTolerant,
+          {{.most_operations = few_threads ? 2 * kFewOperations : kUnbounded}},
+          false};
+}
+
 void Reduce::evaluate(EvalContext& context) const {
   const Tensor& x = context.inputs[0];
   const Tensor result = context.add_result();
@@ -106,6 +113,10 @@ Types Cumulate::infer(InferContext& context) const {
   context.expect(kind <= Reduction::kProduct && context.input(0).dtype != DType::kBool,
                  "it sums or multiplies numbers");
   return {context.input(0)};
+}
+
+Traits Cumulate::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {{.most_operations = kFewOperations}}, false};
 }
 
 void Cumulate::evaluate(EvalContext& context) const {

@@ -25,18 +25,21 @@ namespace dg::op {
 // The axes, which are in rising order, stay with size 1.
 struct Reduce {
   static constexpr std::string_view kName = "reduce";
+  static constexpr Form kForm = Form::kReduction;
   Reduction kind = Reduction::kSum;
   Extents axes;
   bool last = false;  // of equal elements, the kArg kinds take the last and not the first
 
   Fields fields() { return {{"kind", named(kind, kReductionNames)}, {"axes", &axes}, {"last", &last}}; }
   Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;
 };
 
 // The running sum or product along an axis.
 struct Cumulate {
   static constexpr std::string_view kName = "cumulate";
+  static constexpr Form kForm = Form::kCollective;
   Reduction kind = Reduction::kSum;
   int64_t axis = 0;
   bool exclusive = false;
@@ -49,6 +52,7 @@ struct Cumulate {
             {"reverse", &reverse}};
   }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 

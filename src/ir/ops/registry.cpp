@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
@@ -19,8 +21,8 @@
   X(Gather) X(Ravel) X(Unravel) X(Locate) X(Scatter)             \
   X(Reduce) X(Cumulate)                                          \
   X(NonZero) X(TopK) X(SelectTopK) X(Nms)                        \
-  X(Pool) X(RoiAlign) X(Conv) X(MatMul)                          \
-  X(If) X(Loop)
+  X(Pool) X(RoiAlign) X(Conv) X(MatMul) X(Attention)             \
+  X(If) X(Loop) X(Fusion)
 // clang-format on
 
 namespace dg {
@@ -29,6 +31,7 @@ template <Operator T>
 const OpKind& kind_of() {
   static constexpr OpKind kKind = {
       T::kName,
+      T::kForm,
       [](const void* op) {
         return std::shared_ptr<void>(
             op != nullptr ? new T(*static_cast<const T*>(op)) : new T(),
@@ -36,6 +39,9 @@ const OpKind& kind_of() {
       },
       [](void* op) { return static_cast<T*>(op)->fields(); },
       [](const void* op, InferContext& context) { return static_cast<const T*>(op)->infer(context); },
+      [](const void* op, const Instruction& instruction) {
+        return static_cast<const T*>(op)->traits(instruction);
+      },
       [](const void* op, EvalContext& context) { static_cast<const T*>(op)->evaluate(context); }};
   return kKind;
 }

@@ -65,6 +65,10 @@ Types NonZero::infer(InferContext& context) const {
   return {{DType::kI64, {context.new_size(context.input(0).shape[0])}}};
 }
 
+Traits NonZero::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {{.most_operations = 2 * kFewOperations}}, false};
+}
+
 void NonZero::evaluate(EvalContext& context) const {
   const Extents positions = true_positions(context.inputs[0]);
   context.define(0, std::ssize(positions));
@@ -79,6 +83,10 @@ Types TopK::infer(InferContext& context) const {
                   "k is {}, but the axis has {} elements", {k, values.shape[axis]});
   values.shape[axis] = k;
   return {values, {DType::kI64, values.shape}};
+}
+
+Traits TopK::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {{.most_operations = kFewOperations}}, false};
 }
 
 void TopK::evaluate(EvalContext& context) const {
@@ -117,6 +125,10 @@ Types SelectTopK::infer(InferContext& context) const {
   return results;
 }
 
+Traits SelectTopK::traits(const Instruction& instruction) {
+  return {Precision::kSensitive, std::vector<Read>(instruction.inputs.size(), {.skips = true}), false};
+}
+
 void SelectTopK::evaluate(EvalContext& context) const {
   for (size_t segment = 0; segment < limits.size(); ++segment) {
     const Tensor& keys = context.inputs[(2 * segment) + 1];
@@ -140,6 +152,12 @@ Types Nms::infer(InferContext& context) const {
                         "the boxes and what the scores call for");
   const Dim most = min(scores[0] * scores[1] * clamp(per_class, 0, scores[2]), limit);
   return {{DType::kI64, {context.new_size(most), 3}}};
+}
+
+Traits Nms::traits(const Instruction& instruction) {
+  return {Precision::kSensitive,
+          std::vector<Read>(instruction.inputs.size(), {.skips = true, .most_operations = kFewOperations}),
+          false};
 }
 
 void Nms::evaluate(EvalContext& context) const {

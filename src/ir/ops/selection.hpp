@@ -9,21 +9,25 @@ namespace dg::op {
 // (bool mask [m]) -> i64[n]: the positions that are true, rising. Defines n.
 struct NonZero {
   static constexpr std::string_view kName = "nonzero";
+  static constexpr Form kForm = Form::kCollective;
 
   static Fields fields() { return {}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
 // (x) -> the k best along the axis, best first, and their i64 indices.
 struct TopK {
   static constexpr std::string_view kName = "topk";
+  static constexpr Form kForm = Form::kCollective;
   int64_t axis = 0;
   Dim k;
   bool largest = true;
 
   Fields fields() { return {{"axis", &axis}, {"k", &k}, {"largest", &largest}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
@@ -32,11 +36,13 @@ struct TopK {
 // All keys have one type.
 struct SelectTopK {
   static constexpr std::string_view kName = "select_topk";
+  static constexpr Form kForm = Form::kCollective;
   std::vector<Dim> limits;  // one for each segment
   bool largest = true;
 
   Fields fields() { return {{"limits", &limits}, {"largest", &largest}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 
@@ -45,12 +51,14 @@ struct SelectTopK {
 // floor, and suppresses a box whose intersection over union with a kept one, in f32, is above `overlap`.
 struct Nms {
   static constexpr std::string_view kName = "nms";
+  static constexpr Form kForm = Form::kCollective;
   Dim per_class;
   Dim limit = kUnbounded;  // on the rows of the result
   bool centered = false;   // boxes are (x, y, width, height), not two opposite corners
 
   Fields fields() { return {{"per_class", &per_class}, {"limit", &limit}, {"centered", &centered}}; }
   Types infer(InferContext& context) const;
+  static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
 

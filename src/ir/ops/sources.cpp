@@ -16,6 +16,8 @@ Types Parameter::infer(InferContext& context) const {
   return {{dtype, shape}};
 }
 
+Traits Parameter::traits(const Instruction& /*instruction*/) { return {Precision::kSensitive, {}, false}; }
+
 void Parameter::evaluate(EvalContext& /*context*/) const {
   throw InternalError() << "the parameter '" << name << "' has no value";
 }
@@ -24,6 +26,8 @@ Types Constant::infer(InferContext& context) const {
   context.expect_inputs(0);
   return {{value.dtype(), shape_of(value.extents())}};
 }
+
+Traits Constant::traits(const Instruction& /*instruction*/) { return {Precision::kSensitive, {}, false}; }
 
 void Constant::evaluate(EvalContext& context) const { context.results.push_back(value); }
 
@@ -34,6 +38,8 @@ Types Sizes::infer(InferContext& context) const {
   return {{dtype, shape_of(extents)}};
 }
 
+Traits Sizes::traits(const Instruction& /*instruction*/) { return {Precision::kSensitive, {}, false}; }
+
 void Sizes::evaluate(EvalContext& context) const {
   context.results.push_back(Tensor::from_ints(dtype, extents, context.sizes.evaluate(values)));
 }
@@ -43,6 +49,8 @@ Types Iota::infer(InferContext& context) const {
   context.require(less_equal(0, count), "the length {} is negative", {count});
   return {{DType::kI64, {count}}};
 }
+
+Traits Iota::traits(const Instruction& /*instruction*/) { return {Precision::kSensitive, {}, false}; }
 
 void Iota::evaluate(EvalContext& context) const {
   const Tensor result = context.add_result();
@@ -57,6 +65,10 @@ Types ReadSize::infer(InferContext& context) const {
   return {};
 }
 
+Traits ReadSize::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {Read{}}, false};
+}
+
 void ReadSize::evaluate(EvalContext& context) const {
   const Tensor& x = context.inputs[0];
   const bool beyond_i64 = x.dtype() == DType::kU64 && x.int_at(0) < 0;
@@ -66,6 +78,10 @@ void ReadSize::evaluate(EvalContext& context) const {
 Types Check::infer(InferContext& context) const {
   context.expect_inputs(0);
   return {};
+}
+
+Traits Check::traits(const Instruction& /*instruction*/) const {
+  return {Precision::kSensitive, {}, !provably(condition)};
 }
 
 void Check::evaluate(EvalContext& context) const {

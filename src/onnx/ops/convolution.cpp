@@ -30,7 +30,7 @@ Shape filter_taps(const Node& node, Value x, Value weights) {
 
 Value add_conv(Builder& builder, op::Conv conv, Value x, Value weights, Value bias) {
   Values inputs = {x, weights};
-  conv.epilogue.bias = static_cast<bool>(bias);
+  conv.sums.bias = static_cast<bool>(bias);
   if (bias) inputs.push_back(bias);
   return builder.add(conv, inputs);
 }
@@ -165,7 +165,7 @@ Results col2im(const Node& node) {
 Expr convolve(const Node& node, Value x, Value weights, Value bias, bool unrounded) {
   const op::Conv conv = {.window = sliding_window(node, spatial_sizes(x), filter_taps(node, x, weights)),
                          .groups = group_count(node, "group"),
-                         .epilogue = {.widen = unrounded && is_half(x.dtype())}};
+                         .sums = {.widen = unrounded && is_half(x.dtype())}};
   return node.expr(add_conv(node.builder(), conv, x, channels_last(node.builder(), weights), bias));
 }
 

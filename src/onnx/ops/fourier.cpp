@@ -147,7 +147,7 @@ Complex fourier_transform(const Complex& x, const Dim& length, const Dim& bins, 
   const Complex sized = cut_or_padded(x, length);
   if (length.interval().max <= kLongestDirectTransform) {
     return multiply(sized, roots_of_unity(x.real.builder(), length, bins, length, sign),
-                    [](const Expr& a, const Expr& b) { return matrix_product(a, b); });
+                    [](const Expr& a, const Expr& b) { return matrix_product(a, b, {.exact = true}); });
   }
   const int64_t first = length.is_constant() ? split_factor(length.constant()) : 1;
   if (first == 1) return chirp_transform(sized, length, bins, sign);

@@ -125,8 +125,9 @@ Expr matrix_product(const Expr& a, Value b, const ProductOptions& options) {
   const Value right = element_count(batch_of(b)) == 1 ? builder.reshape(b, matrix_of(b))
                                                       : builder.broadcast(b, joined(batch, matrix_of(b)));
   const op::MatMul product = {.transposed_b = options.transposed_b,
-                              .epilogue = {.bias = static_cast<bool>(options.bias),
-                                           .widen = options.unrounded && is_half(a.dtype())}};
+                              .sums = {.bias = static_cast<bool>(options.bias),
+                                       .widen = options.unrounded && is_half(a.dtype()),
+                                       .exact = options.exact}};
   Values inputs = {left, right};
   if (options.bias)
     inputs.push_back(builder.broadcast(options.bias, {matrix_of(b)[options.transposed_b ? 0 : 1]}));

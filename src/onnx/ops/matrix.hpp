@@ -7,6 +7,7 @@ namespace dg::onnx {
 struct ProductOptions {
   bool transposed_b = false;  // the last two axes of `b` are the other way round
   bool unrounded = false;     // half operands give their f32 sums
+  bool exact = false;         // it is no layer of a network, so mixed precision leaves it alone
   Value bias;                 // one value for each column, added before the sums are rounded
 };
 

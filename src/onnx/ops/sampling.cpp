@@ -132,7 +132,7 @@ Results affine_grid(const Node& node) {
   }
   homogeneous.push_back(builder.filled({theta.dtype(), output}, 1));
   const Expr points = node.expr(stack(builder, homogeneous, rank)).reshape({element_count(output), rank + 1});
-  return matrix_product(points, theta, {.transposed_b = true})
+  return matrix_product(points, theta, {.transposed_b = true, .exact = true})
       .reshape(joined(joined({size[0]}, output), {rank}))
       .to(node.input(0).dtype());
 }

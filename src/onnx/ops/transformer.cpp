@@ -38,7 +38,7 @@ Expr with_past(const Node& node, size_t position, size_t past) {
 Expr product_by_heads(const Expr& a, const Expr& b, bool transposed_b) {
   const Dim sharing = split_evenly(a.builder(), a.dim(1), b.dim(1), "query heads", "key heads");
   const Expr product = matrix_product(a.reshape({a.dim(0), b.dim(1), sharing * a.dim(2), a.dim(3)}), b,
-                                      {.transposed_b = transposed_b});
+                                      {.transposed_b = transposed_b, .unrounded = transposed_b});
   return product.reshape({a.dim(0), a.dim(1), a.dim(2), product.dim(3)});
 }
 
@@ -79,20 +79,20 @@ Expr attention_weights(const Expr& scores) {
 
 Results attention(const Node& node) {
   const DType dtype = node.input(kQuery).dtype();
-  const Expr query = by_heads(node, kQuery, "q_num_heads").widened();
+  const Expr query = by_heads(node, kQuery, "q_num_heads");
   const Expr key = with_past(node, kKey, kPastKey);
   const Expr value = with_past(node, kValue, kPastValue);
 
-  const Expr products = product_by_heads(query, key.widened(), true);
-  const Expr scaled = node.has("scale")
-                          ? products * node.real("scale")
-                          : products / size_as(node.builder(), query.dim(3), query.dtype()).apply(Fn::kSqrt);
+  const Expr products = product_by_heads(query, key, true);
+  const Expr scaled =
+      node.has("scale") ? products * node.real("scale")
+                        : products / size_as(node.builder(), query.dim(3), products.dtype()).apply(Fn::kSqrt);
   const double cap = node.real("softcap", 0);
   const Expr capped = cap > 0 ? (scaled / cap).apply(Fn::kTanh) * cap : scaled;
   const Expr scores = masked(node, capped);
   const bool precise = node.dtype("softmax_precision", dtype) == DType::kF64;
-  const Expr weights = attention_weights(precise ? scores.to(DType::kF64) : scores).to(query.dtype());
-  const Expr y = product_by_heads(weights, value.to(weights.dtype()), false).to(dtype);
+  const Expr weights = attention_weights(precise ? scores.to(DType::kF64) : scores).to(products.dtype());
+  const Expr y = product_by_heads(weights.to(value.dtype()), value, false).to(dtype);
 
   const std::array stages = {scaled, capped, scores, weights};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);

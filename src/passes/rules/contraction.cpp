@@ -1,11 +1,10 @@
-// Folds the work around a convolution or a matrix product into it.
+// Folds padding, scales, biases and transposes into a convolution or a matrix product.
 
 #include "ir/ops/contraction.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "ir/known_values.hpp"
 #include "ir/ops/movement.hpp"
@@ -16,46 +15,27 @@
 namespace dg::rules {
 namespace {
 
-using Activation = Epilogue::Activation;
-
 // A conv or a matmul, taken apart for editing.
 struct Layer {
   const Instruction* original;
-  Epilogue epilogue;
   Value x;
   Value weights;
   Value bias;
-  Value residual;
 
-  bool is_linear() const { return !residual && epilogue.activation == Activation::kNone; }
-
-  Value build(Rewriter& rw) {
-    Values inputs = {x, weights, bias, residual};
+  Value build(Rewriter& rw) const {
+    Values inputs = {x, weights, bias};
     std::erase(inputs, Value());
-    epilogue.bias = static_cast<bool>(bias);
-    epilogue.residual = static_cast<bool>(residual);
     const Origins fused = std::exchange(rw.origins, original->origins);
     merge_origins(rw.origins, fused);
-    const auto build_as = [&](auto op) {
-      op.epilogue = epilogue;
-      return rw.add(op, inputs);
-    };
-    const auto* conv = original->as<op::Conv>();
-    return conv != nullptr ? build_as(*conv) : build_as(*original->as<op::MatMul>());
+    return rw.add(original->op.with_flag("bias", static_cast<bool>(bias)), inputs);
   }
 };
 
-// Empty unless it is a layer of floats whose result is read exactly `uses` times.
-std::optional<Layer> as_layer(const Rewriter& rw, Value value, size_t uses = 1) {
-  const auto* conv = value.as<op::Conv>();
-  const auto* matmul = value.as<op::MatMul>();
-  if ((conv == nullptr && matmul == nullptr) || !is_float(value.dtype()) || rw.graph.use_count(value) != uses)
-    return std::nullopt;
-  Layer layer{value.instruction, conv != nullptr ? conv->epilogue : matmul->epilogue, value.input(0),
-              value.input(1)};
-  if (layer.epilogue.bias) layer.bias = value.input(2);
-  if (layer.epilogue.residual) layer.residual = value.instruction->inputs.back();
-  return layer;
+// Empty unless it is a layer of floats whose result is read once.
+std::optional<Layer> as_layer(const Rewriter& rw, Value value) {
+  const Sums* sums = sums_of(value.instruction->op);
+  if (sums == nullptr || !is_float(value.dtype()) || rw.graph.use_count(value) != 1) return std::nullopt;
+  return Layer{value.instruction, value.input(0), value.input(1), sums->bias ? value.input(2) : Value()};
 }
 
 bool has_equal_rows(const Tensor& tensor) {
@@ -99,7 +79,7 @@ Rule fold_scale(Fn fn) {
   const Capture sums, factor;
   return {"fold_scale", apply(fn, {sums, factor}), [=](Rewriter& rw, const Match& m) -> Rewrite {
             std::optional<Layer> layer = as_layer(rw, m[sums]);
-            if (!layer || !layer->is_linear()) return decline();
+            if (!layer) return decline();
             const auto* weights = layer->weights.as<op::Constant>();
             const auto* matmul = m[sums].as<op::MatMul>();
             if (weights == nullptr || weights->value.dtype() != DType::kF32 || weights->value.count() == 0 ||
@@ -123,7 +103,7 @@ Rule fuse_bias(Fn fn) {
   const Capture sums, term;
   return {"fuse_bias", apply(fn, {sums, term}), [=](Rewriter& rw, const Match& m) -> Rewrite {
             std::optional<Layer> layer = as_layer(rw, m[sums]);
-            if (!layer || !layer->is_linear()) return decline();
+            if (!layer) return decline();
             Value shift = per_channel(rw, m[term], m[sums].shape().back());
             if (!shift) return decline();
             if (layer->bias && !constant_of(shift))
@@ -131,79 +111,6 @@ Rule fuse_bias(Fn fn) {
             if (fn == Fn::kSub) shift = rw.apply(Fn::kNeg, {shift});
             layer->bias = layer->bias ? combine_bias(rw, Fn::kAdd, layer->bias, shift) : shift;
             return layer->build(rw);
-          }};
-}
-
-Rule fuse_residual() {
-  const Capture sums, term;
-  return {"fuse_residual", apply(Fn::kAdd, {sums, term}), [=](Rewriter& rw, const Match& m) -> Rewrite {
-            std::optional<Layer> layer = as_layer(rw, m[sums]);
-            if (!layer || !layer->is_linear()) return decline();
-            if (m[term].rank() == 0 || m[term].as<op::Broadcast>() != nullptr)
-              return decline("the term would have to be stored in full");
-            layer->residual = m[term];
-            return layer->build(rw);
-          }};
-}
-
-Rewrite activate(Rewriter& rw, std::optional<Layer> layer, Activation activation, double alpha = 0) {
-  if (!layer || layer->epilogue.activation != Activation::kNone) return decline();
-  layer->epilogue.activation = activation;
-  layer->epilogue.alpha = alpha;
-  return layer->build(rw);
-}
-
-// max(x, low) and min(x, high), alone or after one another.
-Rule fuse_clip(Fn fn) {
-  const Capture sums, end;
-  return {"fuse_activation", apply(fn, {sums, end}), [=](Rewriter& rw, const Match& m) -> Rewrite {
-            std::optional<Layer> layer = as_layer(rw, m[sums]);
-            const std::optional<double> value = layer ? uniform_value(m[end]) : std::nullopt;
-            if (!value) return decline();
-            Epilogue& epilogue = layer->epilogue;
-            double low = epilogue.activation == Activation::kRelu ? 0 : -INFINITY;
-            double high = INFINITY;
-            if (epilogue.activation == Activation::kClip) {
-              std::tie(low, high) = std::pair(epilogue.alpha, epilogue.beta);
-            } else if (epilogue.activation != Activation::kNone && epilogue.activation != Activation::kRelu) {
-              return decline();
-            }
-            if (!(low <= *value && *value <= high)) return decline();
-            (fn == Fn::kMax ? low : high) = *value;
-            const bool relu = low == 0 && high == INFINITY;
-            epilogue.activation = relu ? Activation::kRelu : Activation::kClip;
-            epilogue.alpha = low;
-            epilogue.beta = relu ? 0 : high;
-            return layer->build(rw);
-          }};
-}
-
-Rewrite fuse_sigmoid(Rewriter& rw, const Match& m) {
-  return activate(rw, as_layer(rw, m.input(0)), Activation::kSigmoid);
-}
-
-Rule fuse_silu() {
-  const Capture sums, gate;
-  return {"fuse_activation", apply(Fn::kMul, {sums, gate.is(apply(Fn::kSigmoid, {sums}))}),
-          [=](Rewriter& rw, const Match& m) {
-            if (rw.graph.use_count(m[gate]) != 1) return decline("the sigmoid has other users");
-            rw.absorb(*m[gate].instruction);
-            return activate(rw, as_layer(rw, m[sums], 2), Activation::kSilu);
-          }};
-}
-
-Rule fuse_leaky_relu() {
-  const Capture sums, zero, slope, negative, scaled;
-  return {"fuse_activation",
-          apply(Fn::kWhere, {negative.is(apply(Fn::kLess, {sums, zero})),
-                             scaled.is(apply(Fn::kMul, {sums, slope})), sums}),
-          [=](Rewriter& rw, const Match& m) {
-            const std::optional<double> alpha = uniform_value(m[slope]);
-            if (!alpha || uniform_value(m[zero]) != 0 || rw.graph.use_count(m[negative]) != 1 ||
-                rw.graph.use_count(m[scaled]) != 1) {
-              return decline();
-            }
-            return activate(rw, as_layer(rw, m[sums], 3), Activation::kLeakyRelu, *alpha);
           }};
 }
 
@@ -235,9 +142,7 @@ Rewrite fold_padding(Rewriter& rw, const Match& m) {
 Rewrite transpose_b(Rewriter& rw, const Match& m) {
   op::MatMul matmul = *m.root.as<op::MatMul>();
   Values inputs = m.root.inputs;
-  Extents swap(inputs[1].rank());
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[swap.size() - 2], swap.back());
+  const Extents swap = with_last_two_swapped(inputs[1].rank());
   const auto* transpose = inputs[1].as<op::Transpose>();
   if (transpose != nullptr && transpose->permutation == swap) {
     inputs[1] = inputs[1].input(0);
@@ -280,13 +185,7 @@ Rules contraction() {
           fold_scale(Fn::kMul),
           fold_scale(Fn::kDiv),
           fuse_bias(Fn::kAdd),
-          fuse_bias(Fn::kSub),
-          fuse_residual(),
-          fuse_clip(Fn::kMax),
-          fuse_clip(Fn::kMin),
-          {"fuse_activation", apply(Fn::kSigmoid), fuse_sigmoid},
-          fuse_silu(),
-          fuse_leaky_relu()};
+          fuse_bias(Fn::kSub)};
 }
 
 }  // namespace dg::rules

@@ -67,11 +67,6 @@ bool same_results(const Module& a, const Module& b) {
   return true;
 }
 
-bool cannot_fail(const Module& branch) {
-  return std::ranges::none_of(branch.instructions,
-                              [](const auto& instruction) { return can_fault(*instruction); });
-}
-
 // `if (n == 0) nothing else work` guards against runtimes that cannot take empty tensors. Ours can.
 Rewrite empty_guard(Rewriter& rw, const Match& m) {
   const Dim& condition = m.root.as<op::If>()->condition;
@@ -82,7 +77,7 @@ Rewrite empty_guard(Rewriter& rw, const Match& m) {
   const Module body = specialised(m.root.modules[1 - guard], zeros);
   if (!same_results(shortcut, body))
     return decline("with a count of 0 the branches may give different results");
-  if (!cannot_fail(shortcut) || !cannot_fail(body)) return decline("with a count of 0 a branch may fail");
+  if (any_can_fault(shortcut) || any_can_fault(body)) return decline("with a count of 0 a branch may fail");
   return take_branch(rw, m.root, 1 - guard);
 }
 

@@ -90,6 +90,15 @@ Rewrite past_scatter(Rewriter& rw, const Match& m) {
                       before->permutation);
 }
 
+// A product with one matrix treats all rows alike, in whatever order they come.
+Rewrite past_product(Rewriter& rw, const Match& m) {
+  const Extents& permutation = permutation_of(m.input(0));
+  if (m.input(1).rank() != 2 || permutation.back() != m.result().rank() - 1) return decline();
+  Values inputs = m.root.inputs;
+  inputs[0] = inputs[0].input(0);
+  return rw.transpose(rw.add(m.root.op, inputs), permutation);
+}
+
 // For an operator of one input that keeps the rank. `adapt` gives the operator for the input's own layout.
 template <Operator T>
 Rule past(void (*adapt)(T&, const Extents& permutation)) {
@@ -190,6 +199,7 @@ Rules layout() {
           {"sink_transposes", of<op::Scatter>(), past_scatter},
           {"sink_transposes", of<op::Gather>({transposed}), past_gather},
           {"sink_transposes", of<op::Reshape>({transposed}), past_reshape},
+          {"sink_transposes", of<op::MatMul>({transposed}), past_product},
           past(adapt_slice),
           past(adapt_broadcast),
           past(adapt_reduce)};

@@ -18,13 +18,13 @@ bool is_one_of(const Instruction& instruction) {
 }
 
 bool is_function(Value value, Fn fn);
-// Each element of its result comes from the same element of its operands.
-bool is_elementwise(const Instruction& instruction);
-// Whether it can fail a run, given that the checks before it have passed.
-bool can_fault(const Instruction& instruction);
+inline bool is_elementwise(const Instruction& instruction) {
+  return instruction.op.form() == Form::kElementwise;
+}
 
 Shape with_axis(Shape shape, int64_t axis, const Dim& size);
 
+Extents with_last_two_swapped(int64_t rank);
 Extents inverse_of(const Extents& permutation);
 // Element i of the result is items[permutation[i]].
 template <class T>

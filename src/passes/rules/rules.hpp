@@ -20,6 +20,8 @@ Rules control();
 Rules layout();
 Rules unit_transposes();
 Rules contraction();
+Rules attention();
+Rules merged_products();
 
 Rules limit();
 Rules masks();

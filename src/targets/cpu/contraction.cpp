@@ -4,10 +4,10 @@
 
 #include "base/text.hpp"
 #include "ir/ops/sources.hpp"
-#include "targets/cpu/fusion.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/operations.hpp"
+#include "targets/cpu/reader.hpp"
 #include "targets/cpu/threads.hpp"
 #include "targets/cpu/winograd.hpp"
 
@@ -16,48 +16,63 @@ namespace {
 
 // The tensors of one run, none of them empty.
 struct Operands {
-  // The epilogue is ours and not oneDNN's, whose relu and clip turn NaN into a number.
-  void finish_rows(int64_t first, int64_t rows) const {
-    const int64_t columns = result.extents().back();
-    kernels().finish(result.data<float>() + (first * columns),
-                     epilogue.bias ? inputs[2].data<float>() : nullptr,
-                     epilogue.residual ? inputs.back().data<float>() + (first * columns) : nullptr, rows,
-                     columns, epilogue);
+  // Adds the bias to rows of sums, and applies the epilogue while they are in the cache. It serves one
+  // thread. The epilogue is ours and not oneDNN's, whose relu and clip turn NaN into a number.
+  Winograd::Finish finisher() const {
+    const std::shared_ptr<Reader> reader = epilogue ? make_reader(epilogue, frame) : nullptr;
+    return [this, reader, tile = Positions()](int64_t first, int64_t rows) mutable {
+      const int64_t columns = sums.extents().back();
+      if (inputs.size() == 3)
+        kernels().add_bias(sums.data<float>() + (first * columns), inputs[2].data<float>(), rows, columns);
+      if (!reader) return;
+      const int64_t each = columns / (sums.count() / result.count());
+      const size_t width = size_of(result.dtype());
+      for (int64_t at = first * each, end = (first + rows) * each; at < end; at += kTile)
+        reader->read_into(tile.assign({at, std::min(kTile, end - at)}), result.data() + (at * width), width);
+    };
   }
 
   void finish() const {
-    if (inputs.size() == 2 && epilogue.activation == Epilogue::Activation::kNone) return;
-    const int64_t columns = result.extents().back();
-    parallel_for(result.count() / columns, columns,
-                 [&](int64_t begin, int64_t end) { finish_rows(begin, end - begin); });
+    if (inputs.size() == 2 && !epilogue) return;
+    const int64_t columns = sums.extents().back();
+    parallel_for(sums.count() / columns, columns,
+                 [&](int64_t begin, int64_t end) { finisher()(begin, end - begin); });
   }
 
-  const Epilogue& epilogue;
   std::vector<Tensor> inputs;
+  Tensor sums;
+  Value epilogue;  // null if the sums are the result
   Tensor result;
-  const SizeValues& sizes;
+  const Frame& frame;
 };
 
-// What `compute` declines, and empty tensors, are left to the reference evaluation.
-Operation operation(const Instruction& instruction, const Epilogue& epilogue, std::string solver,
-                    const std::function<bool(const Operands&)>& compute) {
-  const auto run = [&instruction, &epilogue, compute](Frame& frame) {
-    const Operands operands{epilogue, frame.tensors(instruction.inputs), frame.allocate(instruction.result()),
-                            frame.sizes};
-    if (operands.inputs[0].count() > 0 && operands.result.count() > 0 && compute(operands)) {
-      frame.set(instruction.result(), operands.result);
-    } else {
-      frame.evaluate(instruction);
-    }
-  };
-  return {.run = run, .solver = std::move(solver)};
+// Computes the sums and finishes them, or declines.
+struct Method {
+  std::string solver;
+  std::function<bool(const Operands&)> compute;
+};
+
+// What the method declines, and empty tensors, are left to the reference evaluation.
+void run_contraction(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
+  const Value product = instruction.result();
+  const Tensor result = frame.allocate(root);
+  const bool in_place = root.dtype() == DType::kF32 && root.count() == product.count();
+  const Extents extents = frame.extents(product);
+  const Operands operands{frame.tensors(instruction.inputs),
+                          in_place ? result.reshaped(extents) : Tensor(DType::kF32, extents),
+                          root == product ? Value() : root, result, frame};
+  frame.set(product, operands.sums);
+  if (operands.inputs[0].count() > 0 && result.count() > 0 && method.compute(operands))
+    return frame.set(root, result);
+  frame.evaluate(instruction);
+  if (root != product) store(root, frame);
 }
 
-template <class Make, class Form = std::invoke_result_t<Make>>
-Form shared(PreparedWeights& prepared, const Instruction& user, const std::string& form, const Make& make) {
-  std::any& entry = prepared[{user.inputs[1].instruction, form}];
+template <class Make, class Prepared = std::invoke_result_t<Make>>
+Prepared shared(PreparedWeights& prepared, const Tensor& weights, const std::string& form, const Make& make) {
+  std::any& entry = prepared[{weights.data(), cat(form, weights.extents())}];
   if (!entry.has_value()) entry = make();
-  return std::any_cast<Form>(entry);
+  return std::any_cast<Prepared>(entry);
 }
 
 const Tensor* constant_weights(const Instruction& instruction) {
@@ -72,33 +87,32 @@ bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
   constexpr int64_t kLeastBlockRows = 96;
   constexpr int64_t kLeastSharedProducts = 1 << 16;
   const int64_t k = run.inputs[0].extents().back();
-  const int64_t n = run.result.extents().back();
-  const int64_t rows = run.result.count() / n;
+  const int64_t n = run.sums.extents().back();
+  const int64_t rows = run.sums.count() / n;
   float* a = run.inputs[0].data<float>();
   if (rows < kLeastBlockRows * thread_count()) {
     const ScopedThreads threads(rows * k * n < kLeastSharedProducts ? 1 : thread_count());
-    weights.multiply(a, run.result.data<float>(), rows);
+    weights.multiply(a, run.sums.data<float>(), rows);
     run.finish();
     return true;
   }
   const int64_t wanted_rows = std::max(kBlockElements / (k + n), kLeastBlockRows);
   parallel_for(rows, k + n, [&](int64_t begin, int64_t end) {
     const ScopedThreads alone(1);
+    const Winograd::Finish finish = run.finisher();
     const int64_t blocks = std::max<int64_t>((end - begin) / wanted_rows, 1);
     const int64_t block = (end - begin + blocks - 1) / blocks;
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
-      weights.multiply(a + (first * k), run.result.data<float>() + (first * n), count);
-      run.finish_rows(first, count);
+      weights.multiply(a + (first * k), run.sums.data<float>() + (first * n), count);
+      finish(first, count);
     }
   });
   return true;
 }
 
-Operation packed_product(const Instruction& instruction, const Epilogue& epilogue,
-                         const PackedMatrix& weights) {
-  return operation(instruction, epilogue, "onednn",
-                   [weights](const Operands& run) { return multiply_rows(weights, run); });
+Method packed_product(const PackedMatrix& weights) {
+  return {"onednn", [weights](const Operands& run) { return multiply_rows(weights, run); }};
 }
 
 bool is_product(const op::Conv& conv, const Instruction& instruction, const Tensor& weights) {
@@ -108,16 +122,15 @@ bool is_product(const op::Conv& conv, const Instruction& instruction, const Tens
          window.output == axes_of(instruction.inputs[0].shape(), 1, window.rank() + 1);
 }
 
-Operation winograd_convolution(const Instruction& instruction, const op::Conv& conv,
-                               const Winograd& winograd) {
-  return operation(instruction, conv.epilogue, "winograd", [&conv, winograd](const Operands& run) {
-    winograd.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result,
-                 [&](int64_t first, int64_t pixels) { run.finish_rows(first, pixels); });
-    return true;
-  });
+Method winograd_convolution(const op::Conv& conv, const Winograd& winograd) {
+  return {"winograd", [&conv, winograd](const Operands& run) {
+            winograd.run(run.inputs[0], run.frame.sizes.evaluate(conv.window.pads), run.sums,
+                         [&] { return run.finisher(); });
+            return true;
+          }};
 }
 
-Operation convolution(const Instruction& instruction, const op::Conv& conv, PreparedWeights& prepared) {
+Method convolution(const Instruction& instruction, const op::Conv& conv, PreparedWeights& prepared) {
   const auto prepare = [&conv](const Tensor& filters) {
     return Convolution({filters, conv.window.strides, conv.window.dilations, conv.groups, conv.transposed});
   };
@@ -127,22 +140,24 @@ Operation convolution(const Instruction& instruction, const op::Conv& conv, Prep
       const auto pack = [&] {
         return PackedMatrix(weights->reshaped({weights->extent(0), weights->extents().back()}));
       };
-      return packed_product(instruction, conv.epilogue, shared(prepared, instruction, "rows", pack));
+      return packed_product(shared(prepared, *weights, "rows", pack));
     }
-    if (Winograd::suits(conv, weights->extents(), likely_count(instruction.result()))) {
-      return winograd_convolution(
-          instruction, conv, shared(prepared, instruction, "winograd", [&] { return Winograd(*weights); }));
+    if (Winograd::suits(conv, weights->extents(),
+                        static_cast<double>(typical(instruction.result().count())))) {
+      return winograd_convolution(conv,
+                                  shared(prepared, *weights, "winograd", [&] { return Winograd(*weights); }));
     }
     const std::string form =
         cat(conv.window.strides, conv.window.dilations, conv.groups, ' ', conv.transposed);
-    fixed = shared(prepared, instruction, form, [&] { return prepare(*weights); });
+    fixed = shared(prepared, *weights, form, [&] { return prepare(*weights); });
   }
-  return operation(instruction, conv.epilogue, "onednn", [&conv, prepare, fixed](const Operands& run) {
-    const Convolution convolution = fixed ? *fixed : prepare(run.inputs[1]);
-    if (!convolution.run(run.inputs[0], run.sizes.evaluate(conv.window.pads), run.result)) return false;
-    run.finish();
-    return true;
-  });
+  return {"onednn", [&conv, prepare, fixed](const Operands& run) {
+            const Convolution convolution = fixed ? *fixed : prepare(run.inputs[1]);
+            if (!convolution.run(run.inputs[0], run.frame.sizes.evaluate(conv.window.pads), run.sums))
+              return false;
+            run.finish();
+            return true;
+          }};
 }
 
 Tensor transposed(const Tensor& matrix) {
@@ -168,31 +183,34 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
   });
 }
 
-Operation matrix_product(const Instruction& instruction, const op::MatMul& matmul,
-                         PreparedWeights& prepared) {
+Method matrix_product(const Instruction& instruction, const op::MatMul& matmul, PreparedWeights& prepared) {
   if (const Tensor* weights = constant_weights(instruction); weights != nullptr && weights->rank() == 2) {
     const auto pack = [&] { return PackedMatrix(matmul.transposed_b ? *weights : transposed(*weights)); };
-    return packed_product(instruction, matmul.epilogue,
-                          shared(prepared, instruction, matmul.transposed_b ? "rows" : "columns", pack));
+    return packed_product(shared(prepared, *weights, matmul.transposed_b ? "rows" : "columns", pack));
   }
-  return operation(instruction, matmul.epilogue, "sgemm", [&matmul](const Operands& run) {
-    multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.result);
-    run.finish();
-    return true;
-  });
+  return {"sgemm", [&matmul](const Operands& run) {
+            multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.sums);
+            run.finish();
+            return true;
+          }};
 }
 
 }  // namespace
 
-std::optional<Operation> contraction_operation(const Instruction& instruction, PreparedWeights& prepared) {
-  if (std::ranges::any_of(instruction.inputs, [](Value input) { return input.dtype() != DType::kF32; })) {
-    return std::nullopt;
-  }
-  if (const auto* matmul = instruction.as<op::MatMul>())
-    return matrix_product(instruction, *matmul, prepared);
+bool has_own_contraction(const Instruction& instruction) {
   const auto* conv = instruction.as<op::Conv>();
-  if (conv == nullptr || conv->window.rank() < 1 || conv->window.rank() > 3) return std::nullopt;
-  return convolution(instruction, *conv, prepared);
+  return sums_of(instruction.op) != nullptr &&
+         std::ranges::all_of(instruction.inputs, [](Value input) { return input.dtype() == DType::kF32; }) &&
+         (conv == nullptr || (conv->window.rank() >= 1 && conv->window.rank() <= 3));
+}
+
+Operation contraction_operation(const Instruction& instruction, Value root, PreparedWeights& prepared) {
+  const auto* matmul = instruction.as<op::MatMul>();
+  const Method method = matmul != nullptr ? matrix_product(instruction, *matmul, prepared)
+                                          : convolution(instruction, *instruction.as<op::Conv>(), prepared);
+  return {.run = [&instruction, root,
+                  method](Frame& frame) { run_contraction(instruction, root, method, frame); },
+          .solver = method.solver};
 }
 
 }  // namespace dg::cpu

@@ -1,9 +1,14 @@
 #include "targets/cpu/cpu_target.hpp"
 
+#include <map>
+
 #include "base/error.hpp"
 #include "base/parallel.hpp"
 #include "ir/ops/control_flow.hpp"
+#include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
+#include "targets/cpu/attention.hpp"
+#include "targets/cpu/costs.hpp"
 #include "targets/cpu/halves.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/routine.hpp"
@@ -18,10 +23,20 @@ size_t bytes_of(std::span<const Tensor> tensors) {
   return bytes;
 }
 
+// Regions share their constants' elements, so those are told apart by address.
+void list_constants(const Module& module, std::map<const std::byte*, size_t>& bytes) {
+  for (const auto& instruction : module.instructions) {
+    if (const auto* constant = instruction->as<op::Constant>())
+      bytes[constant->value.data()] = constant->value.bytes();
+    for (const Module& inner : instruction->modules) list_constants(inner, bytes);
+  }
+}
+
 // A stage has ended when `start` returns.
 class CpuRunner : public StageRunner {
  public:
-  CpuRunner(const std::vector<Routine>& stages, int threads) : stages_(stages), threads_(threads) {}
+  CpuRunner(const std::vector<Routine>& stages, int threads, size_t constant_bytes)
+      : stages_(stages), threads_(threads), constant_bytes_(constant_bytes) {}
 
   void begin(const RunOptions& options) override {
     workspace_.observer = options.observer;
@@ -57,7 +72,7 @@ class CpuRunner : public StageRunner {
 
   RunStats stats() const override {
     RunStats stats = workspace_.stats;
-    for (const Routine& stage : stages_) stats.device_bytes += stage.constant_bytes();
+    stats.device_bytes += constant_bytes_;
     for (const auto& [routine, arena] : workspace_.arenas) stats.device_bytes += arena.memory.bytes();
     return stats;
   }
@@ -69,6 +84,7 @@ class CpuRunner : public StageRunner {
 
   const std::vector<Routine>& stages_;
   int threads_;
+  size_t constant_bytes_;
   Workspace workspace_;
   std::vector<Tensor> results_;
   std::exception_ptr failure_;
@@ -77,11 +93,16 @@ class CpuRunner : public StageRunner {
 class CpuBackend : public Backend {
  public:
   CpuBackend(std::span<const Stage> stages, int threads) : threads_(threads) {
-    for (const Stage& stage : stages) stages_.emplace_back(stage.module);
+    std::map<const std::byte*, size_t> constants;
+    for (const Stage& stage : stages) {
+      stages_.emplace_back(stage.module);
+      list_constants(stage.module, constants);
+    }
+    for (const auto& [address, bytes] : constants) constant_bytes_ += bytes;
   }
 
   std::unique_ptr<StageRunner> make_runner() const override {
-    return std::make_unique<CpuRunner>(stages_, threads_);
+    return std::make_unique<CpuRunner>(stages_, threads_, constant_bytes_);
   }
 
   std::vector<StepInfo> steps() const override {
@@ -93,6 +114,7 @@ class CpuBackend : public Backend {
  private:
   std::vector<Routine> stages_;
   int threads_;
+  size_t constant_bytes_ = 0;
 };
 
 class CpuTarget : public Target {
@@ -111,8 +133,9 @@ class CpuTarget : public Target {
                          << options.threads;
     }
     const int threads = options.threads > 0 ? options.threads : static_cast<int>(available_cores());
+    dissolve_attentions(module);
     widen_halves(module);
-    return compile_in_stages(std::move(module), [&](std::span<const Stage> stages) {
+    return compile_in_stages(std::move(module), fusion_costs(), [&](std::span<const Stage> stages) {
       return std::make_unique<CpuBackend>(stages, threads);
     });
   }

@@ -6,17 +6,15 @@
 
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/pointwise.hpp"
-#include "ir/ops/pooling.hpp"
-#include "ir/ops/reduction.hpp"
 #include "ir/ops/sources.hpp"
 
 namespace dg::cpu {
 namespace {
 
 bool computes_on_halves(const Instruction& instruction) {
-  const bool computes = instruction.as<op::Pointwise>() || instruction.as<op::Conv>() ||
-                        instruction.as<op::MatMul>() || instruction.as<op::Reduce>() ||
-                        instruction.as<op::Pool>() || instruction.as<op::RoiAlign>();
+  const Form form = instruction.op.form();
+  const bool computes = instruction.as<op::Pointwise>() != nullptr || form == Form::kWindow ||
+                        form == Form::kReduction || form == Form::kContraction;
   return computes &&
          std::ranges::any_of(instruction.inputs, [](Value input) { return is_half(input.dtype()); });
 }
@@ -39,10 +37,7 @@ void widen(Module& module, Instruction& instruction, Replacements& widened) {
     if (!wide) wide = converted(module, input, DType::kF32);
     input = wide;
   }
-  instruction.op = instruction.op.edited([](const Fields& fields) {
-    const auto found = std::ranges::find(fields, "widen", &Field::name);
-    if (found != fields.end()) *std::get<bool*>(found->value) = false;
-  });
+  if (sums_of(instruction.op) != nullptr) instruction.op = instruction.op.with_flag("widen", false);
   instruction.infer();
 }
 

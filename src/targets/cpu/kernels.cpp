@@ -219,43 +219,12 @@ Kernel convert(DType from, DType to) {
 }
 // clang-format on
 
-using Activation = Epilogue::Activation;
-
-// Comparisons, unlike the processor's minimum and maximum, let NaN through.
-template <Activation kActivation, class D, class V>
-HWY_INLINE V activate(D d, V x, V alpha, V beta) {
-  if constexpr (kActivation == Activation::kRelu) x = hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x);
-  if constexpr (kActivation == Activation::kClip) x = hn::IfThenElse(hn::Lt(x, alpha), alpha, x);
-  if constexpr (kActivation == Activation::kClip) x = hn::IfThenElse(hn::Gt(x, beta), beta, x);
-  if constexpr (kActivation == Activation::kLeakyRelu)
-    x = hn::IfThenElse(hn::Lt(x, hn::Zero(d)), hn::Mul(x, alpha), x);
-  if constexpr (kActivation == Activation::kSigmoid) x = sigmoid(d, x);
-  if constexpr (kActivation == Activation::kSilu) x = hn::Div(x, one_plus_decay(d, x));
-  return x;
-}
-
-template <Activation kActivation>
-void finish_with(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
-                 const Epilogue& epilogue) {
-  const auto alpha = static_cast<float>(epilogue.alpha);
-  const auto beta = static_cast<float>(epilogue.beta);
+void add_bias(float* sums, const float* bias, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows * columns; row += columns) {
     fill_lanes(sums + row, columns, [=](auto d, int64_t at) HWY_ATTR {
-      auto x = hn::LoadU(d, sums + row + at);
-      if (bias != nullptr) x = hn::Add(x, hn::LoadU(d, bias + at));
-      if (residual != nullptr) x = hn::Add(x, hn::LoadU(d, residual + row + at));
-      return activate<kActivation>(d, x, hn::Set(d, alpha), hn::Set(d, beta));
+      return hn::Add(hn::LoadU(d, sums + row + at), hn::LoadU(d, bias + at));
     });
   }
-}
-
-void finish(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
-            const Epilogue& epilogue) {
-  static constexpr std::array kVersions = {
-      finish_with<Activation::kNone>,      finish_with<Activation::kRelu>,    finish_with<Activation::kClip>,
-      finish_with<Activation::kLeakyRelu>, finish_with<Activation::kSigmoid>, finish_with<Activation::kSilu>};
-  static_assert(kVersions.size() == Epilogue::kActivationNames.size());
-  kVersions[static_cast<size_t>(epilogue.activation)](sums, bias, residual, rows, columns, epilogue);
 }
 
 void add_rows(double* totals, const float* x, int64_t rows, int64_t columns) {
@@ -313,7 +282,7 @@ void collect_tile(const float* planes, int64_t spacing, float* const* pixels, in
   }
 }
 
-constexpr Kernels kKernels = {pointwise, convert, finish, add_rows, spread_tile, collect_tile};
+constexpr Kernels kKernels = {pointwise, convert, add_bias, add_rows, spread_tile, collect_tile};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

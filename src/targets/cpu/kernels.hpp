@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "ir/ops/contraction.hpp"
 #include "ir/ops/pointwise.hpp"
 
 // The innermost loops, compiled for several instruction sets. An element's value never depends on where in
@@ -17,9 +16,7 @@ struct Kernels {
   Kernel (*pointwise)(Fn fn, DType dtype);
   Kernel (*convert)(DType from, DType to);
 
-  // Applies an epilogue to rows of sums, in place. `bias` and `residual` may be null.
-  void (*finish)(float* sums, const float* bias, const float* residual, int64_t rows, int64_t columns,
-                 const Epilogue& epilogue);
+  void (*add_bias)(float* sums, const float* bias, int64_t rows, int64_t columns);
 
   // Adds each column of `x` to its total.
   void (*add_rows)(double* totals, const float* x, int64_t rows, int64_t columns);

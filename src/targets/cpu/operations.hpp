@@ -19,13 +19,16 @@ struct Operation {
 
 // Weights as they were prepared for a library, by their constant and the name of the form. Layers that share
 // weights, as the levels of a detector's head do, share these too.
-using PreparedWeights = std::map<std::pair<const Instruction*, std::string>, std::any>;
+using PreparedWeights = std::map<std::pair<const std::byte*, std::string>, std::any>;
 
 // Each is empty unless the instruction is of its kind and has types that it serves. The instruction must
 // outlive the operation.
-std::optional<Operation> contraction_operation(const Instruction& instruction, PreparedWeights& prepared);
 std::optional<Operation> pooling_operation(const Instruction& instruction);
 std::optional<Operation> reduction_operation(const Instruction& instruction);
 std::optional<Operation> selection_operation(const Instruction& instruction);
+
+bool has_own_contraction(const Instruction& instruction);
+// It stores `root`, which is the contraction's result or that of its epilogue.
+Operation contraction_operation(const Instruction& instruction, Value root, PreparedWeights& prepared);
 
 }  // namespace dg::cpu

@@ -13,14 +13,14 @@ namespace dg::cpu {
 namespace {
 
 // Each of these holds the totals of a row of columns.
-class Sums {
+class ColumnSums {
  public:
-  explicit Sums(int64_t columns) : totals_(columns) {}
+  explicit ColumnSums(int64_t columns) : totals_(columns) {}
 
   void add(const float* x, int64_t /*first_row*/, int64_t rows) {
     kernels().add_rows(totals_.data(), x, rows, std::ssize(totals_));
   }
-  void add(const Sums& later) {
+  void add(const ColumnSums& later) {
     std::ranges::transform(totals_, later.totals_, totals_.begin(), std::plus());
   }
   void store(const Tensor& to, int64_t first) const { std::ranges::copy(totals_, to.data<float>() + first); }
@@ -138,7 +138,7 @@ std::optional<Operation> reduction_operation(const Instruction& instruction) {
   }
   auto* run = reduce<Extremes<false>>;
   if (op->kind == Reduction::kMax || op->kind == Reduction::kArgMax) run = reduce<Extremes<true>>;
-  if (op->kind == Reduction::kSum) run = reduce<Sums>;
+  if (op->kind == Reduction::kSum) run = reduce<ColumnSums>;
   return Operation{[run, &instruction](Frame& frame) { run(instruction, frame); }, true};
 }
 

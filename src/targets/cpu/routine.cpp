@@ -2,88 +2,128 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "base/stop.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/indexing.hpp"
+#include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
-#include "targets/cpu/fusion.hpp"
+#include "targets/cpu/costs.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/views.hpp"
 
 namespace dg::cpu {
 namespace {
 
-std::optional<Operation> operation_for(const Instruction& instruction, PreparedWeights& weights) {
-  if (is_fusable(instruction))
-    return Operation{[&](Frame& frame) { store(instruction.result(), frame); }, true};
-  for (const auto make : {pooling_operation, reduction_operation, selection_operation}) {
-    if (std::optional<Operation> operation = make(instruction)) return operation;
+// Empty where it is left to the reference evaluation.
+std::optional<Operation> operation_for(const Instruction& fusion, PreparedWeights& weights) {
+  const Values& results = fusion.modules[0].outputs;
+  if (fusion.as<op::Fusion>()->kind == op::Fusion::Kind::kLoop) {
+    return Operation{[&results](Frame& frame) {
+      for (const Value& result : results) store(result, frame);
+    }};
   }
-  return contraction_operation(instruction, weights);
+  const Instruction& hero = op::hero_of(fusion);
+  if (has_own_contraction(hero)) return contraction_operation(hero, results[0], weights);
+  return results == hero.results() ? own_operation(hero) : std::nullopt;
+}
+
+// Its parameters and constants count as stored while `run` computes its results.
+void run_region(const Instruction& fusion, const std::function<void(Frame&)>& run, Frame& frame) {
+  const Module& region = fusion.modules[0];
+  for (size_t i = 0; i < fusion.inputs.size(); ++i)
+    frame.set(region.parameters[i], frame.tensor(fusion.inputs[i]));
+  for (const auto& inner : region.instructions) {
+    if (const auto* constant = inner->as<op::Constant>()) frame.set(inner->result(), constant->value);
+  }
+  run(frame);
+  for (size_t i = 0; i < region.outputs.size(); ++i)
+    frame.set(fusion.result(i), frame.tensor(region.outputs[i]));
+  for (const auto& inner : region.instructions) {
+    for (const Value& value : inner->results()) frame.release(value);
+  }
+}
+
+// A gather, and the value outside its region, or the constant, that holds its indices.
+struct GatherSite {
+  const Instruction* gather;
+  Value indices;
+};
+
+// By position. Readers take only the elements that they need, so a step of its own checks all the indices.
+std::map<size_t, GatherSite> gathers_of(const Module& module) {
+  std::map<size_t, GatherSite> sites;
+  for (const auto& fusion : module.instructions) {
+    if (fusion->as<op::Fusion>() == nullptr) continue;
+    const Module& region = fusion->modules[0];
+    for (const auto& inner : region.instructions) {
+      if (inner->as<op::Gather>() == nullptr) continue;
+      const Value indices = op::without_reshapes(inner->inputs[1]);
+      const auto parameter = std::ranges::find(region.parameters, indices);
+      sites[inner->position] = {inner.get(), parameter == region.parameters.end()
+                                                 ? indices
+                                                 : fusion->inputs[parameter - region.parameters.begin()]};
+    }
+  }
+  return sites;
 }
 
 }  // namespace
 
 Routine::Routine(const Module& module) : module_(&module) {
   PreparedWeights weights;
-  std::unordered_map<const Instruction*, std::optional<Operation>> operations;
-  for (const auto& instruction : module.instructions) {
-    check_stop();
-    operations[instruction.get()] = operation_for(*instruction, weights);
-  }
-  fused_ = choose_fused(
-      module, [&](const Instruction& user) { return operations[&user] && operations[&user]->streams; });
-
+  std::map<size_t, GatherSite> gathers = gathers_of(module);
   for (const auto& owned : module.instructions) {
+    check_stop();
     const Instruction& instruction = *owned;
     if (instruction.as<op::Constant>()) constants_.push_back(instruction.result());
-    if (instruction.as<op::Constant>() || instruction.as<op::Parameter>()) continue;
-    if (instruction.as<op::Gather>()) {
-      const auto check = [&instruction](Frame& frame) { check_indices(instruction, frame); };
-      add_step({.instruction = &instruction, .run = check}, {instruction.inputs[1]});
+    if (instruction.as<op::Constant>() || instruction.as<op::Parameter>() || instruction.as<op::Reshape>())
+      continue;
+    while (!gathers.empty() && gathers.begin()->first <= instruction.position &&
+           !instruction.as<op::Check>()) {
+      const auto [gather, indices] = gathers.extract(gathers.begin()).mapped();
+      add_index_check(*gather, indices);
     }
-    if (fused_.contains(&instruction)) continue;
     Step step{.instruction = &instruction,
               .info = {std::string(instruction.op.name()), "", instruction.origins},
+              .run = [&instruction](Frame& frame) { frame.evaluate(instruction); },
               .writes = instruction.results()};
-    if (const std::optional<Operation>& operation = operations[&instruction]) {
-      step.info.solver = operation->solver;
-      step.run = operation->run;
-      step.uses_arena = true;
-    } else if (instruction.as<op::If>()) {
+    if (instruction.as<op::If>()) {
+      step.run = nullptr;
       for (const Module& branch : instruction.modules) step.branches.emplace_back(branch);
-    } else {
-      step.run = [&instruction](Frame& frame) { frame.evaluate(instruction); };
+    } else if (const auto* fusion = instruction.as<op::Fusion>()) {
+      const bool is_loop = fusion->kind == op::Fusion::Kind::kLoop;
+      step.info.name =
+          (is_loop ? *instruction.modules[0].outputs.at(0).instruction : op::hero_of(instruction)).op.name();
+      if (const std::optional<Operation> operation = operation_for(instruction, weights)) {
+        step.info.solver = operation->solver;
+        step.run = [&instruction, run = operation->run](Frame& frame) {
+          run_region(instruction, run, frame);
+        };
+        step.uses_arena = true;
+      }
     }
     add_step(std::move(step), instruction.inputs);
   }
   plan_memory();
 }
 
-void Routine::add_step(Step step, const Values& inputs) {
-  step.reads = stored_sources(inputs, step.info.origins);
-  steps_.push_back(std::move(step));
+void Routine::add_index_check(const Instruction& gather, Value indices) {
+  const auto* constant = indices.as<op::Constant>();
+  const auto check = [&gather, indices, constant](Frame& frame) {
+    check_indices(gather, constant != nullptr ? constant->value : frame.tensor(indices), frame.sizes);
+  };
+  add_step({.instruction = &gather, .run = check}, constant != nullptr ? Values() : Values{indices});
 }
 
-// Looks through the fused instructions, and adds their origins.
-Values Routine::stored_sources(const Values& values, Origins& origins) const {
-  Values sources;
-  std::unordered_set<Value> seen;
-  for (Values pending = values; !pending.empty();) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (!seen.insert(value).second) continue;
-    if (fused_.contains(value.instruction)) {
-      merge_origins(origins, value.instruction->origins);
-      pending.insert(pending.end(), value.instruction->inputs.begin(), value.instruction->inputs.end());
-    } else {
-      sources.push_back(value);
-    }
-  }
-  return sources;
+void Routine::add_step(Step step, const Values& inputs) {
+  std::ranges::transform(inputs, std::back_inserter(step.reads), op::without_reshapes);
+  if (step.branches.empty()) step.defines = defined_symbols(*step.instruction);
+  steps_.push_back(std::move(step));
 }
 
 // A value whose size comes from data is allocated when that is known, and so never takes the room of its
@@ -99,8 +139,7 @@ void Routine::plan_memory() {
     for (const Value& value : step.writes) uses[value].push_back(number);
     for (const Dim& symbol : defined_symbols(*step.instruction)) from_data.insert(symbol);
   }
-  Origins unused;
-  for (const Value& output : stored_sources(module_->outputs, unused)) uses.erase(output);
+  for (const Value& output : module_->outputs) uses.erase(op::without_reshapes(output));
   for (const auto& [value, steps] : uses) steps_[steps.back()].releases.push_back(value);
 
   std::vector<MemoryPlan::Buffer> buffers;
@@ -112,7 +151,7 @@ void Routine::plan_memory() {
           std::ranges::any_of(own, [&](const Dim& symbol) { return from_data.contains(symbol); })) {
         continue;
       }
-      in_arena_.push_back(value);
+      in_arena_.push_back(step.instruction->modules[0].outputs[value.index]);
       buffers.push_back({value.count() * static_cast<int64_t>(size_of(value.dtype())), uses[value]});
       symbols.insert(own.begin(), own.end());
     }
@@ -147,7 +186,7 @@ void Routine::run_step(const Step& step, Frame& frame, Workspace& workspace) {
   const auto started = std::chrono::steady_clock::now();
   step.run(frame);
   const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - started;
-  for (const Dim& symbol : instruction.symbols) {
+  for (const Dim& symbol : step.defines) {
     workspace.stats.sizes.push_back(
         {instruction.place(), frame.sizes.evaluate(symbol), symbol.interval().max});
   }
@@ -187,15 +226,6 @@ void Routine::list_steps(std::vector<StepInfo>& steps) const {
     for (const Routine& branch : step.branches) branch.list_steps(steps);
     if (step.run && !step.writes.empty()) steps.push_back(step.info);
   }
-}
-
-size_t Routine::constant_bytes() const {
-  size_t bytes = 0;
-  for (const Value& constant : constants_) bytes += constant.as<op::Constant>()->value.bytes();
-  for (const Step& step : steps_) {
-    for (const Routine& branch : step.branches) bytes += branch.constant_bytes();
-  }
-  return bytes;
 }
 
 }  // namespace dg::cpu

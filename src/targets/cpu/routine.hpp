@@ -4,7 +4,6 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "runtime/memory_plan.hpp"
@@ -28,7 +27,7 @@ struct Workspace {
   RunStats stats;
 };
 
-// A stage or a branch of an `if`, as a list of steps. The module must outlive it.
+// A stage or a branch of an `if`, as a step for each fusion. The module must outlive it.
 class Routine {
  public:
   explicit Routine(const Module& module);
@@ -37,7 +36,6 @@ class Routine {
   std::vector<Tensor> run(std::span<const Tensor> inputs, SizeValues& sizes, Workspace& workspace) const;
 
   void list_steps(std::vector<StepInfo>& steps) const;
-  size_t constant_bytes() const;
 
  private:
   struct Step {
@@ -46,22 +44,22 @@ class Routine {
     std::function<void(Frame&)> run;  // empty for an `if`
     std::vector<Routine> branches;
     bool uses_arena = false;  // the reference evaluation allocates its own results
+    std::vector<Dim> defines;
     Values writes;
     Values reads;     // the stored values that it needs
     Values releases;  // those that no later step needs
   };
 
   void add_step(Step step, const Values& inputs);
-  Values stored_sources(const Values& values, Origins& origins) const;
+  void add_index_check(const Instruction& gather, Value indices);
   void plan_memory();
   const Frame::Places& lay_out(Workspace::Arena& arena, const SizeValues& sizes) const;
   static void run_step(const Step& step, Frame& frame, Workspace& workspace);
 
   const Module* module_;
-  std::unordered_set<const Instruction*> fused_;
   Values constants_;
   std::vector<Step> steps_;
-  Values in_arena_;
+  Values in_arena_;               // results of regions
   std::vector<Dim> arena_sizes_;  // the symbols that the layout depends on
   MemoryPlan memory_;
 };

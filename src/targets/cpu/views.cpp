@@ -304,9 +304,8 @@ std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& f
   return std::make_unique<Strided>(std::move(source), view);
 }
 
-void check_indices(const Instruction& gather, const Frame& frame) {
-  const Tensor indices = frame.tensor(gather.inputs[1]);
-  IndexChecker check(frame.sizes.evaluate(gather.inputs[0].dim(gather.as<op::Gather>()->axis)));
+void check_indices(const Instruction& gather, const Tensor& indices, const SizeValues& sizes) {
+  IndexChecker check(sizes.evaluate(gather.inputs[0].dim(gather.as<op::Gather>()->axis)));
   for (const int64_t index : std::span(indices.data<int64_t>(), indices.count())) check(index);
   check.throw_if_failed(gather);
 }

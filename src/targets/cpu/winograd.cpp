@@ -86,7 +86,7 @@ Winograd::Winograd(const Tensor& weights) {
 }
 
 void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
-                   const std::function<void(int64_t, int64_t)>& finish) const {
+                   const std::function<Finish()>& make_finish) const {
   const int64_t channels = x.extent(3);
   const int64_t filters = y.extent(3);
   const int64_t tiles = y.extent(0) * ((y.extent(1) + 1) / 2) * ((y.extent(2) + 1) / 2);
@@ -122,6 +122,7 @@ void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
     });
     parallel_for(count, kPlanes * filters, [&](int64_t begin, int64_t end) {
       std::vector<float> discarded(filters);
+      const Finish finish = make_finish();
       for (int64_t i = begin; i < end; ++i) {
         const Tile tile(y, first + i);
         const auto pixels = tile.pixels<2>(y, no_pads, discarded.data());

@@ -12,15 +12,19 @@ namespace dg::cpu {
 // tiles would save more, but are less accurate and let a NaN reach outputs that do not depend on it.
 class Winograd {
  public:
+  // Takes the first of some pixels that are complete, and their number.
+  using Finish = std::function<void(int64_t, int64_t)>;
+
   // Whether it computes this convolution, and the products are large enough to outweigh the transforms and
   // the 16 calls of oneDNN.
   static bool suits(const op::Conv& conv, const Extents& weights, double result_count);
 
   explicit Winograd(const Tensor& weights);
 
-  // `finish` is called for each piece of `y` once it holds its sums, while they are in the cache.
+  // Each thread makes a Finish, and calls it for each piece of `y` that holds its sums, while they are in the
+  // cache.
   void run(const Tensor& x, const Extents& pads, const Tensor& y,
-           const std::function<void(int64_t first_pixel, int64_t pixels)>& finish) const;
+           const std::function<Finish()>& make_finish) const;
 
  private:
   std::vector<PackedMatrix> planes_;

@@ -1,4 +1,4 @@
 add_subdirectory(device)
 add_subdirectory(devices)
 
-dg_layer(gpu USES gpu_device runtime passes FOLDERS plan codegen lowering execution solvers)
+dg_layer(gpu USES gpu_device runtime FOLDERS plan codegen lowering execution solvers)

@@ -6,6 +6,7 @@
 #include "base/stop.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/execution/runner.hpp"
+#include "targets/gpu/lowering/costs.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
 
 namespace dg::gpu {
@@ -62,7 +63,7 @@ class GpuBackend : public Backend {
     std::vector<StepInfo> all;
     for (const CompiledStage& stage : stages_) {
       for (const Step& step : stage.plan.steps) {
-        if (!step.stands_in_for) all.push_back(step.info);
+        if (!step.stands_in_for && typical(step.when) != 0) all.push_back(step.info);
       }
     }
     return all;
@@ -141,9 +142,10 @@ class GpuTarget : public Target {
   }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    return compile_in_stages(std::move(module), [&](std::span<const Stage> stages) {
-      return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
-    });
+    return compile_in_stages(std::move(module), GpuCosts(compiler_->architecture()),
+                             [&](std::span<const Stage> stages) {
+                               return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
+                             });
   }
 
   Tensor to_target(const Tensor& tensor) const override {

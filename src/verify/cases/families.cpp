@@ -64,6 +64,8 @@ std::vector<Run> lengths(const Extents& values) {
   return runs;
 }
 
+std::vector<Run> images() { return {{{2, 9, 11}}, {{0, 4, 4}}, {{1, 1, 1}}, {{1, 17, 16}}, {{3, 2, 5}}}; }
+
 Run failing(Extents sizes, std::vector<Fill> fills) {
   return {.sizes = std::move(sizes), .fills = std::move(fills), .fails = true};
 }

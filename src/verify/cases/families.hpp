@@ -15,6 +15,7 @@ Cases movement_cases();
 Cases gather_cases();
 Cases scatter_cases();
 Cases reduce_cases();
+Cases row_cases();
 Cases cumulate_cases();
 Cases nonzero_cases();
 Cases topk_cases();
@@ -24,6 +25,7 @@ Cases pool_cases();
 Cases roi_align_cases();
 Cases conv_cases();
 Cases matmul_cases();
+Cases attention_cases();
 Cases sizes_cases();
 Cases if_cases();
 Cases loop_cases();
@@ -42,6 +44,8 @@ Cases joined(const std::vector<Cases>& lists);
 
 // One run for each value of a graph's only input size.
 std::vector<Run> lengths(const Extents& values);
+// Runs for a batch, a height and a width.
+std::vector<Run> images();
 Run failing(Extents sizes, std::vector<Fill> fills);
 
 // Floats in [low, high), and whole numbers from low to high, which tie and sum exactly.

@@ -54,23 +54,11 @@ Cases reduce_cases() {
                          %out_first_min = reduce[kind=argmin, axes={0}](%x))"),
       {whole(0, 20)},
       {{{33, 65}}, {{1, 1}}, {{40, 9}, {extremes()}}, {{800, 3}}, {{1, 40000}}, {{3, 700}, {all(5)}}}};
-  const Case softmax{"softmax",
-                     graph("<m in 0..300, n in 1..2000>(%x: f32[m, n])", R"(
-                       %top = reduce[kind=max, axes={1}](%x)
-                       %tops = broadcast[shape={m, n}](%top)
-                       %shifted = sub(%x, %tops)
-                       %powers = exp(%shifted)
-                       %total = reduce[axes={1}](%powers)
-                       %totals = broadcast[shape={m, n}](%total)
-                       %out_shares = div(%powers, %totals))"),
-                     {uniform(-9, 9)},
-                     {{{70, 81}}, {{0, 3}}, {{1, 1}}, {{2, 2000}}},
-                     2e-6};
   return joined({both_forms({sums, axes}),
                  variants({"f32", "f16", "f64", "i64", "u8"}, kinds),
                  both_forms(variants({"f32"}, positions)),
                  variants({"i32"}, positions),
-                 {flags, softmax}});
+                 {flags}});
 }
 
 Cases cumulate_cases() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/layout.hpp"
 #include "targets/gpu/plan/size_text.hpp"
 
 namespace dg::gpu {
@@ -36,19 +37,54 @@ void CodeScope::close(const std::string& tail) {
   blocks_.pop_back();
 }
 
-std::string CodeScope::let(const std::string& type, const std::string& value) {
+void CodeScope::when(const Code& condition, const std::function<void()>& body) {
+  open(condition.empty() ? "" : call("if ", {condition}));
+  body();
+  close();
+}
+
+Code CodeScope::lambda(std::string_view name, const Terms& parameter_types, const Term& result_type,
+                       const std::function<Code(const Names&)>& body) {
+  Names names;
+  Terms parameters;
+  for (const Term& type : parameter_types)
+    parameters.emplace_back(cat(type, ' ', names.emplace_back(fresh_name("p"))));
+  Code own = fresh_name(name);
+  open(cat("const auto ", own, " = ", call("[=]", parameters), " -> ", result_type));
+  if (const Code result = body(names); !result.empty()) kernel_.line("return ", result, ';');
+  close("};");
+  return own;
+}
+
+Code CodeScope::procedure(std::string_view name, const Terms& parameter_types,
+                          const std::function<void(const Names&)>& body) {
+  return lambda(name, parameter_types, "void", [&](const Names& names) {
+    body(names);
+    return Code();
+  });
+}
+
+std::string CodeScope::let(const Term& type, const std::string& value) {
   std::string name = fresh_name("v");
   kernel_.line("const ", type, ' ', name, " = ", value, ';');
   return name;
 }
 
-Dim CodeScope::variable(const Dim& count) {
+Code CodeScope::variable(const Term& type, const Extents& extents) {
+  Code name = fresh_name("v");
+  Code declared = name;
+  for (const int64_t extent : extents) declared = subscript(declared, extent);
+  kernel_.line(type, ' ', declared, " = {};");
+  return name;
+}
+
+Dim CodeScope::new_index(const Dim& count) {
   if (count.interval().max <= 1) return 0;
   return *variables_.insert(Dim::symbol(fresh_name("at"), {0, count.interval().max - 1}, count - 1)).first;
 }
 
 Dim CodeScope::index(const std::string& value, const Dim& count) {
-  Dim symbol = variable(count);
+  Dim symbol = new_index(count);
   if (symbol.is_symbol())
     kernel_.line("const ", index_type(symbol), ' ', symbol, " = ", typed_as(symbol, value), ';');
   return symbol;
@@ -67,12 +103,15 @@ Lanes CodeScope::open_grid_loop(const Shape& shape, int64_t width) {
   const std::string type = index_type(count);
   open(cat("for (", type, " item = ", type, "(block_id()) * ", kernel_.threads(), " + thread_id(); item < ",
            text(count), "; item += ", type, "(block_count()) * ", kernel_.threads(), ')'));
-  const Dim item = index("item", count);
-  Lanes lanes = {index_of(shape, item * width)};
-  const bool in_one_row = width > 1 && floor_mod(shape.back(), width) == 0;
-  for (int64_t lane = 1; lane < width; ++lane) {
-    lanes.push_back(in_one_row ? next_in_row(lanes[0], lane) : index_of(shape, item * width + lane));
-  }
+  return lanes_at(shape, index("item", count) * width, width);
+}
+
+Lanes CodeScope::lanes_at(const Shape& shape, const Dim& offset, int64_t width) {
+  Lanes lanes = {index_of(shape, offset)};
+  const bool in_one_row =
+      !shape.empty() && floor_mod(shape.back(), width) == 0 && floor_mod(offset, width) == 0;
+  for (int64_t lane = 1; lane < width; ++lane)
+    lanes.push_back(in_one_row ? next_in_row(lanes[0], lane) : index_of(shape, offset + lane));
   return lanes;
 }
 
@@ -102,7 +141,7 @@ Index CodeScope::index_of(const Shape& shape, const Dim& offset) {
     for (const auto& [symbol, definition] : definitions_) {
       if (definition == coordinate && symbol.bound() == size - 1) return symbol;
     }
-    Dim symbol = variable(size);
+    Dim symbol = new_index(size);
     if (symbol.is_symbol()) definitions_[symbol] = coordinate;
     return symbol;
   };
@@ -130,13 +169,15 @@ void CodeScope::remember(const Value& value, const Dim& offset, const std::strin
   blocks_.back().elements[value][offset] = name;
 }
 
+void CodeScope::remember(const Value& value, const Lanes& lanes, const Names& names) {
+  for (size_t lane = 0; lane < lanes.size(); ++lane) remember(value, lanes[lane].offset, names[lane]);
+}
+
 int64_t loop_width(const TensorType& type) {
   // With fewer elements, more threads hide latency better than wider loads do.
   constexpr int64_t kFewestForVectors = 1 << 15;
-  if (typical_bound(type.count()) < kFewestForVectors) return 1;
-  int64_t width = std::min<int64_t>(16 / static_cast<int64_t>(size_of(type.dtype)), 8);
-  while (floor_mod(type.count(), width) != 0) width /= 2;
-  return width;
+  if (typical(type.count()) < kFewestForVectors) return 1;
+  return vector_width(type.count(), std::min<int64_t>(16 / static_cast<int64_t>(size_of(type.dtype)), 8));
 }
 
 Dim loop_blocks(const PlanBuilder& plan, const Dim& count, int64_t width) {

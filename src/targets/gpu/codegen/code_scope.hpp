@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -18,7 +19,7 @@ struct Index {
 
 // The elements that one thread computes together, and an expression for each.
 using Lanes = std::vector<Index>;
-using Names = std::vector<std::string>;
+using Names = std::vector<Code>;
 
 Index index_at(const Shape& shape, Shape coordinates);
 // Lanes that stay in one row share its coordinates, and so its branches and gathered indices.
@@ -37,9 +38,20 @@ class CodeScope {
   void open(const std::string& head);
   void close(const std::string& tail = "}");
 
+  // Writes `body` in a block under that condition; an empty one always holds.
+  void when(const Code& condition, const std::function<void()>& body);
+  // Declares a lambda that captures by value, and returns its name. `body` gets the names of the parameters,
+  // and gives what to return; a procedure returns nothing.
+  Code lambda(std::string_view name, const Terms& parameter_types, const Term& result_type,
+              const std::function<Code(const Names&)>& body);
+  Code procedure(std::string_view name, const Terms& parameter_types,
+                 const std::function<void(const Names&)>& body);
+
   std::string fresh_name(std::string_view prefix) { return cat(prefix, next_name_++); }
   // Declares a constant, and returns its name.
-  std::string let(const std::string& type, const std::string& value);
+  std::string let(const Term& type, const std::string& value);
+  // Declares a variable that starts as 0, or an array of them.
+  Code variable(const Term& type, const Extents& extents = {});
   // An index that is known to lie in [0, count).
   Dim index(const std::string& value, const Dim& count);
   // Opens a loop over [0, count).
@@ -50,9 +62,12 @@ class CodeScope {
   std::string text(const Dim& dim);
   bool is_local(const Dim& symbol) const { return variables_.contains(symbol); }
   Index index_of(const Shape& shape, const Dim& offset);
+  // `width` elements in a row, from `offset` on.
+  Lanes lanes_at(const Shape& shape, const Dim& offset, int64_t width);
 
   std::optional<std::string> recall(const Value& value, const Dim& offset) const;
   void remember(const Value& value, const Dim& offset, const std::string& name);
+  void remember(const Value& value, const Lanes& lanes, const Names& names);
 
  private:
   struct Block {
@@ -60,7 +75,7 @@ class CodeScope {
     std::unordered_map<Value, std::unordered_map<Dim, std::string>> elements;
   };
 
-  Dim variable(const Dim& count);
+  Dim new_index(const Dim& count);
 
   KernelWriter& kernel_;
   std::vector<Block> blocks_;

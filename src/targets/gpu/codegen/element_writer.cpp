@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/ops/fusion.hpp"
+#include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
-#include "passes/rules/queries.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -22,11 +23,21 @@ std::string function_name(const Instruction& instruction) {
     return cat(instruction.as<op::Convert>() != nullptr ? "convert<" : "bit_cast<",
                instruction.types[0].dtype, '>');
   }
+  if (pointwise->approximate && instruction.types[0].dtype == DType::kF32 &&
+      (pointwise->fn == Fn::kErf || pointwise->fn == Fn::kSigmoid || pointwise->fn == Fn::kTanh)) {
+    return cat("approximate::", name_of(pointwise->fn));
+  }
   const bool is_keyword = pointwise->fn >= Fn::kNot && pointwise->fn <= Fn::kXor;
   return cat(is_keyword ? "fn::bit_" : "fn::", name_of(pointwise->fn));
 }
 
 }  // namespace
+
+Names elements_of_vector(const Code& vector, size_t count) {
+  Names names;
+  for (size_t lane = 0; lane < count; ++lane) names.push_back(subscript(vector + ".v", lane));
+  return names;
+}
 
 Lanes map_lanes(const Lanes& lanes, const Shape& shape, const std::function<Shape(Shape)>& map) {
   Lanes mapped;
@@ -40,12 +51,33 @@ bool lanes_agree(const Lanes& lanes, int64_t first, int64_t last) {
   });
 }
 
-ElementWriter::ElementWriter(KernelWriter& kernel, const StoredValues& stored)
-    : CodeScope(kernel), stored_(stored) {
+void Bindings::enter(const Instruction& fusion) {
+  for (size_t i = 0; i < fusion.inputs.size(); ++i) {
+    const Value parameter = fusion.modules[0].parameters[i];
+    stored[parameter] = stored.at(fusion.inputs[i]);
+    arguments[parameter] = fusion.inputs[i];
+  }
+}
+
+Value Bindings::origin_of(Value value) const {
+  value = op::without_reshapes(value);
+  const auto argument = arguments.find(value);
+  if (argument == arguments.end()) return value;
+  value = op::without_reshapes(argument->second);
+  const auto* fusion = value.as<op::Fusion>();
+  const bool is_input_fusion = fusion != nullptr && fusion->kind == op::Fusion::Kind::kInput;
+  return is_input_fusion ? value.instruction->modules[0].outputs[value.index] : value;
+}
+
+ElementWriter::ElementWriter(KernelWriter& kernel, const Bindings& bindings)
+    : CodeScope(kernel), bindings_(bindings) {
   kernel.include("kernels/pointwise.hpp");
 }
 
 Names ElementWriter::elements(const Value& value, const Lanes& lanes) {
+  if (const auto alias = aliases.find(value); alias != aliases.end()) return elements(alias->second, lanes);
+  if (const auto pin = pinned.find(value); pin != pinned.end())
+    return pin->second.size() == 1 ? Names(lanes.size(), pin->second[0]) : pin->second;
   Names names;
   for (const Index& lane : lanes) {
     if (const std::optional<std::string> known = recall(value, lane.offset)) names.push_back(*known);
@@ -55,16 +87,14 @@ Names ElementWriter::elements(const Value& value, const Lanes& lanes) {
   if (lanes.size() > 1 && std::ranges::all_of(lanes, same_offset))
     return Names(lanes.size(), element(value, lanes[0]));
 
-  const auto buffer = stored_.find(value);
-  names = buffer != stored_.end() ? load(buffer->second, lanes) : compute(value, lanes);
-  for (size_t lane = 0; lane < lanes.size(); ++lane) remember(value, lanes[lane].offset, names[lane]);
+  const auto buffer = bindings_.stored.find(value);
+  names = buffer != bindings_.stored.end() ? load(buffer->second, lanes) : compute(value, lanes);
+  remember(value, lanes, names);
   return names;
 }
 
 Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
   const Instruction& instruction = *value.instruction;
-  kernel().covers(instruction);
-  merge_origins(kernel().info().origins, instruction.origins);
   if (value.count() == 0) return Names(lanes.size(), type_name(value.dtype()) + "()");
   for (const auto family : {&ElementWriter::source_elements, &ElementWriter::view_elements,
                             &ElementWriter::indexed_elements, &ElementWriter::window_elements}) {
@@ -76,14 +106,14 @@ Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
     const Names names = elements(input, input.rank() == 0 ? Lanes(lanes.size()) : lanes);
     for (size_t lane = 0; lane < lanes.size(); ++lane) operands[lane].push_back(names[lane]);
   }
-  const bool may_divide_by_zero = rules::can_fault(instruction);
+  const bool may_divide_by_zero = can_fault(instruction);
   Names results;
   for (Names& own : operands) {
     if (may_divide_by_zero) {
       const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
-      own[1] = cat("fn::nonzero_divisor(", own[1], ", ", kernel().table(slot), ')');
+      own[1] = call("fn::nonzero_divisor", {own[1], kernel().table(slot)});
     }
-    results.push_back(let(type_name(value.dtype()), cat(function_name(instruction), '(', join(own), ')')));
+    results.push_back(let(type_name(value.dtype()), call(function_name(instruction), terms(own))));
   }
   return results;
 }
@@ -96,14 +126,11 @@ Names ElementWriter::one_by_one(const Value& value, const Lanes& lanes) {
 
 Names ElementWriter::load(BufferId buffer, const Lanes& lanes) {
   const std::string span = kernel().read(buffer);
-  const Buffer& facts = kernel().plan().buffer(buffer);
-  const DType dtype = facts.type.dtype;
+  const DType dtype = kernel().plan().buffer(buffer).type.dtype;
   Names names;
-  if (facts.kind != Buffer::Kind::kInput && are_one_vector(lanes)) {
-    const std::string vector =
-        let("auto", cat(span, ".load<", lanes.size(), ">(", text(lanes[0].offset), ')'));
-    for (size_t lane = 0; lane < lanes.size(); ++lane) names.push_back(cat(vector, ".v[", lane, ']'));
-    return names;
+  if (are_one_vector(lanes)) {
+    const std::string vector = let("auto", call(span + ".load", {lanes.size()}, {text(lanes[0].offset)}));
+    return elements_of_vector(vector, lanes.size());
   }
   for (const Index& lane : lanes) {
     const std::optional<std::string> taken =
@@ -116,8 +143,7 @@ Names ElementWriter::load(BufferId buffer, const Lanes& lanes) {
 void ElementWriter::store(BufferId buffer, const Lanes& lanes, const Names& values) {
   const std::string span = kernel().write(buffer);
   if (are_one_vector(lanes)) {
-    return kernel().line(span, ".store<", lanes.size(), ">(", text(lanes[0].offset), ", {{", join(values),
-                         "}});");
+    return kernel().run(call(span + ".store", {lanes.size()}, {text(lanes[0].offset), vector_of(values)}));
   }
   for (size_t lane = 0; lane < lanes.size(); ++lane)
     kernel().line(span, '[', text(lanes[lane].offset), "] = ", values[lane], ';');
@@ -125,8 +151,7 @@ void ElementWriter::store(BufferId buffer, const Lanes& lanes, const Names& valu
 
 Names ElementWriter::declare(DType dtype, size_t count) {
   Names variables;
-  for (size_t i = 0; i < count; ++i)
-    kernel().line(dtype, ' ', variables.emplace_back(fresh_name("v")), " = {};");
+  while (variables.size() < count) variables.push_back(variable(dtype));
   return variables;
 }
 

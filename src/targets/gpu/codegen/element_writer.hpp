@@ -10,35 +10,47 @@
 
 namespace dg::gpu {
 
-using StoredValues = std::unordered_map<Value, BufferId>;
+// What the values of a stage, and the parameters of its regions, stand for.
+struct Bindings {
+  // A region's parameters get the buffers of the fusion's inputs.
+  void enter(const Instruction& fusion);
+  // The value behind any reshapes, also those outside its region. It tells what is known of the elements.
+  Value origin_of(Value value) const;
+
+  std::unordered_map<Value, BufferId> stored;
+  std::unordered_map<Value, Value> arguments;
+};
 
 // The name of the struct in kernels/reducers.hpp.
 std::string reducer_name(Reduction kind, DType dtype, bool last = false);
 
 // Writes the code for single elements of a value: a load if it is stored, and otherwise its operator applied
-// to the elements of its inputs. This is all the fusion there is, in loops and in written kernels alike.
+// to the elements of its inputs. It writes the regions of all fusions, around a hand-written kernel or alone.
 class ElementWriter : public CodeScope {
  public:
-  ElementWriter(KernelWriter& kernel, const StoredValues& stored);
+  ElementWriter(KernelWriter& kernel, const Bindings& bindings);
 
   Names elements(const Value& value, const Lanes& lanes);
   std::string element(const Value& value, const Index& index) { return elements(value, {index})[0]; }
   std::string element_at(const Value& value, const Shape& coordinates) {
     return element(value, index_at(value.shape(), coordinates));
   }
-  // Applies the value's operator even if the value is stored, in order to store it.
-  Names compute(const Value& value, const Lanes& lanes);
+  Names load(BufferId buffer, const Lanes& lanes);
   void store(BufferId buffer, const Lanes& lanes, const Names& values);
 
   // The element of `indices`, counted from the start of an axis; or -1, after a fault of `instruction`.
   std::string checked_index(const Instruction& instruction, size_t site, const Value& indices,
                             const Index& at, const Dim& size, bool wraps = true);
 
+  // Values that are the same wherever the code asks for them: one name, or one for each lane.
+  std::unordered_map<Value, Names> pinned;
+  // Parameters of a primitive's sub-module, and the values that they stand for.
+  std::unordered_map<Value, Value> aliases;
   // May take over a load, by giving an expression for the element.
   std::function<std::optional<std::string>(BufferId, const Dim& offset)> intercept_load;
 
  private:
-  Names load(BufferId buffer, const Lanes& lanes);
+  Names compute(const Value& value, const Lanes& lanes);
   Names one_by_one(const Value& value, const Lanes& lanes);
   // Variables that branches then assign.
   Names declare(DType dtype, size_t count);
@@ -59,8 +71,12 @@ class ElementWriter : public CodeScope {
   Names pool_elements(const Value& value, const Lanes& lanes);
   Names roi_align_elements(const Value& value, const Lanes& lanes);
 
-  const StoredValues& stored_;
+  const Bindings& bindings_;
 };
+
+// The initialiser of a Vec, and the elements of one.
+inline Code vector_of(const Names& values) { return aggregate("", {aggregate("", terms(values))}); }
+Names elements_of_vector(const Code& vector, size_t count);
 
 // The lanes, each with its coordinates in `shape` as `map` makes them from its own.
 Lanes map_lanes(const Lanes& lanes, const Shape& shape, const std::function<Shape(Shape)>& map);

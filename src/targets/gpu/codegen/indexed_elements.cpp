@@ -15,11 +15,10 @@ bool surely_inside(const Value& indices, const Dim& size) {
 std::string ElementWriter::checked_index(const Instruction& instruction, size_t site, const Value& indices,
                                          const Index& at, const Dim& size, bool wraps) {
   std::string given = element(indices, at);
-  if (surely_inside(indices, size)) return given;
+  if (surely_inside(bindings_.origin_of(indices), size)) return given;
   const auto kind = wraps ? FaultSite::Kind::kIndex : FaultSite::Kind::kIndexFromStart;
   const size_t slot = kernel().plan().fault_slot(instruction, site, kind, size);
-  return let("i64", cat("checked_index<", wraps ? "true" : "false", ">(", given, ", ", text(size), ", ",
-                        kernel().table(slot), ')'));
+  return let("i64", call("checked_index", {wraps}, {given, text(size), kernel().table(slot)}));
 }
 
 Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
@@ -44,7 +43,8 @@ Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
   };
   // After a fault the first element does as well as 0, and needs no branch; but an empty axis has none.
   if (size.interval().min > 0)
-    return taken(surely_inside(indices, size) ? checked : cat("greatest<i64>(", checked, ", 0)"));
+    return taken(surely_inside(bindings_.origin_of(indices), size) ? checked
+                                                                   : cat("greatest<i64>(", checked, ", 0)"));
   Names results = declare(value.dtype(), lanes.size());
   open(cat("if (", checked, " >= 0)"));
   assign(results, taken(checked));

@@ -6,8 +6,8 @@ namespace dg::gpu {
 
 std::string reducer_name(Reduction kind, DType dtype, bool last) {
   constexpr std::array<std::string_view, 4> kPlain = {"Sum", "Product", "Minimum", "Maximum"};
-  if (kind < Reduction::kArgMin) return cat(kPlain[static_cast<size_t>(kind)], '<', dtype, '>');
-  return cat("Extreme<", dtype, std::boolalpha, ", ", kind == Reduction::kArgMax, ", ", last, '>');
+  if (kind < Reduction::kArgMin) return instance(kPlain[static_cast<size_t>(kind)], {dtype});
+  return instance("Extreme", {dtype, kind == Reduction::kArgMax, last});
 }
 
 // `open_loops` gives the elements and their position, inside the blocks that it opens.
@@ -21,8 +21,8 @@ Names ElementWriter::accumulate(const std::string& reducer, DType result, size_t
   const size_t outside = depth();
   const auto [items, position] = open_loops();
   for (size_t lane = 0; lane < lanes; ++lane) {
-    kernel().line(totals[lane], " = ", totals[lane], " + ", reducer, "::of(", items[lane], ", ",
-                  text(position), ");");
+    kernel().assign(totals[lane],
+                    cat(totals[lane], " + ", call(reducer + "::of", {items[lane], text(position)})));
   }
   while (depth() > outside) close();
   for (std::string& total : totals) total = let(type_name(result), total + ".result()");
@@ -58,10 +58,10 @@ Names ElementWriter::roi_align_elements(const Value& value, const Lanes& lanes) 
   const std::string image =
       checked_index(*value.instruction, 0, value.input(2), {{at[0]}, at[0]}, x.dim(0), false);
   const auto box_axis = [&](int64_t corner, int64_t bins) {
-    return let("auto",
-               cat("RoiAxis<", boxes.dtype(), ">(", element_at(boxes, {at[0], corner}), ", ",
-                   element_at(boxes, {at[0], corner + 2}), ", ", literal(boxes.dtype(), align.scale), ", ",
-                   align.half_pixel, ", ", bins, ", ", align.samples, ", ", op::RoiAlign::kMostSamples, ')'));
+    return let("auto", call("RoiAxis", {boxes.dtype()},
+                            {element_at(boxes, {at[0], corner}), element_at(boxes, {at[0], corner + 2}),
+                             literal(boxes.dtype(), align.scale), align.half_pixel, bins, align.samples,
+                             op::RoiAlign::kMostSamples}));
   };
   const Names axes = {box_axis(1, align.height), box_axis(0, align.width)};
   Names bins;
@@ -74,8 +74,8 @@ Names ElementWriter::roi_align_elements(const Value& value, const Lanes& lanes) 
   for (int64_t axis = 0; axis < 2; ++axis) {
     const std::string number = fresh_name("n");
     open(cat("for (i32 ", number, " = 0; ", number, " < ", axes[axis], ".samples; ++", number, ')'));
-    samples.push_back(let("auto", cat(axes[axis], ".sample(", text(at[axis + 1]), ", ", number, ", ",
-                                      text(x.dim(axis + 1)), ')')));
+    samples.push_back(
+        let("auto", call(axes[axis] + ".sample", {text(at[axis + 1]), number, text(x.dim(axis + 1))})));
   }
   open(cat("if (", image, " < 0 || !", samples[0], ".inside || !", samples[1], ".inside)"));
   for (const std::string& bin : bins) kernel().line(bin, ".add(0, 0);");

@@ -11,9 +11,9 @@ add_custom_command(
   VERBATIM)
 target_sources(dg_gpu_device PRIVATE header_texts.cpp)
 
-# The two kernel headers that the host shares.
-foreach(shared fault.hpp sim_interface.hpp)
-  set(folder ${PROJECT_BINARY_DIR}/layers/gpu_device/targets/gpu/kernels/platform)
-  file(MAKE_DIRECTORY ${folder})
-  file(CREATE_LINK ${gpu_folder}/kernels/platform/${shared} ${folder}/${shared} SYMBOLIC)
+# The kernel headers that the host shares.
+set(folder ${PROJECT_BINARY_DIR}/layers/gpu_device/targets/gpu/kernels)
+file(MAKE_DIRECTORY ${folder}/platform)
+foreach(shared platform/fault.hpp platform/sim_interface.hpp tally.hpp)
+  file(CREATE_LINK ${gpu_folder}/kernels/${shared} ${folder}/${shared} SYMBOLIC)
 endforeach()

@@ -47,6 +47,20 @@ struct Grid {
   std::array<uint32_t, 3> blocks = {1, 1, 1};  // at least 1; y and z at most 65535; x * threads below 2^32
   uint32_t threads = 1;                        // as declared by the kernel
   uint32_t shared_bytes = 0;                   // dynamic shared memory
+  // It calls await_earlier_kernels(), so it may start while those are still running.
+  bool starts_early = false;
+};
+
+// How the bulk copy engine reads boxes of a tensor, with zeros beyond its extents. Axes go from the
+// innermost, which is contiguous and whose box is 128 bytes; all but that one have a step, in elements.
+struct TileMap {
+  using Words = std::array<uint64_t, 16>;
+
+  uint64_t address = 0;
+  int64_t element_bytes = 2;
+  std::vector<int64_t> extents;
+  std::vector<int64_t> steps;
+  std::vector<int64_t> box;
 };
 
 class Queue;
@@ -115,6 +129,8 @@ class Device {
   virtual bool holds(const void* pointer) const = 0;
   [[nodiscard]] virtual std::shared_ptr<const Kernel> load(const std::string& code,
                                                            const std::string& name) = 0;
+  // The form in which a kernel takes it. Only architectures with `warpgroup_mma` have one.
+  virtual TileMap::Words encode(const TileMap& map) const = 0;
   // On a new stream, or on the caller's.
   [[nodiscard]] virtual std::unique_ptr<Queue> make_queue(std::optional<void*> stream = std::nullopt) = 0;
   // Returns once all work on it has ended, on any stream and whoever queued it.

@@ -9,6 +9,7 @@
 #include "base/stop.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 #include "targets/gpu/execution/stage_state.hpp"
+#include "targets/gpu/plan/plan_builder.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -58,12 +59,12 @@ class Runner : public StageRunner {
     std::vector<Allocation> uploads;
     std::vector<uint64_t> ports;
     for (const Tensor& input : inputs) {
-      if (input.memory() == Memory::kDevice) {
+      if (input.memory() == Memory::kDevice && span_of(input).address % kInputAlignment == 0) {
         ports.push_back(span_of(input).address);
         continue;
       }
       const DeviceSpan span = uploads.emplace_back(device_pool_->take(input.bytes())).span;
-      upload(span, input.data());
+      input.memory() == Memory::kDevice ? queue_->copy(span, span_of(input)) : upload(span, input.data());
       ports.push_back(span.address);
     }
     outputs_.clear();

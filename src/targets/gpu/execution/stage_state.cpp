@@ -74,6 +74,7 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
 Issue StageState::bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const {
   const std::vector<Step>& steps = plan().steps;
   const Step& step = steps[number];
+  if (sizes.evaluate(step.when) == 0) return nullptr;
   if (step.stands_in_for && !instance.is_idle[*step.stands_in_for]) return nullptr;
   try {
     return bind_step(step, stage_.kernels[number], device_, table_.span, instance.spans, sizes);

@@ -53,7 +53,6 @@ struct Geometry {
   Index filters;   // of one group
   Axis axes[kSlots];
 
-  DG_DEVICE Index pixel_size() const { return groups * channels; }
   DG_DEVICE Index row_size() const { return groups * filters; }
   DG_DEVICE Index depth() const { return taps() * channels; }
 
@@ -118,74 +117,69 @@ struct Geometry {
   }
 };
 
-enum class Activation { kNone, kRelu, kClip, kLeakyRelu, kSigmoid, kSilu };
+// A batch of matrices with contiguous rows. `start(number)` is the offset of one, and `step` that between
+// rows.
+template <class T, class Index, class Start>
+struct Matrices {
+  using Element = T;
 
-// activation(sum + bias + residual), rounded once. Its functions take N adjacent filters of one row.
-template <class ResultType, class Bias, bool HasBias, bool HasResidual, Activation Kind>
-struct Epilogue {
-  using Result = ResultType;
-  using Sum = Wide<Result>;
-
-  Span<const Bias> bias;
-  Span<const Result> residual;
-  Span<Result> result;
-  Sum alpha;
-  Sum beta;
-
-  template <int N, class Index>
-  DG_DEVICE void add(Sum* sums, Index row_start, Index filter) const {
-    if constexpr (HasBias) add_values(sums, bias.template load<N>(filter));
-    if constexpr (HasResidual) add_values(sums, residual.template load<N>(row_start + filter));
-  }
-
-  template <int N, class Index>
-  DG_DEVICE void store(const Sum* sums, Index row_start, Index filter) const {
-    Vec<Result, N> values;
-    DG_UNROLL
-    for (int i = 0; i < N; ++i) values.v[i] = convert<Result>(activated(sums[i]));
-    result.template store<N>(row_start + filter, values);
-  }
-
-  template <int N, class Index>
-  DG_DEVICE void finish(Sum* sums, Index row_start, Index filter) const {
-    add<N>(sums, row_start, filter);
-    store<N>(sums, row_start, filter);
-  }
-
- private:
-  template <class T, int N>
-  DG_DEVICE static void add_values(Sum* sums, const Vec<T, N>& values) {
-    DG_UNROLL
-    for (int i = 0; i < N; ++i) sums[i] = plus(sums[i], convert<Sum>(values.v[i]));
-  }
-
-  // The comparisons let NaN through.
-  DG_DEVICE Sum activated(Sum x) const {
-    if constexpr (Kind == Activation::kRelu) return x < Sum(0) ? Sum(0) : x;
-    if constexpr (Kind == Activation::kLeakyRelu) return x < Sum(0) ? x * alpha : x;
-    if constexpr (Kind == Activation::kSigmoid) return Sum(1) / (Sum(1) + math::exp(-x));
-    if constexpr (Kind == Activation::kSilu) return x / (Sum(1) + math::exp(-x));
-    if constexpr (Kind == Activation::kClip) {
-      const Sum raised = x < alpha ? alpha : x;
-      return raised > beta ? beta : raised;
-    }
-    return x;
-  }
+  Span<const T> data;
+  Index step;
+  Start start;
 };
 
-template <class OperandType, class GeometryType, class EpilogueType>
+template <class Index, class T, class Start>
+DG_DEVICE Matrices<T, Index, Start> matrices(Span<const T> data, i64 step, Start start) {
+  return {data, Index(step), start};
+}
+
+// The epilogue is three generated functions of a row and the first of `Width` adjacent filters:
+//   start(row, filter)            the bias, and any residual that may be added first
+//   finish(row, filter, sums)     the results, which are half as many behind a gate; it stores nothing
+//   store(row, filter, results)
+template <int Width, class GeometryType, class X, class Weights, class Start, class Finish, class Store>
 struct Contraction {
-  using Operand = OperandType;
+  using Operand = typename X::Element;
   using Sum = Wide<Operand>;
-  using Result = typename EpilogueType::Result;
   using Index = typename GeometryType::Index;
   using Point = typename GeometryType::Point;
+  static constexpr int kWidth = Width;
 
   GeometryType shape;
-  Span<const Operand> x;
-  Span<const Operand> weights;  // [instances, groups, filters, depth], unless a kernel says otherwise
-  EpilogueType epilogue;
+  X x;              // a row for each pixel
+  Weights weights;  // a row for each filter, unless a kernel says otherwise
+  Start start;
+  Finish finish;
+  Store store;
+
+  // Where an instance's pixels would start, since they are numbered through all instances.
+  DG_DEVICE Index x_origin(Index instance) const {
+    return x.start(instance) - instance * shape.rows() * x.step;
+  }
+
+  DG_DEVICE void add_start(Sum* sums, Index row, Index filter) const {
+    const Vec<Sum, Width> first = start(row, filter);
+    DG_UNROLL
+    for (int i = 0; i < Width; ++i) sums[i] = plus(sums[i], first.v[i]);
+  }
+
+  DG_DEVICE auto results(const Sum* sums, Index row, Index filter) const {
+    Vec<Sum, Width> given;
+    DG_UNROLL
+    for (int i = 0; i < Width; ++i) given.v[i] = sums[i];
+    return finish(row, filter, given);
+  }
+
+  DG_DEVICE void end(Sum* sums, Index row, Index filter) const {
+    add_start(sums, row, filter);
+    store(row, filter, results(sums, row, filter));
+  }
 };
+
+template <int Width, class Shape, class X, class Weights, class Start, class Finish, class Store>
+DG_DEVICE auto contraction(Shape shape, X x, Weights weights, Start start, Finish finish, Store store) {
+  return Contraction<Width, Shape, X, Weights, Start, Finish, Store>{shape, x, weights, start, finish, store};
+}
 
 // Calls `work` for each number below `count`, spread over all threads of the grid.
 template <int Threads, class Index, class Work>

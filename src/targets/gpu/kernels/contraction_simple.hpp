@@ -10,21 +10,27 @@ template <int Threads, class Problem>
 DG_DEVICE void direct_contraction(const Problem& problem) {
   using Index = typename Problem::Index;
   const auto& shape = problem.shape;
-  for_each_item<Threads>(shape.instances * shape.rows() * shape.row_size(), [&](Index row) {
-    const Index filter = take_digit(row, shape.row_size());
-    const Index first_channel = filter / shape.filters * shape.channels;
-    const Index first_weight = (row / shape.rows() * shape.row_size() + filter) * shape.depth();
+  constexpr int kWidth = Problem::kWidth;
+  const Index runs = shape.row_size() / kWidth;
+  for_each_item<Threads>(shape.instances * shape.rows() * runs, [&](Index row) {
+    const Index filter = take_digit(row, runs) * kWidth;
+    const Index instance = row / shape.rows();
+    const Index first_channel = problem.x_origin(instance) + filter / shape.filters * shape.channels;
+    const Index first_weight = problem.weights.start(instance) + filter * problem.weights.step;
     const auto anchor = shape.anchor(row);
-    typename Problem::Sum sum = 0;
+    typename Problem::Sum sums[kWidth] = {};
     for (Index tap = 0; tap < shape.taps(); ++tap) {
       Index pixel;
       if (!shape.reach(anchor, shape.tap(tap), pixel)) continue;
       for (Index channel = 0; channel < shape.channels; ++channel) {
-        sum = multiply_add(widen(problem.x[pixel * shape.pixel_size() + first_channel + channel]),
-                           widen(problem.weights[first_weight + tap * shape.channels + channel]), sum);
+        const auto x = widen(problem.x.data[pixel * problem.x.step + first_channel + channel]);
+        const Index weight = first_weight + tap * shape.channels + channel;
+        DG_UNROLL
+        for (int i = 0; i < kWidth; ++i)
+          sums[i] = multiply_add(x, widen(problem.weights.data[weight + i * problem.weights.step]), sums[i]);
       }
     }
-    problem.epilogue.template finish<1>(&sum, row * shape.row_size(), filter);
+    problem.end(sums, row, filter);
   });
 }
 
@@ -34,69 +40,84 @@ DG_DEVICE void gemv(const Problem& problem) {
   using Index = typename Problem::Index;
   using Sum = typename Problem::Sum;
   const auto& shape = problem.shape;
-  const Index results = shape.instances * shape.batch * shape.filters;
+  constexpr int kFilters = Problem::kWidth;
+  const Index runs = shape.filters / kFilters;
+  const Index results = shape.instances * shape.batch * runs;
   // Whole waves take part in the shuffles.
   for_each_item<Threads>((results * Lanes + kWaveSize - 1) / kWaveSize * kWaveSize, [&](Index result) {
     const Index lane = take_digit<Index>(result, Lanes);
     Index row = least(result, results - 1);
-    const Index filter = take_digit(row, shape.filters);
-    const Index first_weight = (row / shape.batch * shape.filters + filter) * shape.channels;
-    Sum sum = 0;
-    if (lane == 0) problem.epilogue.template add<1>(&sum, row * shape.filters, filter);
+    const Index filter = take_digit(row, runs) * kFilters;
+    const Index instance = row / shape.batch;
+    const Index first_x = problem.x_origin(instance) + row * problem.x.step;
+    const Index first_weight = problem.weights.start(instance) + filter * problem.weights.step;
+    Sum sums[kFilters] = {};
+    if (lane == 0) problem.add_start(sums, row, filter);
     for (Index start = 0; start < shape.channels; start += Unroll * Lanes * Width) {
-      Vec<typename Problem::Operand, Width> x[Unroll] = {}, weights[Unroll] = {};
+      Vec<typename Problem::Operand, Width> x[Unroll] = {}, weights[Unroll][kFilters] = {};
       DG_UNROLL
       for (int u = 0; u < Unroll; ++u) {
         const Index channel = start + (u * Lanes + lane) * Width;
         if (channel >= shape.channels) continue;
-        x[u] = problem.x.template load<Width>(row * shape.channels + channel);
-        weights[u] = problem.weights.template load<Width>(first_weight + channel);
+        x[u] = problem.x.data.template load<Width>(first_x + channel);
+        DG_UNROLL
+        for (int f = 0; f < kFilters; ++f)
+          weights[u][f] =
+              problem.weights.data.template load<Width>(first_weight + f * problem.weights.step + channel);
       }
       DG_UNROLL
       for (int u = 0; u < Unroll; ++u) {
         DG_UNROLL
-        for (int i = 0; i < Width; ++i) sum = multiply_add(widen(x[u].v[i]), widen(weights[u].v[i]), sum);
+        for (int i = 0; i < kFilters * Width; ++i) {
+          Sum& sum = sums[i / Width];
+          sum = multiply_add(widen(x[u].v[i % Width]), widen(weights[u][i / Width].v[i % Width]), sum);
+        }
       }
     }
     DG_UNROLL
-    for (int distance = Lanes / 2; distance > 0; distance /= 2) sum += shuffle_xor(sum, distance);
-    if (lane == 0 && result < results) problem.epilogue.template store<1>(&sum, row * shape.filters, filter);
+    for (int distance = Lanes / 2; distance > 0; distance /= 2) {
+      DG_UNROLL
+      for (Sum& sum : sums) sum += shuffle_xor(sum, distance);
+    }
+    if (lane == 0 && result < results) problem.store(row, filter, problem.results(sums, row, filter));
   });
 }
 
-// For short sums: a thread computes `Width` adjacent filters of `Rows` rows, from weights that lie as
+// For short sums: a thread computes kWidth adjacent filters of `Rows` rows, from weights that lie as
 // [depth, groups x filters]. If `Depthwise`, each filter has one channel to itself. Otherwise the thread's
 // filters are in one group, whose channels it reads `Channels` at a time. `Unroll` divides the taps.
-template <int Threads, int Rows, int Width, bool Depthwise, int Channels, int Unroll, class Problem>
+template <int Threads, int Rows, bool Depthwise, int Channels, int Unroll, class Problem>
 DG_DEVICE void channelwise_contraction(const Problem& problem) {
   using Index = typename Problem::Index;
-  constexpr int kInputs = Depthwise ? Width : Channels;
+  constexpr int kWidth = Problem::kWidth;
+  constexpr int kInputs = Depthwise ? kWidth : Channels;
   const auto& shape = problem.shape;
-  const Index runs = shape.row_size() / Width;
+  const Index runs = shape.row_size() / kWidth;
   for_each_item<Threads>((shape.rows() + Rows - 1) / Rows * runs, [&](Index item) {
-    const Index filter = take_digit(item, runs) * Width;
-    const Index first_channel = filter / shape.filters * shape.channels;
+    const Index filter = take_digit(item, runs) * kWidth;
+    const Index first_channel = problem.x_origin(0) + filter / shape.filters * shape.channels;
     typename Problem::Point anchors[Rows];
     DG_UNROLL
     for (int r = 0; r < Rows; ++r) anchors[r] = shape.anchor(least(item * Rows + r, shape.rows() - 1));
 
-    typename Problem::Sum sums[Rows][Width] = {};
+    typename Problem::Sum sums[Rows][kWidth] = {};
     const auto add_products = [&](Index tap, Index channel) {
       Vec<typename Problem::Operand, kInputs> x[Rows] = {};
       DG_UNROLL
       for (int r = 0; r < Rows; ++r) {
         Index pixel;
         if (!shape.reach(anchors[r], shape.tap(tap), pixel)) continue;
-        x[r] = problem.x.template load<kInputs>(pixel * shape.pixel_size() + first_channel + channel);
+        x[r] = problem.x.data.template load<kInputs>(pixel * problem.x.step + first_channel + channel);
       }
       DG_UNROLL
       for (int c = 0; c < Channels; ++c) {
         const Index k = tap * shape.channels + channel + c;
-        const auto weights = problem.weights.template load<Width>(k * shape.row_size() + filter);
+        const auto weights = problem.weights.data.template load<kWidth>(problem.weights.start(0) +
+                                                                        k * problem.weights.step + filter);
         DG_UNROLL
-        for (int i = 0; i < Rows * Width; ++i) {
-          auto& sum = sums[i / Width][i % Width];
-          sum = multiply_add(widen(x[i / Width].v[Depthwise ? i % Width : c]), widen(weights.v[i % Width]),
+        for (int i = 0; i < Rows * kWidth; ++i) {
+          auto& sum = sums[i / kWidth][i % kWidth];
+          sum = multiply_add(widen(x[i / kWidth].v[Depthwise ? i % kWidth : c]), widen(weights.v[i % kWidth]),
                              sum);
         }
       }
@@ -111,20 +132,8 @@ DG_DEVICE void channelwise_contraction(const Problem& problem) {
     DG_UNROLL
     for (int r = 0; r < Rows; ++r) {
       const Index row = item * Rows + r;
-      if (row < shape.rows())
-        problem.epilogue.template finish<Width>(sums[r], row * shape.row_size(), filter);
+      if (row < shape.rows()) problem.end(sums[r], row, filter);
     }
-  });
-}
-
-// [count, rows, columns] -> [count, columns, rows], for weights that are not known before the run.
-template <int Threads, class T>
-DG_DEVICE void transpose_matrices(Span<const T> from, Span<T> to, i64 count, i64 rows, i64 columns) {
-  for_each_item<Threads>(count * rows * columns, [&](i64 item) {
-    i64 matrix = item;
-    const i64 row = take_digit(matrix, rows);
-    const i64 column = take_digit(matrix, columns);
-    to[item] = from[(matrix * rows + row) * columns + column];
   });
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "kernels/matrix_units.hpp"
+#include "kernels/lane_sums.hpp"
+#include "kernels/tile_copy.hpp"
 
 // A convolution as a matrix product whose left operand is gathered from the input, one tile at a time.
 namespace dgk {
 
 template <class UnitType, int Rows, int Columns, int Depth, int WavesDown, int WavesAcross, int CopyWaves,
-          int Stages, int Splits, int LoadWidth, int StoreWidth, bool ReusedInput, bool BlockPerTile>
+          int Stages, int Splits, int LoadWidth, int Run, bool ReusedInput, bool BlockPerTile>
 struct Tiling {
   using Unit = UnitType;
   // The tile that a block computes, one step along its sums, and how the block's waves divide the tile.
@@ -14,51 +15,16 @@ struct Tiling {
   static constexpr int kWavesDown = WavesDown, kWavesAcross = WavesAcross;
   // Further waves that only copy, so that the others never stop multiplying. With none, all waves do both.
   static constexpr int kCopyWaves = CopyWaves;
-  static constexpr int kStages = Stages;  // the steps that shared memory holds
-  static constexpr int kSplits = Splits;  // the blocks that share the sums of one tile
-  // Elements moved at once. They divide the channels and the filters of a group.
-  static constexpr int kLoadWidth = LoadWidth, kStoreWidth = StoreWidth;
+  static constexpr int kStages = Stages;        // the steps that shared memory holds
+  static constexpr int kSplits = Splits;        // the blocks that share the sums of one tile
+  static constexpr int kLoadWidth = LoadWidth;  // the elements moved at once
+  // A lane's columns stand for runs of this many adjacent filters, so that it can store them from its
+  // registers.
+  static constexpr int kRun = Run;
   static constexpr bool kReusedInput =
       ReusedInput;  // the taps read it often enough to keep it in the L1 cache
   static constexpr bool kBlockPerTile = BlockPerTile;  // the grid has a block for each tile and split
 };
-
-// Moves a thread's `Count` pieces of a tile to shared memory. They are there after `land` and the end of the
-// copy group: NVIDIA's hardware copies in the background, and elsewhere the pieces wait in registers.
-template <class T, int Width, int Count, bool Reused>
-class TileCopy {
- public:
-  template <class Index>
-  DG_DEVICE void start([[maybe_unused]] int piece, [[maybe_unused]] T* to, Span<const T> from, Index offset,
-                       bool valid) {
-#if DG_MATRIX_MMA
-    if constexpr (kInBackground) {
-      return start_copy<Width * sizeof(T), Reused>(to, valid ? from.at(offset, Width) : from.data + offset,
-                                                   valid);
-    }
-#endif
-    held_[piece] = valid ? from.template load<Width>(offset) : Vec<T, Width>{};
-  }
-
-  DG_DEVICE void land(int piece, T* to) const {
-    const Span<T> place = {to, Width};
-    if constexpr (!kInBackground) place.template store<Width>(0, held_[piece]);
-  }
-
- private:
-#if DG_MATRIX_MMA
-  static constexpr bool kInBackground = Width * sizeof(T) >= 4;
-#else
-  static constexpr bool kInBackground = false;
-#endif
-  Vec<T, Width> held_[Count];
-};
-
-#if !DG_MATRIX_MMA
-DG_DEVICE void end_copy_group() {}
-template <int Pending>
-DG_DEVICE void await_copy_groups() {}
-#endif
 
 // Hides from NVIDIA's compiler how the value came about.
 template <class Index>
@@ -90,16 +56,12 @@ class ImplicitGemm {
   static constexpr int kWaveColumns = Tiling::kColumns / Tiling::kWavesAcross;
   static constexpr int kLaneRows = kWaveRows / Unit::kDown;
   static constexpr int kLaneColumns = kWaveColumns / Unit::kAcross;
-  // A lane's columns stand for runs of adjacent filters, so that it can store them from its registers.
-  static constexpr int kWidestStore = 16 / sizeof(typename Problem::Result);
-  static constexpr int kRun = kWidestStore < kLaneColumns ? kWidestStore : kLaneColumns;
-  static constexpr int kStore = Tiling::kStoreWidth < kRun ? Tiling::kStoreWidth : kRun;
+  static constexpr int kRun = Tiling::kRun;
 
-  // A thread copies the same piece of every kRowsAtOnce-th row.
   static constexpr int kLoad = Tiling::kLoadWidth;
-  static constexpr int kRowsAtOnce = kCopyThreads * kLoad / Tiling::kDepth;
-  static constexpr int kInputPieces = (Tiling::kRows + kRowsAtOnce - 1) / kRowsAtOnce;
-  static constexpr int kWeightPieces = (Tiling::kColumns + kRowsAtOnce - 1) / kRowsAtOnce;
+  using Pieces = TilePieces<kCopyThreads, Tiling::kDepth, kLoad>;
+  static constexpr int kInputPieces = Pieces::template kCount<Tiling::kRows>;
+  static constexpr int kWeightPieces = Pieces::template kCount<Tiling::kColumns>;
   static constexpr int kLookAhead = Tiling::kStages - 1 - Unit::kTilesInFlight;
   // Half products leave bits to spare in their sums, so these start from the bias and the residual, whose
   // loads then overlap with the first tiles'.
@@ -134,8 +96,8 @@ class ImplicitGemm {
     if constexpr (Tiling::kSplits > 1) {
       if (!join_splits(space)) return;
     }
-    if (!kAddFirst) add_bias_and_residual();
-    store_results();
+    if (!kAddFirst) lane_sums().add_start(sums_);
+    lane_sums().finish(sums_);
   }
 
  private:
@@ -149,18 +111,11 @@ class ImplicitGemm {
   DG_DEVICE static u32 thread() { return thread_id() % kThreads; }
   DG_DEVICE static int wave_row() { return thread() / kWaveSize / Tiling::kWavesAcross * kWaveRows; }
   DG_DEVICE static int wave_column() { return thread() / kWaveSize % Tiling::kWavesAcross * kWaveColumns; }
-  DG_DEVICE static u32 first_piece() { return thread_id() % kCopyThreads * kLoad; }
-  DG_DEVICE static int piece_row(int piece) { return piece * kRowsAtOnce + first_piece() / Tiling::kDepth; }
-  DG_DEVICE static int piece_depth() { return first_piece() % Tiling::kDepth; }
 
-  // Among its wave's filters, the one that a lane's sum stands for.
-  DG_DEVICE static int filter_of_sum(u32 across, u32 sum) {
-    return (sum / kRun * Unit::kAcross + across) * kRun + sum % kRun;
-  }
   DG_DEVICE static int filter_of_column(u32 column) {
     const u32 run = column % kWaveColumns / Unit::kAdjacent;
     const u32 sum = run / Unit::kAcross * Unit::kAdjacent + column % Unit::kAdjacent;
-    return column / kWaveColumns * kWaveColumns + filter_of_sum(run % Unit::kAcross, sum);
+    return column / kWaveColumns * kWaveColumns + filter_of_sum<Unit, kRun>(run % Unit::kAcross, sum);
   }
 
   DG_DEVICE Stage stage(int number) const {
@@ -190,7 +145,7 @@ class ImplicitGemm {
       }
     }
     if constexpr (Multiplies) {
-      if (kAddFirst && split_ == 0) add_bias_and_residual();
+      if (kAddFirst && split_ == 0) lane_sums().add_start(sums_);
       Unit::settle(sums_);
     }
 
@@ -220,83 +175,54 @@ class ImplicitGemm {
   // Beyond the last row or filter a tile repeats it, which spares the copies a test.
   DG_DEVICE void locate_pieces() {
     const auto& shape = problem_.shape;
+    first_channel_ = problem_.x_origin(instance_) + group_ * shape.channels;
     DG_UNROLL
     for (int i = 0; i < kInputPieces; ++i)
-      anchors_[i] = shape.anchor(least(first_row_ + piece_row(i), last_row_));
+      anchors_[i] = shape.anchor(least(first_row_ + Pieces::row(i), last_row_));
     DG_UNROLL
     for (int i = 0; i < kWeightPieces; ++i) {
       // NVRTC 13.0 drops a mask from the permutation if it knows that some bits of the row are constant.
-      int column = piece_row(i);
+      int column = Pieces::row(i);
       make_opaque(column);
       Index filter = first_filter_ + filter_of_column(column);
       if (shape.filters % Tiling::kColumns != 0) filter = least(filter, shape.filters - 1);
-      first_weights_[i] = ((instance_ * shape.groups + group_) * shape.filters + filter) * shape.depth();
+      first_weights_[i] =
+          problem_.weights.start(instance_) + (group_ * shape.filters + filter) * problem_.weights.step;
       make_opaque(first_weights_[i]);  // or it is worked out again in every step
-    }
-  }
-
-  // Calls `visit` with the number and the place of each of the thread's pieces among a tile's `Rows` rows.
-  template <int Rows, class Visit>
-  DG_DEVICE static void for_each_piece(Stage tile, const Visit& visit) {
-    DG_UNROLL
-    for (int i = 0; i * kRowsAtOnce < Rows; ++i) {
-      if (piece_row(i) < Rows) visit(i, tile.template at<kLoad>(piece_row(i), piece_depth()));
     }
   }
 
   DG_DEVICE void start_copies(Index step, int number) {
     const auto& shape = problem_.shape;
-    const Index k = step * Tiling::kDepth + piece_depth();
+    const Index k = step * Tiling::kDepth + Pieces::depth();
     const bool in_depth = shape.depth() == all_steps() * Tiling::kDepth || k < shape.depth();
     Index tap_number = k;
-    const Index channel =
-        group_ * shape.channels + (shape.taps() == 1 ? k : take_digit(tap_number, shape.channels));
+    const Index channel = first_channel_ + (shape.taps() == 1 ? k : take_digit(tap_number, shape.channels));
     const auto tap = shape.tap(shape.taps() == 1 ? 0 : tap_number);
-    for_each_piece<Tiling::kRows>(stage(number), [&](int i, T* to) {
+    Pieces::template for_each<Tiling::kRows>(stage(number), [&](int i, T* to) {
       Index pixel;
       const bool inside = shape.reach(anchors_[i], tap, pixel);
-      input_.start(i, to, problem_.x, pixel * shape.pixel_size() + channel, inside & in_depth);
+      input_.start(i, to, problem_.x.data, pixel * problem_.x.step + channel, inside & in_depth);
     });
-    for_each_piece<Tiling::kColumns>(stage(number).from(Tiling::kRows), [&](int i, T* to) {
-      weights_.start(i, to, problem_.weights, first_weights_[i] + k, in_depth);
+    Pieces::template for_each<Tiling::kColumns>(stage(number).from(Tiling::kRows), [&](int i, T* to) {
+      weights_.start(i, to, problem_.weights.data, first_weights_[i] + k, in_depth);
     });
   }
 
   DG_DEVICE void land_copies(int number) const {
-    for_each_piece<Tiling::kRows>(stage(number), [&](int i, T* to) { input_.land(i, to); });
-    for_each_piece<Tiling::kColumns>(stage(number).from(Tiling::kRows),
-                                     [&](int i, T* to) { weights_.land(i, to); });
+    Pieces::template for_each<Tiling::kRows>(stage(number), [&](int i, T* to) { input_.land(i, to); });
+    Pieces::template for_each<Tiling::kColumns>(stage(number).from(Tiling::kRows),
+                                                [&](int i, T* to) { weights_.land(i, to); });
   }
 
-  // Calls `visit` with each kStore of the lane's sums, their row, and their first filter in the group.
-  template <class Visit>
-  DG_DEVICE void for_each_run(const Visit& visit) {
-    DG_UNROLL
-    for (int r = 0; r < kLaneRows; ++r) {
-      const Index row = first_row_ + wave_row() + r * Unit::kDown + Unit::down();
-      DG_UNROLL
-      for (int c = 0; c < kLaneColumns; c += kStore) {
-        visit(&sums_[r][c], row, first_filter_ + wave_column() + filter_of_sum(Unit::across(), c));
-      }
-    }
-  }
-
-  // With no branch and no store among them, all these loads can be under way at once.
-  DG_DEVICE void add_bias_and_residual() {
+  DG_DEVICE auto lane_sums() const {
     const auto& shape = problem_.shape;
-    for_each_run([&](Sum* sums, Index row, Index filter) {
-      if (shape.filters % Tiling::kColumns != 0) filter = least<Index>(filter, shape.filters - kStore);
-      problem_.epilogue.template add<kStore>(sums, least(row, last_row_) * shape.row_size(),
-                                             group_ * shape.filters + filter);
-    });
-  }
-
-  DG_DEVICE void store_results() {
-    const auto& shape = problem_.shape;
-    for_each_run([&](Sum* sums, Index row, Index filter) {
-      if (row > last_row_ || (shape.filters % Tiling::kColumns != 0 && filter >= shape.filters)) return;
-      problem_.epilogue.template store<kStore>(sums, row * shape.row_size(), group_ * shape.filters + filter);
-    });
+    return LaneSums<Problem, Unit, kLaneRows, kLaneColumns, kRun>{problem_,
+                                                                  first_row_ + wave_row(),
+                                                                  last_row_,
+                                                                  group_ * shape.filters,
+                                                                  first_filter_ + wave_column(),
+                                                                  shape.filters % Tiling::kColumns != 0};
   }
 
   // True in the block that ends last. It adds the splits in their own order, so timing never shows.
@@ -342,7 +268,7 @@ class ImplicitGemm {
 
   const Problem& problem_;
   Span<T> shared_;
-  Index tile_, split_, instance_, group_, first_filter_, first_row_, last_row_;
+  Index tile_, split_, instance_, group_, first_filter_, first_row_, last_row_, first_channel_;
   typename Problem::Point anchors_[kInputPieces];
   Index first_weights_[kWeightPieces];
   TileCopy<T, kLoad, kInputPieces, Tiling::kReusedInput> input_;

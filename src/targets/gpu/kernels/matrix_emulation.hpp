@@ -60,6 +60,22 @@ inline void load_matrices(u32 (&words)[4], const void* row) {
   }
 }
 
+// The same, but lane l gets elements l / 4 of rows 2 (l % 4) and the next.
+inline void load_transposed_matrices(u32 (&words)[4], const void* row) {
+  const void* const* rows = of_all_lanes(row);
+  for (int m = 0; m < 4; ++m) {
+    const auto element = [&](int r) {
+      return static_cast<const u16*>(rows[8 * m + lane_id() % 4 * 2 + r])[lane_id() / 4];
+    };
+    words[m] = element(0) | u32(element(1)) << 16;
+  }
+}
+
+template <class T>
+u32 pack_halves(T, f32 low, f32 high) {
+  return convert<T>(low).bits | u32(convert<T>(high).bits) << 16;
+}
+
 inline u32 round_to_tf32(u32 bits) { return (bits << 1) >= 0xff000000U ? bits : (bits + 0x1000) & ~0x1fffU; }
 
 // A is 16 rows of 8 words, and B 8 columns of 8 words. Lane 4g + t holds words t and t + 4 of rows g and
@@ -88,16 +104,17 @@ inline void begin_wgmma_group() {}
 inline void end_wgmma_group() {}
 template <int Pending>
 void await_wgmma_groups() {}
-inline void pin(f32&) {}
-
-// The 16 elements of a row of the swizzled matrix that a descriptor names.
 template <class T>
-void read_described_row(f32* to, u64 descriptor, int row) {
+void pin(T&) {}
+
+// 16 elements of a row of the swizzled matrix that a descriptor names, from that many bytes into the row.
+template <class T>
+void read_described_row(f32* to, u64 descriptor, int row, u32 skipped = 0) {
   const u32 row_bytes = 256 >> (descriptor >> 62);
   const u32 start =
       16 * (descriptor & 0x3fff) + row / 8 * 16 * (descriptor >> 32 & 0x3fff) + row % 8 * row_bytes;
   for (u32 half = 0; half < 2; ++half) {
-    const u32 address = start + 16 * half;
+    const u32 address = start + skipped + 16 * half;
     const u32 swizzled = address ^ (address >> 3 & (row_bytes - 16));
     widen_all<T>(to + 8 * half, reinterpret_cast<const char*>(dynamic_shared()) + swizzled, 8);
   }
@@ -112,6 +129,23 @@ void wgmma(T, f32 (&sums)[2][Columns], u64 a, u64 b) {
   for (int c = 0; c < Columns; ++c) {
     read_described_row<T>(weights, b, c / 2 * 8 + lane_id() % 4 * 2 + c % 2);
     for (int k = 0; k < 32; ++k) sums[k / 16][c] += rows[k / 16][k % 16] * weights[k % 16];
+  }
+}
+
+// A is laid out as for mma. B has a row for each of the 16 steps along the sums.
+template <class T, int Columns>
+void wgmma_by_rows(T, f32 (&sums)[2][Columns], const u32* a, u64 b) {
+  Fragments<8, 1> mine;
+  widen_all<T>(mine.a, a, 8);
+  const auto* lanes = of_all_lanes(mine);
+  for (int k = 0; k < 16; ++k) {
+    const f32* rows = lanes[lane_id() / 4 * 4 + k / 2 % 4].a + k / 8 * 4 + k % 2;
+    for (int c = 0; c < Columns; c += 4) {
+      f32 values[16];
+      read_described_row<T>(values, b, k, c * 4 * sizeof(T));
+      for (int i = 0; i < 8; ++i)
+        sums[i / 4][c + i % 4] += rows[i / 4 * 2] * values[i % 4 / 2 * 8 + lane_id() % 4 * 2 + i % 2];
+    }
   }
 }
 

@@ -39,6 +39,22 @@ DG_DEVICE void load_matrices(u32 (&words)[4], const void* row) {
                : "memory");
 }
 
+DG_DEVICE void load_transposed_matrices(u32 (&words)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+#define DG_DEFINE_PACK(T)                                                      \
+  DG_DEVICE u32 pack_halves(T, f32 low, f32 high) {                            \
+    u32 word;                                                                  \
+    asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low)); \
+    return word;                                                               \
+  }
+DG_DEFINE_PACK(f16)
+DG_DEFINE_PACK(bf16)
+
 DG_DEVICE u32 round_to_tf32(u32 bits) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(bit_cast<f32>(bits)));
   return bits;
@@ -69,26 +85,43 @@ DG_DEVICE void await_wgmma_groups() {
 
 // Keeps the compiler from moving a use of the register across the instructions above.
 DG_DEVICE void pin(f32& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+DG_DEVICE void pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 // Inline assembly has no arrays, so each of up to 128 sums is named.
 // clang-format off
 #define DG_SUMS_8(c) "+f"(sums[0][c]), "+f"(sums[0][c + 1]), "+f"(sums[1][c]), "+f"(sums[1][c + 1])
 #define DG_SUMS_32(c) DG_SUMS_8(c), DG_SUMS_8(c + 2), DG_SUMS_8(c + 4), DG_SUMS_8(c + 6)
 #define DG_SUMS_64(c) DG_SUMS_32(c), DG_SUMS_32(c + 8)
+#define DG_SUMS_96(c) DG_SUMS_64(c), DG_SUMS_32(c + 16)
 #define DG_SUMS_128(c) DG_SUMS_64(c), DG_SUMS_64(c + 16)
+#define DG_SUMS_192(c) DG_SUMS_128(c), DG_SUMS_64(c + 32)
 #define DG_SUMS_256(c) DG_SUMS_128(c), DG_SUMS_128(c + 32)
 #define DG_TEN(n) ",%" #n "0,%" #n "1,%" #n "2,%" #n "3,%" #n "4,%" #n "5,%" #n "6,%" #n "7,%" #n "8,%" #n "9"
 #define DG_NAMES_32 "%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17"
 #define DG_NAMES_64 DG_NAMES_32 ",%18,%19" DG_TEN(2) ",%30,%31,%32,%33"
-#define DG_NAMES_128 DG_NAMES_64 ",%34,%35,%36,%37,%38,%39" DG_TEN(4) DG_TEN(5) ",%60,%61,%62,%63,%64,%65"
-#define DG_NAMES_256 DG_NAMES_128 ",%66,%67,%68,%69" DG_TEN(7) DG_TEN(8) DG_TEN(9) DG_TEN(10) DG_TEN(11) DG_TEN(12)
+#define DG_NAMES_96 DG_NAMES_64 ",%34,%35,%36,%37,%38,%39" DG_TEN(4)
+#define DG_NAMES_128 DG_NAMES_96 DG_TEN(5) ",%60,%61,%62,%63,%64,%65"
+#define DG_NAMES_192 DG_NAMES_128 ",%66,%67,%68,%69" DG_TEN(7) DG_TEN(8) ",%90,%91,%92,%93,%94,%95,%96,%97"
+#define DG_NAMES_256 DG_NAMES_192 ",%98,%99" DG_TEN(10) DG_TEN(11) DG_TEN(12)
 #define DG_DEFINE_WGMMA(T, N)                                                                           \
   DG_DEVICE void wgmma(T, f32 (&sums)[2][N / 4], u64 a, u64 b) {                                        \
     asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." #T "." #T " {" DG_NAMES_##N          \
                  "}, %0, %1, 1, 1, 1, 0, 0;" : "+l"(a), "+l"(b), DG_SUMS_##N(0));                       \
   }
-DG_DEFINE_WGMMA(f16, 32) DG_DEFINE_WGMMA(f16, 64) DG_DEFINE_WGMMA(f16, 128) DG_DEFINE_WGMMA(f16, 256)
-DG_DEFINE_WGMMA(bf16, 32) DG_DEFINE_WGMMA(bf16, 64) DG_DEFINE_WGMMA(bf16, 128) DG_DEFINE_WGMMA(bf16, 256)
+// The first operand is in registers, and the second has a row for each step along the sums.
+#define DG_DEFINE_WGMMA_BY_ROWS(T, N, A0, A1, A2, A3)                                                   \
+  DG_DEVICE void wgmma_by_rows(T, f32 (&sums)[2][N / 4], const u32* a, u64 b) {                         \
+    u64 unused = 0;                                                                                     \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." #T "." #T " {" DG_NAMES_##N          \
+                 "}, {%" #A0 ",%" #A1 ",%" #A2 ",%" #A3 "}, %1, 1, 1, 1, 1;"                            \
+                 : "+l"(unused), "+l"(b), DG_SUMS_##N(0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])); \
+  }
+#define DG_DEFINE_WGMMAS(T)                                                                             \
+  DG_DEFINE_WGMMA(T, 32) DG_DEFINE_WGMMA(T, 64) DG_DEFINE_WGMMA(T, 96) DG_DEFINE_WGMMA(T, 128)          \
+  DG_DEFINE_WGMMA(T, 192) DG_DEFINE_WGMMA(T, 256)                                                       \
+  DG_DEFINE_WGMMA_BY_ROWS(T, 32, 18, 19, 20, 21) DG_DEFINE_WGMMA_BY_ROWS(T, 64, 34, 35, 36, 37)
+DG_DEFINE_WGMMAS(f16)
+DG_DEFINE_WGMMAS(bf16)
 // clang-format on
 
 #endif

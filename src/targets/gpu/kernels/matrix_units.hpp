@@ -12,6 +12,10 @@
 //   multiply(sums, x, weights)   x starts at the wave's first row, and weights at its first column
 //   kDown, down()                a lane's sums[r] is row r * kDown + down()
 //   kAcross, kAdjacent, across() its sums[r][c] are runs of kAdjacent columns, in turn with kAcross lanes
+//   kAcrossStride                the lanes between two that share a row
+//   weigh(sums, held, values)    the same with `held`, which is laid out as sums are, in place of x, and a
+//   row
+//                                of `values` for each of its columns
 namespace dgk {
 
 // Rows of `Depth` elements, 64 or 128 bytes. Each row's 16-byte chunks are permuted so that the same chunk of
@@ -36,6 +40,12 @@ struct Tile {
   }
 };
 
+// The column that a lane's sums[r][c] stands for.
+template <class Unit>
+DG_DEVICE int column_of_sum(int c) {
+  return (c / Unit::kAdjacent * Unit::kAcross + Unit::across()) * Unit::kAdjacent + c % Unit::kAdjacent;
+}
+
 // Units whose work has ended when `multiply` returns.
 struct SynchronousUnit {
   static constexpr int kTilesInFlight = 0;
@@ -46,7 +56,7 @@ struct SynchronousUnit {
 
 // Plain multiply-adds, for any type on any GPU.
 struct Fma : SynchronousUnit {
-  static constexpr int kDown = kWaveSize / 8, kAcross = 8, kAdjacent = 1;
+  static constexpr int kDown = kWaveSize / 8, kAcross = 8, kAdjacent = 1, kAcrossStride = 1;
   DG_DEVICE static int down() { return lane_id() / 8; }
   DG_DEVICE static int across() { return lane_id() % 8; }
 
@@ -71,6 +81,26 @@ struct Fma : SynchronousUnit {
     }
   }
 
+  template <int Rows, int Columns, int Keys, class T, int Depth>
+  DG_DEVICE static void weigh(f32 (&sums)[Rows][Columns], const f32 (&held)[Rows][Keys],
+                              Tile<T, Depth> values) {
+    DG_NO_UNROLL
+    for (int holder = 0; holder < kAcross; ++holder) {
+      DG_UNROLL
+      for (int k = 0; k < Keys; ++k) {
+        f32 weights[Rows];
+        DG_UNROLL
+        for (int r = 0; r < Rows; ++r) weights[r] = shuffle(held[r][k], down() * kAcross + holder);
+        DG_UNROLL
+        for (int c = 0; c < Columns; ++c) {
+          const f32 value = widen(*values.template at<1>(k * kAcross + holder, c * kAcross + across()));
+          DG_UNROLL
+          for (int r = 0; r < Rows; ++r) sums[r][c] = multiply_add(weights[r], value, sums[r][c]);
+        }
+      }
+    }
+  }
+
  private:
   template <class Sum, class T, int N>
   DG_DEVICE static void widen_into(Sum (&to)[N], const Vec<T, N>& from) {
@@ -83,7 +113,7 @@ struct Fma : SynchronousUnit {
 
 // NVIDIA's mma.sync, on f16, bf16, or f32 rounded to tf32.
 struct Mma : SynchronousUnit {
-  static constexpr int kDown = 8, kAcross = 4, kAdjacent = 2;
+  static constexpr int kDown = 8, kAcross = 4, kAdjacent = 2, kAcrossStride = 1;
   DG_DEVICE static int down() { return lane_id() / 4; }
   DG_DEVICE static int across() { return lane_id() % 4; }
 
@@ -108,6 +138,39 @@ struct Mma : SynchronousUnit {
     }
   }
 
+  // Half types only.
+  template <int Rows, int Columns, int Keys, class T, int Depth>
+  DG_DEVICE static void weigh(f32 (&sums)[Rows][Columns], const f32 (&held)[Rows][Keys],
+                              Tile<T, Depth> values) {
+    const int lane = lane_id();
+    DG_UNROLL
+    for (int k = 0; k < Keys; k += 4) {
+      u32 rows[Rows / 2][4];
+      DG_UNROLL
+      for (int r = 0; r < Rows; r += 2) pack<T>(rows[r / 2], &held[r][k], &held[r + 1][k]);
+      DG_UNROLL
+      for (int c = 0; c < Columns; c += 4) {
+        u32 columns[4];
+        load_transposed_matrices(columns, values.template at<8>(4 * k + lane % 16, 4 * c + lane / 16 * 8));
+        DG_UNROLL
+        for (int r = 0; r < Rows; r += 2) {
+          mma(T(), &sums[r][c], &sums[r + 1][c], rows[r / 2], columns);
+          mma(T(), &sums[r][c + 2], &sums[r + 1][c + 2], rows[r / 2], columns + 2);
+        }
+      }
+    }
+  }
+
+ protected:
+  // Sixteen columns of sums lie in a wave just as a first operand must.
+  template <class T>
+  DG_DEVICE static void pack(u32 (&words)[4], const f32* upper, const f32* lower) {
+    words[0] = pack_halves(T(), upper[0], upper[1]);
+    words[1] = pack_halves(T(), lower[0], lower[1]);
+    words[2] = pack_halves(T(), upper[2], upper[3]);
+    words[3] = pack_halves(T(), lower[2], lower[3]);
+  }
+
  private:
   template <class T, int Depth>
   DG_DEVICE static void load(u32 (&words)[4], Tile<T, Depth> tile, int row, int chunk) {
@@ -130,31 +193,62 @@ struct Wgmma : Mma {
 
   template <int Columns, class T, int Depth>
   DG_DEVICE static void multiply(f32 (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
+    begin_wgmma_group();
+    issue(sums, x, weights);
+    end_wgmma_group();
+    await_wgmma_groups<kTilesInFlight>();
+  }
+
+  // Within a group that the caller begins and ends.
+  template <int Columns, class T, int Depth>
+  DG_DEVICE static void issue(f32 (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
     constexpr int kChunks = Tile<T, Depth>::kChunks;
     // Four waves name their 64 rows together.
     const u32 rows = shared_address(x.elements.data) - thread_id() / 32 % 4 * 16 * Depth * sizeof(T);
     const u32 columns = shared_address(weights.elements.data);
-    begin_wgmma_group();
     DG_UNROLL
     for (int chunk = 0; chunk < kChunks; chunk += 2) {
-      wgmma(T{}, sums, describe<kChunks>(rows / 16 + chunk), describe<kChunks>(columns / 16 + chunk));
+      wgmma(T(), sums, describe<kChunks>(rows / 16 + chunk), describe<kChunks>(columns / 16 + chunk));
     }
+  }
+
+  template <int Columns, int Keys, class T, int Depth>
+  DG_DEVICE static void weigh(f32 (&sums)[2][Columns], const f32 (&held)[2][Keys], Tile<T, Depth> values) {
+    constexpr int kChunks = Tile<T, Depth>::kChunks;
+    u32 rows[Keys / 4][4];
+    DG_UNROLL
+    for (int k = 0; k < Keys; k += 4) pack<T>(rows[k / 4], &held[0][k], &held[1][k]);
+    pin_all(sums);
+    DG_UNROLL
+    for (int i = 0; i < Keys; ++i) pin(rows[i / 4][i % 4]);
+    const u32 first = shared_address(values.elements.data) / 16;
+    begin_wgmma_group();
+    DG_UNROLL
+    for (int k = 0; k < Keys / 4; ++k)
+      wgmma_by_rows(T(), sums, rows[k], describe<kChunks>(first + 16 * k * kChunks));
     end_wgmma_group();
-    await_wgmma_groups<kTilesInFlight>();
   }
 
   template <int Columns>
   DG_DEVICE static void settle(f32 (&sums)[2][Columns]) {
     await_wgmma_groups<0>();
+    pin_all(sums);
+  }
+
+ private:
+  template <int Columns>
+  DG_DEVICE static void pin_all(f32 (&sums)[2][Columns]) {
     DG_UNROLL
     for (int i = 0; i < 2 * Columns; ++i) pin(sums[i / Columns][i % Columns]);
   }
 
- private:
-  // In chunks: the address, an unused stride, and the distance between groups of 8 rows; then the swizzle.
+  // A matrix in shared memory, in units of 16 bytes. Its groups of 8 rows follow one another.
   template <u64 Chunks>
   DG_DEVICE static u64 describe(u32 address) {
-    return (address | 1U << 16) | 8 * Chunks << 32 | 8 / Chunks << 62;
+    constexpr u32 kUnusedStride = 1U << 16;
+    constexpr u64 kGroupStride = (8 * Chunks) << 32;
+    constexpr u64 kSwizzleMode = (8 / Chunks) << 62;
+    return (address | kUnusedStride) | kGroupStride | kSwizzleMode;
   }
 };
 
@@ -165,7 +259,7 @@ struct Wgmma : Mma {
 // row. `Unit` says what a lane reads of a row in each of its steps along the depth.
 template <class Unit>
 struct AmdUnit : SynchronousUnit {
-  static constexpr int kDown = 16, kAcross = kWaveSize / 16;
+  static constexpr int kDown = 16, kAcross = kWaveSize / 16, kAcrossStride = 16;
   DG_DEVICE static int down() { return lane_id() % 16; }
   DG_DEVICE static int across() { return lane_id() / 16; }
 
@@ -184,13 +278,42 @@ struct AmdUnit : SynchronousUnit {
       }
     }
   }
+
+  // Sixteen columns at a time. A lane gathers its part of a column of the values one by one.
+  template <int Rows, int Columns, int Keys, class T, int Depth>
+  DG_DEVICE static void weigh(f32 (&sums)[Rows][Columns], const f32 (&held)[Rows][Keys],
+                              Tile<T, Depth> values) {
+    constexpr int kEach = 16 / kAcross;
+    using Part = Vec<T, Unit::kPartLength>;
+    DG_UNROLL
+    for (int k = 0; k < Keys; k += kEach) {
+      Part rows[Rows];
+      DG_UNROLL
+      for (int r = 0; r < Rows; ++r) rows[r] = Unit::template part_of<T>(&held[r][k]);
+      DG_UNROLL
+      for (int c = 0; c < Columns; c += kEach) {
+        Part column;
+        DG_UNROLL
+        for (int i = 0; i < Unit::kPartLength; ++i)
+          column.v[i] = *values.template at<1>(kAcross * k + Unit::part_start() + i, kAcross * c + down());
+        DG_UNROLL
+        for (int r = 0; r < Rows; ++r) Unit::add_products(&sums[r][c], column, rows[r]);
+      }
+    }
+  }
 };
 
 #if DG_MATRIX_MFMA
 
 // gfx9, on f16, bf16 or exact f32. The order along the depth is free, so a lane reads a whole chunk at once.
 struct Mfma : AmdUnit<Mfma> {
-  static constexpr int kAdjacent = 4;
+  static constexpr int kAdjacent = 4, kPartLength = 4;
+
+  DG_DEVICE static int part_start() { return across() * kPartLength; }
+  template <class T>
+  DG_DEVICE static Vec<T, 4> part_of(const f32* held) {
+    return {{convert<T>(held[0]), convert<T>(held[1]), convert<T>(held[2]), convert<T>(held[3])}};
+  }
 
   template <class T, int Depth>
   DG_DEVICE static auto load(Tile<T, Depth> tile, int row, int k) {
@@ -211,7 +334,21 @@ struct Mfma : AmdUnit<Mfma> {
 
 // gfx11, on f16 or bf16.
 struct Wmma : AmdUnit<Wmma> {
-  static constexpr int kAdjacent = 1;
+  static constexpr int kAdjacent = 1, kPartLength = 16;
+
+  DG_DEVICE static int part_start() { return 0; }
+  // Each half of the wave holds every other element of the row.
+  template <class T>
+  DG_DEVICE static Vec<T, 16> part_of(const f32* held) {
+    Vec<T, 16> row;
+    DG_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      const f32 other = shuffle_xor(held[i], 16);
+      row.v[2 * i] = convert<T>(across() == 0 ? held[i] : other);
+      row.v[2 * i + 1] = convert<T>(across() == 0 ? other : held[i]);
+    }
+    return row;
+  }
 
   template <class T, int Depth>
   DG_DEVICE static Vec<T, 16> load(Tile<T, Depth> tile, int row, int k) {

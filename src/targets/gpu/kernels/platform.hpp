@@ -7,15 +7,17 @@
 //                       DG_MATRIX_MFMA, DG_MATRIX_WMMA
 // Declarations          DG_DEVICE, DG_SHARED, dynamic_shared(), DG_UNROLL, DG_NO_UNROLL
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
-//                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory
+//                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;
+//                       DG_LONE_KERNEL if a compute unit need hold only one block
+// Order of kernels      await_earlier_kernels(), before which it may only prefetch<Threads>(address, bytes)
 // Position              kWaveSize, thread_id(), lane_id(), block_id(axis), block_count(axis)
 // By the whole block    sync_block(), sync_block_or(flag)
 // By the whole wave     sync_wave(), ballot(flag), shuffle(value, lane), shuffle_xor(value, mask),
 //                       shuffle_up(value, delta), in which the first `delta` lanes keep their value
 // Memory                Span, Vec, fence(), load_fresh(address)
 // Atomics               atomic_add, atomic_min, atomic_max, atomic_or
-// Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros, math::
-// Failure               trap(why)
+// Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros, math::,
+// math::fast:: Failure               trap(why)
 
 #if DG_CUDA
 #include "kernels/platform/cuda.hpp"

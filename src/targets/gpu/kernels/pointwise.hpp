@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/approximate.hpp"
 #include "kernels/numbers.hpp"
 
 // The IR's pointwise functions. Each takes and gives elements as they are stored.

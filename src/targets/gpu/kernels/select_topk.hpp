@@ -19,7 +19,7 @@ struct Segment {
 template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
 DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
   const bool uses_list =
-      segment.tally != nullptr && segment.tally->holds_best(segment.wanted, segment.list.size);
+      segment.tally != nullptr && holds_best(*segment.tally, segment.wanted, segment.list.size);
   const Span<const Rank> list = segment.list;
   const i64 length = uses_list ? segment.tally->listed : segment.length;
   const auto scan = [=](auto visit) {

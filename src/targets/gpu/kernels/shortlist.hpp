@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/rank.hpp"
+#include "kernels/tally.hpp"
 
 // Reads a long segment once, and keeps a short list that holds its best candidates.
 //
@@ -9,26 +10,24 @@
 // as unlikely to overflow. Either mishap is noticed afterwards, and the segment is then ranked in full.
 namespace dgk {
 
-constexpr int kSampleGroups = 16;
-constexpr int kSampledNeighbours = 4;
+DG_DEVICE Tally* tally_at(i64* words) { return reinterpret_cast<Tally*>(words); }
 
-// Words of the table.
-struct Tally {
-  u64 best_of_group[kSampleGroups];  // the leading words of ranks
-  i64 passing;
-  i64 listed;
+DG_DEVICE bool holds_best(const Tally& tally, i64 wanted, i64 capacity) {
+  return tally.listed <= capacity && tally.listed >= least(wanted, tally.passing);
+}
 
-  DG_DEVICE bool holds_best(i64 wanted, i64 capacity) const {
-    return listed <= capacity && listed >= least(wanted, passing);
-  }
+struct Sampled {
+  i64 length;
+  i64 sparsity;
+  Tally* tally;
 };
-
-DG_DEVICE Tally& tally_at(i64* words) { return *reinterpret_cast<Tally*>(words); }
 
 // Looks at one element in `sparsity`, a few neighbours at a time, at scattered places so that no period of
 // the data can hide from it. Successive places belong to successive groups.
 template <int Threads, class Source>
-DG_DEVICE void take_sample(i64 length, i64 sparsity, Source source, Tally& tally) {
+DG_DEVICE void take_sample(Sampled segment, Source source) {
+  const i64 length = segment.length, sparsity = segment.sparsity;
+  Tally& tally = *segment.tally;
   DG_SHARED u64 best_of_group[kSampleGroups];
   const i64 stratum_length = sparsity * kSampledNeighbours;
   if (i64(block_id()) * Threads * stratum_length >= length) return;
@@ -53,6 +52,9 @@ DG_DEVICE void take_sample(i64 length, i64 sparsity, Source source, Tally& tally
 struct Share {
   i64 block;
   i64 blocks;
+
+  DG_DEVICE static Share of(i64 first, i64 blocks) { return {i64(block_id()) - first, blocks}; }
+  DG_DEVICE bool has_block() const { return block >= 0 && block < blocks; }
 };
 
 // Calls `visit(position)` where `screen(position, element)` holds, reading 16 bytes at a time wherever `x`

@@ -5,24 +5,23 @@
 
 #include "base/error.hpp"
 #include "base/stop.hpp"
-#include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/indexing.hpp"
+#include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
-#include "passes/loop_fusion.hpp"
 
 namespace dg::gpu {
 namespace {
 
 using Lower = void (*)(Lowering&, const Instruction&);
 
-Lower written_lowering(const Instruction& instruction) {
+Lower lowering_of(const Instruction& instruction) {
   static const std::map<const OpKind*, Lower> lowerings = {
-      {&kind_of<op::Reduce>(), lower_reduce},   {&kind_of<op::Cumulate>(), lower_cumulate},
-      {&kind_of<op::Scatter>(), lower_scatter}, {&kind_of<op::NonZero>(), lower_nonzero},
-      {&kind_of<op::TopK>(), lower_topk},       {&kind_of<op::SelectTopK>(), lower_select_topk},
-      {&kind_of<op::Nms>(), lower_nms}};
+      {&kind_of<op::Cumulate>(), lower_cumulate},      {&kind_of<op::Scatter>(), lower_scatter},
+      {&kind_of<op::NonZero>(), lower_nonzero},        {&kind_of<op::TopK>(), lower_topk},
+      {&kind_of<op::SelectTopK>(), lower_select_topk}, {&kind_of<op::Nms>(), lower_nms}};
   const auto found = lowerings.find(&instruction.op.kind());
   if (found == lowerings.end())
     throw InternalError() << "the GPU target has no kernel for " << instruction.op.name();
@@ -32,27 +31,28 @@ Lower written_lowering(const Instruction& instruction) {
 class StageLowering {
  public:
   StageLowering(const Stage& stage, const Architecture& architecture, const SolverChoices& solvers)
-      : plan_(stage, architecture), loops_(plan_, stored_), solvers_(solvers) {
-    const Module& module = stage.module;
-    for (size_t i = 0; i < module.parameters.size(); ++i) stored_[module.parameters[i]] = plan_.input(i);
-    lower_module(module);
-    for (size_t i = 0; i < module.outputs.size(); ++i) loops_.add_store(module.outputs[i], plan_.output(i));
-    loops_.flush_all();
+      : plan_(stage, architecture), solvers_(solvers) {
+    std::vector<BufferId> inputs, outputs;
+    for (size_t i = 0; i < stage.module.parameters.size(); ++i) inputs.push_back(plan_.input(i));
+    for (size_t i = 0; i < stage.module.outputs.size(); ++i) outputs.push_back(plan_.output(i));
+    lower_module(stage.module, inputs, outputs);
     publish();
   }
 
   StagePlan finish() && { return std::move(plan_).finish(); }
 
  private:
-  void lower_module(const Module& module) {
-    const std::unordered_set<const Instruction*> fused = find_fused(module);
-    const Users users = find_users(module);
+  void lower_module(const Module& module, const std::vector<BufferId>& inputs,
+                    const std::vector<BufferId>& outputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) bindings_.stored[module.parameters[i]] = inputs[i];
+    // Each output is the result of a loop or a row fusion, and of no other use.
+    for (size_t i = 0; i < outputs.size(); ++i)
+      destinations_[op::without_reshapes(module.outputs[i])] = outputs[i];
     for (const auto& instruction : module.instructions) {
-      plan_.enter(*instruction);
       check_stop();
-      if (fused.contains(instruction.get()) || instruction->as<op::Parameter>() != nullptr) continue;
+      plan_.enter(*instruction);
       try {
-        lower_instruction(*instruction, users);
+        lower_instruction(*instruction);
       } catch (Error& error) {
         error.prepend(instruction->place());
         throw;
@@ -60,63 +60,49 @@ class StageLowering {
     }
   }
 
-  void lower_instruction(const Instruction& instruction, const Users& users) {
-    Lowering lowering{plan_, stored_, loops_, users};
+  void lower_instruction(const Instruction& instruction) {
     if (const auto* check = instruction.as<op::Check>()) {
       plan_.add_check(instruction, {check->condition, check->message, check->values});
-    } else if (instruction.as<op::ReadSize>() != nullptr) {
-      loops_.add_read_size(instruction);
-    } else if (is_fusible(instruction)) {
-      loops_.add_store(instruction.result(), lowering.add_result(instruction.result()));
+    } else if (const auto* constant = instruction.as<op::Constant>()) {
+      bindings_.stored[instruction.result()] = plan_.add_weights(constant->value);
+    } else if (instruction.as<op::Reshape>() != nullptr) {
+      bindings_.stored[instruction.result()] = bindings_.stored.at(instruction.inputs[0]);
     } else if (instruction.as<op::If>() != nullptr) {
       lower_if(instruction);
-    } else if (instruction.as<op::Conv>() != nullptr || instruction.as<op::MatMul>() != nullptr) {
-      lower_contraction(lowering, instruction);
-    } else {
-      loops_.flush_for(instruction);
-      written_lowering(instruction)(lowering, instruction);
+    } else if (instruction.as<op::Fusion>() != nullptr) {
+      lower_fusion(instruction);
     }
   }
 
-  // A buffer that holds the value's elements in order, which may be one that holds them under another shape.
-  BufferId buffer_of(const Value& value, bool may_be_input) {
-    const Value source = before_fused_reshapes(value, stored_);
-    if (const auto* constant = source.as<op::Constant>()) return plan_.add_weights(constant->value);
-    const auto found = stored_.find(source);
-    if (found != stored_.end() &&
-        (may_be_input || plan_.buffer(found->second).kind != Buffer::Kind::kInput)) {
-      return found->second;
+  void lower_fusion(const Instruction& fusion) {
+    bindings_.enter(fusion);
+    Lowering lowering{plan_, bindings_, fusion, destinations_};
+    switch (fusion.as<op::Fusion>()->kind) {
+      case op::Fusion::Kind::kLoop:
+        return lower_loops(lowering);
+      case op::Fusion::Kind::kRow:
+        return lower_rows(lowering);
+      case op::Fusion::Kind::kContraction: {
+        const BufferId result = lowering.add_result();
+        if (fusion.result().count() != 0) solvers_.lower(plan_, {fusion, bindings_, result});
+        return;
+      }
+      case op::Fusion::Kind::kInput:
+        return lowering_of(op::hero_of(fusion))(lowering, op::hero_of(fusion));
     }
-    // Only code under the same condition may rely on a copy.
-    const auto [copy, is_new] = copies_[plan_.condition].try_emplace(source);
-    if (is_new) loops_.add_store(source, copy->second = plan_.add_arena(source.type()));
-    return copy->second;
-  }
-
-  void lower_contraction(Lowering& lowering, const Instruction& instruction) {
-    Contraction contraction{instruction, {}, lowering.add_result(instruction.result())};
-    if (instruction.result().count() == 0) return;
-    loops_.flush_for(instruction);
-    for (const Value& input : instruction.inputs) {
-      loops_.flush_for(contraction.inputs.emplace_back(buffer_of(input, false)));
-    }
-    solvers_.lower(plan_, contraction);
   }
 
   // Both branches are in the plan. Each kernel of a branch returns at once unless its condition holds.
   void lower_if(const Instruction& instruction) {
-    std::vector<BufferId> inputs;
-    for (const Value& input : instruction.inputs) inputs.push_back(buffer_of(input, true));
-    for (const Value& result : instruction.results()) stored_[result] = plan_.add_arena(result.type());
+    std::vector<BufferId> inputs, outputs;
+    for (const Value& input : instruction.inputs) inputs.push_back(bindings_.stored.at(input));
+    for (const Value& result : instruction.results())
+      outputs.push_back(bindings_.stored[result] = plan_.add_arena(result.type()));
     const Dim outer = plan_.condition;
     const Dim taken = select(instruction.as<op::If>()->condition, 1, 0);
     for (size_t number = 0; number < 2; ++number) {
-      const Module& branch = instruction.modules[number];
       plan_.condition = both(outer, number == 0 ? taken : negated(taken));
-      for (size_t i = 0; i < inputs.size(); ++i) stored_[branch.parameters[i]] = inputs[i];
-      lower_module(branch);
-      for (size_t i = 0; i < branch.outputs.size(); ++i)
-        loops_.add_store(branch.outputs[i], stored_.at(instruction.result(i)));
+      lower_module(instruction.modules[number], inputs, outputs);
     }
     plan_.condition = outer;
   }
@@ -127,15 +113,16 @@ class StageLowering {
     if (!report) return;
     KernelWriter kernel(plan_, {"publish"}, kThreads);
     kernel.include("kernels/publish.hpp");
-    kernel.line("publish<", kThreads, ", ", !report->has_sizes, ">({", kernel.table(report->first_word), ", ",
-                report->words, "}, ", kernel.write(report->buffer), ");");
+    kernel.run(call(
+        "publish", {kThreads, !report->has_sizes},
+        {aggregate("", {kernel.table(report->first_word), kernel.size(static_cast<int64_t>(report->words))}),
+         kernel.write(report->buffer)}));
     std::move(kernel).launch({1, 1, 1});
   }
 
   PlanBuilder plan_;
-  StoredValues stored_;
-  std::unordered_map<Dim, StoredValues> copies_;  // aligned, of inputs
-  LoopQueue loops_;
+  Bindings bindings_;
+  std::unordered_map<Value, BufferId> destinations_;
   const SolverChoices& solvers_;
 };
 

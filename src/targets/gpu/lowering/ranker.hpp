@@ -13,7 +13,7 @@ struct Ranker {
   // An expression for a candidate's rank.
   std::string rank(const std::string& key, const std::string& position) const;
   // The template arguments of `emit_chunk` and `top_of_rows`.
-  std::string arguments() const;
+  Terms arguments() const;
 
   std::string type;
   int64_t words;  // of a rank
@@ -25,8 +25,7 @@ struct Ranker {
 
 // Adds a kernel that stores the order of the k best keys of each row along `axis`, and the keys themselves.
 // `key` writes the code for one.
-void rank_rows(Lowering& lowering, const Instruction& instruction, const TensorType& keys, int64_t axis,
-               const Dim& k, bool largest,
+void rank_rows(Lowering& lowering, const TensorType& keys, int64_t axis, const Dim& k, bool largest,
                const std::function<std::string(ElementWriter&, const Index&)>& key, BufferId best,
                BufferId order);
 

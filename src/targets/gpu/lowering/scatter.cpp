@@ -2,7 +2,6 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
-#include "passes/rules/queries.hpp"
 #include "targets/gpu/lowering/ranker.hpp"
 
 // Updates to one row apply in their order, with no floating-point atomics: a replacing scatter lets only the
@@ -10,9 +9,9 @@
 namespace dg::gpu {
 namespace {
 
-bool are_distinct(Value rows) {
-  rows = rules::before_reshapes(rows);
-  while (rows.as<op::Slice>() != nullptr) rows = rules::before_reshapes(rows.input(0));
+bool are_distinct(Value rows, const Bindings& bindings) {
+  rows = bindings.origin_of(rows);
+  while (rows.as<op::Slice>() != nullptr) rows = bindings.origin_of(rows.input(0));
   if (const auto* constant = rows.as<op::Constant>()) {
     Extents sorted = constant->value.ints();
     std::ranges::sort(sorted);
@@ -29,31 +28,14 @@ class ScatterLowering {
       : lowering_(lowering),
         instruction_(instruction),
         rows_(instruction.inputs[1]),
-        updates_(instruction.inputs[2]) {
-    const Value data = instruction.inputs[0];
-    const std::optional<BufferId> own = unshared_buffer(data);
-    result_ = own ? *own : lowering.plan.add_arena(data.type());
-    if (!own) {
-      lowering.loops.add_store(data, result_);
-      lowering.loops.flush_for(result_);
-    }
+        updates_(instruction.inputs[2]),
+        result_(lowering.bindings.stored.at(instruction.inputs[0])) {
     const op::Scatter::Combine combine = instruction.as<op::Scatter>()->combine;
     if (updates_.count() != 0) combine == op::Scatter::Combine::kReplace ? replace() : accumulate(combine);
-    lowering.stored[instruction.result()] = result_;
+    lowering.bindings.stored[lowering.fusion.result()] = result_;
   }
 
  private:
-  // The data's buffer, if nothing else reads it, so that it can be updated in place.
-  std::optional<BufferId> unshared_buffer(Value value) const {
-    while (lowering_.users.at(value).size() == 1 && value.as<op::Parameter>() == nullptr) {
-      if (const auto found = lowering_.stored.find(value); found != lowering_.stored.end())
-        return found->second;
-      if (value.as<op::Reshape>() == nullptr) break;
-      value = value.input(0);
-    }
-    return std::nullopt;
-  }
-
   const Shape& shape() const { return instruction_.types[0].shape; }
 
   std::string row_of(ElementWriter& code, const Dim& update) const {
@@ -63,7 +45,7 @@ class ScatterLowering {
   // A kernel with one thread for each element of `over`, or for several in one row.
   void launch_loop(const std::string& name, const TensorType& over, bool in_vectors,
                    const std::function<void(ElementWriter&, const Lanes&)>& body) const {
-    WrittenKernel written(lowering_, instruction_, name, kLoopThreads, "");
+    FusionKernel written(lowering_, name, kLoopThreads);
     int64_t width = in_vectors && over.rank() > 1 ? loop_width(over) : 1;
     while (floor_mod(over.shape.back(), width) != 0) width /= 2;
     body(written.code, written.code.open_grid_loop(over.shape, width));
@@ -85,11 +67,12 @@ class ScatterLowering {
       launch_loop(clears ? "scatter_clear" : "scatter_claim", rows_.type(), false,
                   [&](ElementWriter& code, const Lanes& lanes) {
                     const std::string row = row_of(code, lanes[0].offset);
-                    const std::string entry = cat(code.kernel().write(last), '[', row, ']');
-                    const std::string action =
-                        clears ? entry + " = 0;"
-                               : cat("atomic_max(&", entry, ", ", code.text(lanes[0].offset), ");");
-                    code.kernel().line("if (", row, " >= 0) ", action);
+                    const Code entry = subscript(code.kernel().write(last), row);
+                    code.when(row + " >= 0", [&] {
+                      clears
+                          ? code.kernel().assign(entry, 0)
+                          : code.kernel().run(call("atomic_max", {"&" + entry, code.text(lanes[0].offset)}));
+                    });
                   });
     }
     return last;
@@ -97,14 +80,14 @@ class ScatterLowering {
 
   void replace() const {
     const std::optional<BufferId> last =
-        are_distinct(rows_) ? std::nullopt : std::optional(find_last_updates());
+        are_distinct(rows_, lowering_.bindings) ? std::nullopt : std::optional(find_last_updates());
     launch_loop("scatter", updates_.type(), true, [&](ElementWriter& code, const Lanes& lanes) {
       const Dim update = lanes[0].coordinates[0];
       const std::string row = row_of(code, update);
-      code.kernel().line(
-          "if (", row, " < 0",
-          last ? cat(" || ", code.kernel().read(*last), '[', row, "] != ", code.text(update)) : "",
-          ") continue;");
+      code.kernel().line("if (", row, " < 0) continue;");
+      if (last)
+        code.kernel().line("if (", subscript(code.kernel().read(*last), row), " != ", code.text(update),
+                           ") continue;");
       const Names values = code.elements(updates_, lanes);
       code.store(result_, in_row(lanes, shape(), code.index(row, shape()[0])), values);
     });
@@ -116,7 +99,7 @@ class ScatterLowering {
     const BufferId sorted = lowering_.plan.add_arena(rows_.type());
     const BufferId order = lowering_.plan.add_arena(rows_.type());
     rank_rows(
-        lowering_, instruction_, rows_.type(), 0, count, false,
+        lowering_, rows_.type(), 0, count, false,
         [&](ElementWriter& code, const Index& at) { return row_of(code, at.offset); }, sorted, order);
     launch_loop("scatter", updates_.type(), false, [&](ElementWriter& code, const Lanes& lanes) {
       KernelWriter& kernel = code.kernel();
@@ -125,12 +108,12 @@ class ScatterLowering {
       kernel.line("const i64 row = ", rows, '[', first, "];");
       kernel.line("if (row < 0 || (", first, " > 0 && ", rows, '[', first, " - 1] == row)) continue;");
       const std::string place = code.text(in_row(lanes, shape(), code.index("row", shape()[0]))[0].offset);
-      const std::string total = cat(kernel.write(result_), '[', place, ']');
+      const std::string total = subscript(kernel.write(result_), place);
       code.open(cat("for (i64 next = ", first, "; next < ", code.text(count), " && ", rows,
                     "[next] == row; ++next)"));
       const Lanes update = in_row(lanes, updates_.shape(), code.index(kernel.read(order) + "[next]", count));
-      kernel.line(total, " = fn::", op::Scatter::kCombineNames[static_cast<size_t>(combine)], '(', total,
-                  ", ", code.element(updates_, update[0]), ");");
+      kernel.assign(total, call(cat("fn::", op::Scatter::kCombineNames[static_cast<size_t>(combine)]),
+                                {total, code.element(updates_, update[0])}));
       code.close();
     });
   }
@@ -139,7 +122,7 @@ class ScatterLowering {
   const Instruction& instruction_;
   Value rows_;
   Value updates_;
-  BufferId result_ = 0;
+  BufferId result_;  // the data's own copy
 };
 
 }  // namespace

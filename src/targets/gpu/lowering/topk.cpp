@@ -15,13 +15,12 @@ Ranker::Ranker(const PlanBuilder& plan, DType keys, const Dim& length, const Dim
 }
 
 std::string Ranker::rank(const std::string& key, const std::string& position) const {
-  return cat("rank_of<", type, ", ", largest, ">(", key, ", ", position, ')');
+  return call("rank_of", {type, largest}, {key, position});
 }
 
-std::string Ranker::arguments() const { return cat(threads, ", ", capacity, ", ", type, ", ", chunks != 1); }
+Terms Ranker::arguments() const { return {threads, capacity, type, chunks != 1}; }
 
-void rank_rows(Lowering& lowering, const Instruction& instruction, const TensorType& keys, int64_t axis,
-               const Dim& k, bool largest,
+void rank_rows(Lowering& lowering, const TensorType& keys, int64_t axis, const Dim& k, bool largest,
                const std::function<std::string(ElementWriter&, const Index&)>& key, BufferId best,
                BufferId order) {
   constexpr int64_t kMostBlocks = 8192;
@@ -30,22 +29,22 @@ void rank_rows(Lowering& lowering, const Instruction& instruction, const TensorT
   Shape kept = keys.shape;
   kept[axis] = k;
   const Ranker ranker(lowering.plan, keys.dtype, length, k, largest);
-  WrittenKernel written(lowering, instruction, "topk", ranker.threads, "kernels/ranking.hpp");
+  FusionKernel written(lowering, "topk", ranker.threads, "kernels/ranking.hpp");
   KernelWriter& kernel = written.kernel;
-  const auto own_key = [&] {
-    return key(written.code, index_in_row(written.code, keys.shape, {axis}, "row", "position"));
+  ElementWriter& code = written.code;
+  const auto key_at = [&](const Code& row, const Code& position) {
+    return key(code, index_in_row(code, keys.shape, axis, row, position));
   };
-
-  written.open_lambda("source", "i64 row, i64 position", ranker.type);
-  kernel.line("return ", ranker.rank(own_key(), "position"), ';');
-  written.close_lambda();
-  written.open_lambda("emit", "i64 row, i64 place, i64 position");
-  const Index place = index_in_row(written.code, kept, {axis}, "row", "place");
-  written.code.store(best, {place}, {own_key()});
-  written.code.store(order, {place}, {"position"});
-  written.close_lambda();
-  kernel.line("top_of_rows<", ranker.arguments(), ">(", kernel.size(rows), ", ", kernel.size(length), ", ",
-              kernel.size(k), ", source, emit);");
+  const Code source = code.lambda("source", {"i64", "i64"}, ranker.type,
+                                  [&](const Names& at) { return ranker.rank(key_at(at[0], at[1]), at[1]); });
+  const Code emit = code.procedure("emit", {"i64", "i64", "i64"}, [&](const Names& given) {
+    const Code &row = given[0], &position = given[2];
+    const Index place = index_in_row(code, kept, axis, row, given[1]);
+    code.store(best, {place}, {key_at(row, position)});
+    code.store(order, {place}, {position});
+  });
+  kernel.run(call("top_of_rows", ranker.arguments(),
+                  {kernel.size(rows), kernel.size(length), kernel.size(k), source, emit}));
   written.launch(min(lowering.plan.bound(rows) * ranker.chunks, kMostBlocks));
 }
 
@@ -55,11 +54,11 @@ void lower_topk(Lowering& lowering, const Instruction& instruction) {
   if (x.count() == x.dim(topk.axis) && is_worth_a_shortlist(lowering.plan, x.count(), topk.k)) {
     return rank_long_row(lowering, instruction);
   }
-  const BufferId best = lowering.add_result(instruction.result(0));
+  const BufferId best = lowering.add_result(0);
   rank_rows(
-      lowering, instruction, x.type(), topk.axis, topk.k, topk.largest,
+      lowering, x.type(), topk.axis, topk.k, topk.largest,
       [&](ElementWriter& code, const Index& at) { return code.element(x, at); }, best,
-      lowering.add_result(instruction.result(1)));
+      lowering.add_result(1));
 }
 
 }  // namespace dg::gpu

@@ -10,6 +10,12 @@
 #include "targets/gpu/plan/size_text.hpp"
 
 namespace dg::gpu {
+namespace {
+
+// Older CUDA and HIP allow 4 KiB.
+constexpr size_t kMostWords = 512;
+
+}  // namespace
 
 std::string type_name(DType dtype) { return std::string(name_of(dtype)); }
 
@@ -25,11 +31,9 @@ std::string literal(const Tensor& tensor, int64_t offset) {
                               : cat("bit_cast<f64>(", tensor.data<uint64_t>()[offset], "ULL)");
 }
 
-KernelWriter::KernelWriter(PlanBuilder& plan, StepInfo info, int threads)
-    : plan_(plan), step_{std::move(info)}, threads_(threads), includes_{"kernels/sizes.hpp"} {}
-
-void KernelWriter::covers(const Instruction& instruction) {
-  for (const Dim& symbol : used_symbols(instruction)) sizes_.reads.insert(symbol);
+KernelWriter::KernelWriter(PlanBuilder& plan, StepInfo info, int threads, const Instruction* instruction)
+    : plan_(plan), step_{std::move(info)}, threads_(threads), includes_{"kernels/sizes.hpp"} {
+  if (instruction != nullptr) sizes_.reads = to_dim_set(used_symbols(*instruction));
 }
 
 std::string KernelWriter::argument(const Argument& argument) {
@@ -37,6 +41,17 @@ std::string KernelWriter::argument(const Argument& argument) {
   const size_t word = 1 + (found - arguments_.begin());
   if (found == arguments_.end()) arguments_.push_back(argument);
   return cat("words[", word, "]");
+}
+
+// A kernel with very many has no like anyway, and needs the room.
+std::string KernelWriter::slot_number(size_t slot) {
+  return arguments_.size() < kMostWords / 4 ? argument(Dim(static_cast<int64_t>(slot))) : cat(slot);
+}
+
+std::string KernelWriter::tile_map(PlannedTileMap map) {
+  read(map.buffer);
+  tile_maps_.push_back(std::move(map));
+  return cat("map", tile_maps_.size() - 1);
 }
 
 std::string KernelWriter::size(const Dim& dim) {
@@ -47,7 +62,7 @@ std::string KernelWriter::size(const Dim& dim) {
     value = argument(dim);
   } else if (dim.is_symbol()) {
     sizes_.reads.insert(dim);
-    value = cat("table[", plan_.size_slot(dim), "]");
+    value = subscript("table", slot_number(plan_.size_slot(dim)));
     // A skipped kernel leaves 0, but the sizes that follow rely on the interval: they may divide by it.
     const Interval range = dim.interval();
     if (range.min > 0) value = cat("greatest<i64>(", value, ", ", integer_literal(range.min), ')');
@@ -77,7 +92,7 @@ std::string KernelWriter::write(BufferId buffer) { return span(buffer, true); }
 
 std::string KernelWriter::define(const Dim& symbol) {
   sizes_.writes.insert(symbol);
-  return cat("table[", plan_.size_slot(symbol), "]");
+  return subscript("table", slot_number(plan_.size_slot(symbol)));
 }
 
 void KernelWriter::add_line(const std::string& text) {
@@ -96,10 +111,39 @@ std::string KernelWriter::span_lines() {
       const Dim count = buffer.type.count();
       const bool is_final = std::ranges::none_of(count.symbols(), defined_here) && plan_.has_written(count);
       const std::string element = cat(writes ? "" : "const ", buffer.type.dtype);
-      lines += cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {reinterpret_cast<",
-                   element, "*>(", buffer.is_port() ? cat("table[", buffer.slot, "]") : argument(id), "), ",
-                   size(is_final ? count : buffer.capacity), "};\n");
+      lines +=
+          cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {reinterpret_cast<", element,
+              "*>(", buffer.is_port() ? subscript("table", slot_number(buffer.slot)) : argument(id), "), ",
+              size(is_final ? count : buffer.capacity), "};\n");
     }
+  }
+  return lines;
+}
+
+// Weights come from memory that no run has touched lately, and wait for nothing.
+std::string KernelWriter::prefetch_lines() {
+  constexpr size_t kAlwaysBytes = 16 << 10, kMostBytes = 8 << 20;
+  std::string lines;
+  for (const BufferId id : step_.reads) {
+    const size_t bytes = plan_.buffer(id).weights.bytes();
+    if (bytes == 0 || bytes > (prefetched_.contains(id) ? kMostBytes : kAlwaysBytes) ||
+        arguments_.size() >= kMostWords / 2)
+      continue;
+    lines +=
+        cat("  ", call("prefetch", {threads_}, {argument(id), argument(Dim(static_cast<int64_t>(bytes)))}),
+            ";\n");
+  }
+  return lines;
+}
+
+// The maps start at a multiple of 64 bytes.
+std::string KernelWriter::tile_map_lines() {
+  constexpr size_t kAlignedWords = 8;
+  std::string lines;
+  while (!tile_maps_.empty() && (1 + arguments_.size()) % kAlignedWords != 0) arguments_.emplace_back(Dim(0));
+  for (size_t i = 0; i < tile_maps_.size(); ++i) {
+    lines += cat("  const void* const map", i, " = &words.values[",
+                 1 + arguments_.size() + (i * TileMap::Words().size()), "];\n");
   }
   return lines;
 }
@@ -110,8 +154,10 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
-  // Older CUDA and HIP allow 4 KiB.
-  constexpr size_t kMostWords = 512;
+  const bool starts_early = plan_.starts_early;
+  const std::string first_lines = starts_early ? prefetch_lines() + "  await_earlier_kernels();\n" : "";
+  const std::string maps = tile_map_lines();
+
   if (arguments_.size() >= kMostWords) {
     throw ModelError()
         << "one kernel would take " << arguments_.size()
@@ -124,12 +170,14 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
       source.name, [](unsigned char letter) { return !absl::ascii_isalnum(letter); }, '_');
   for (const std::string& header : includes_) source.text += cat("#include \"", header, "\"\n");
   const bool is_flat = !cooperative_ && !includes_.contains("kernels/block.hpp");
-  source.text +=
-      cat("using namespace dgk;\n\n", is_flat ? "DG_FLAT_KERNEL(" : "DG_KERNEL(", source.name, ", ", threads_,
-          ", ", 1 + arguments_.size(), ") {\n  i64* const table = reinterpret_cast<i64*>(words[0]);\n",
-          size_lines_, guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans,
-          body_, "}\n");
-  step_.work = KernelWork{std::move(source), blocks, threads_, shared_bytes, std::move(arguments_)};
+  const char* entry = is_flat ? "DG_FLAT_KERNEL" : runs_alone_ ? "DG_LONE_KERNEL" : "DG_KERNEL";
+  const size_t words = 1 + arguments_.size() + (tile_maps_.size() * TileMap::Words().size());
+  source.text += cat("using namespace dgk;\n\n", call(entry, {source.name, threads_, words}), " {\n",
+                     first_lines, "  i64* const table = reinterpret_cast<i64*>(words[0]);\n", size_lines_,
+                     guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans, maps,
+                     body_, "}\n");
+  step_.work = KernelWork{std::move(source),     blocks,      threads_, shared_bytes, std::move(arguments_),
+                          std::move(tile_maps_), starts_early};
   plan_.add_step(std::move(step_), sizes_);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "targets/gpu/plan/code.hpp"
 #include "targets/gpu/plan/plan_builder.hpp"
 
 namespace dg::gpu {
@@ -20,9 +21,11 @@ std::string literal(const Tensor& tensor, int64_t offset);
 
 // Writes one kernel's entry point. It unpacks the arguments, loads the sizes, and returns at once unless the
 // conditions of the enclosing `if`s and the checks on those sizes hold; then come the lines given here.
+// Addresses and places in the table are arguments, so kernels that do the same work have the same source.
 class KernelWriter {
  public:
-  KernelWriter(PlanBuilder& plan, StepInfo info, int threads);
+  // It waits for, and checks, the sizes that `instruction` uses, if there is one.
+  KernelWriter(PlanBuilder& plan, StepInfo info, int threads, const Instruction* instruction = nullptr);
 
   PlanBuilder& plan() const { return plan_; }
   StepInfo& info() { return step_.info; }
@@ -33,9 +36,10 @@ class KernelWriter {
   void include(const std::string& header) { includes_.insert(header); }
   // Says that it uses barriers, wave operations or shared memory, as any with "kernels/block.hpp" does.
   void cooperative() { cooperative_ = true; }
-  // Makes the kernel wait for, and check, the sizes that the instruction uses.
-  void covers(const Instruction& instruction);
-  void covers(const DimSet& symbols) { sizes_.reads.insert(symbols.begin(), symbols.end()); }
+  // Says that a compute unit need hold only one block, which may then hand registers from wave to wave.
+  void runs_alone() { runs_alone_ = true; }
+  // Has the grid fetch these weights into the cache while the kernel before it is still running.
+  void prefetch(BufferId weights) { prefetched_.insert(weights); }
 
   // These give expressions that are valid anywhere in the kernel, also inside a lambda that captures by
   // value. A size is a literal, or a variable of type i32 or i64 as its interval needs.
@@ -45,8 +49,12 @@ class KernelWriter {
   // An i64& for a symbol that this kernel defines. Buffers whose size depends on it span their capacity.
   std::string define(const Dim& symbol);
   // An i64* into the table.
-  std::string table(size_t slot) const { return cat("(table + ", slot, ")"); }
+  std::string table(size_t slot) { return cat("(table + ", slot_number(slot), ")"); }
+  // A const void* to the map's encoded form.
+  std::string tile_map(PlannedTileMap map);
 
+  void run(const Code& expression) { line(expression, ';'); }
+  void assign(const Code& place, const Term& value) { line(place, " = ", value, ';'); }
   template <class... Parts>
   void line(const Parts&... parts) {
     add_line(cat(parts...));
@@ -60,7 +68,10 @@ class KernelWriter {
   void add_line(const std::string& text);
   std::string span(BufferId buffer, bool writes);
   std::string argument(const Argument& argument);
+  std::string slot_number(size_t slot);
   std::string span_lines();
+  std::string prefetch_lines();
+  std::string tile_map_lines();
 
   PlanBuilder& plan_;
   Step step_;
@@ -68,12 +79,15 @@ class KernelWriter {
   SizeUses sizes_;
   std::set<std::string> includes_;
   std::vector<Argument> arguments_;
+  std::vector<PlannedTileMap> tile_maps_;
+  std::set<BufferId> prefetched_;
   std::unordered_map<Dim, std::string> size_names_;
   std::map<std::pair<BufferId, bool>, std::string> span_names_;
   std::string size_lines_;
   std::string body_;
   int depth_ = 1;
   bool cooperative_ = false;
+  bool runs_alone_ = false;
 };
 
 }  // namespace dg::gpu

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/switches.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/selection.hpp"
 
 namespace dg::gpu {
@@ -18,10 +20,19 @@ std::string place_of_size(const Instruction& instruction, size_t number) {
   return mask.origins.empty() ? instruction.place() : mask.place();
 }
 
+// Copies of an instruction in several regions share their position, and so their faults.
+size_t order_of(const Instruction& instruction) {
+  // Leaves room for one site for each axis.
+  constexpr size_t kMostSites = 1024;
+  return instruction.position * kMostSites;
+}
+
 }  // namespace
 
 PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
-    : architecture_(architecture), host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()) {
+    : starts_early(architecture.dependent_launch && !switch_on("GPU_SERIAL_LAUNCH")),
+      architecture_(architecture),
+      host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()) {
   const auto add_port = [&](Buffer::Kind kind, const Value& value) {
     return add_buffer({kind, value.type(), bound(value.count()), {}, plan_.table_words++});
   };
@@ -52,7 +63,9 @@ BufferId PlanBuilder::add_buffer(Buffer buffer) {
 }
 
 // A branch that the host knows not to be taken needs no memory.
-Dim PlanBuilder::where_reached(const Dim& capacity) const { return select(bound(condition), capacity, 0); }
+Dim PlanBuilder::where_reached(const Dim& capacity) const {
+  return select(both(bound(condition), size_class), capacity, 0);
+}
 
 BufferId PlanBuilder::add_arena(const TensorType& type) {
   return add_buffer({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
@@ -82,11 +95,10 @@ size_t PlanBuilder::add_counters(size_t count) {
 
 size_t PlanBuilder::fault_slot(const Instruction& instruction, size_t number, FaultSite::Kind kind,
                                const Dim& size) {
-  const auto [entry, added] = fault_slots_.try_emplace({&instruction, number});
+  const auto [entry, added] = fault_slots_.try_emplace(order_of(instruction) + number);
   if (added) {
     entry->second = add_counters(2);
-    plan_.faults.push_back(
-        {kind, instruction.place(), size, order_.at(&instruction) + number, entry->second});
+    plan_.faults.push_back({kind, instruction.place(), size, order_of(instruction) + number, entry->second});
   }
   return entry->second;
 }
@@ -98,9 +110,9 @@ size_t PlanBuilder::size_slot(const Dim& symbol) const {
 }
 
 void PlanBuilder::enter(const Instruction& instruction) {
-  // Leaves room for one site for each axis.
-  constexpr size_t kMostSites = 1024;
-  order_.emplace(&instruction, order_.size() * kMostSites);
+  if (instruction.as<op::Fusion>() != nullptr) {
+    for (const auto& inner : instruction.modules[0].instructions) enter(*inner);
+  }
   for (size_t i = 0; i < instruction.symbols.size(); ++i) {
     const Dim& symbol = instruction.symbols[i];
     size_slots_[symbol] = add_counters(1);
@@ -113,7 +125,7 @@ void PlanBuilder::add_check(const Instruction& instruction, const Requirement& r
   guarded.condition = select(condition, requirement.condition, 1);
   const Dim holds = guarded.condition;
   (host_known(holds) ? plan_.host_checks : plan_.data_checks)
-      .push_back({std::move(guarded), instruction.place(), order_.at(&instruction)});
+      .push_back({std::move(guarded), instruction.place(), order_of(instruction)});
   if (host_known(holds) || !guarded_conditions_.insert(holds).second) return;
   guards_.push_back({holds});
   for (const Dim& symbol : holds.symbols()) {
@@ -172,6 +184,7 @@ void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
     size_writers_[symbol] = number;
   }
   for (const BufferId id : step.writes) buffer_writers_[id] = {number};
+  step.when = size_class;
   plan_.steps.push_back(std::move(step));
 }
 

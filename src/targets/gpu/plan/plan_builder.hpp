@@ -13,6 +13,8 @@
 
 namespace dg::gpu {
 
+inline constexpr size_t kInputAlignment = 16;
+
 // What a step does with sizes, from which follow the steps it waits for and the checks that guard it.
 struct SizeUses {
   DimSet reads;
@@ -31,7 +33,7 @@ class PlanBuilder {
   // Over host symbols.
   Dim bound(const Dim& dim) const;
 
-  // Buffers are aligned to 256 bytes, but an input only to its element.
+  // Buffers are aligned to 256 bytes, and inputs to kInputAlignment.
   BufferId add_arena(const TensorType& type);
   // Not initialised. `count` is over host symbols.
   BufferId add_scratch(DType dtype, const Dim& count);
@@ -47,7 +49,11 @@ class PlanBuilder {
 
   // The condition under which the steps now being added run: that of the enclosing `if`s.
   Dim condition = 1;
-  // Says where an instruction stands in the order of faults, and makes room for its symbols.
+  // Over host symbols: the class of sizes for which the steps now being added are meant.
+  Dim size_class = 1;
+  // Whether kernels may start while those before them are ending.
+  bool starts_early;
+  // Makes room for the symbols that an instruction or its region defines.
   void enter(const Instruction& instruction);
   void add_check(const Instruction& instruction, const Requirement& requirement);
 
@@ -84,10 +90,9 @@ class PlanBuilder {
   Architecture architecture_;
   DimSet host_sizes_;
   StagePlan plan_;
-  std::unordered_map<const Instruction*, size_t> order_;
   std::unordered_map<Dim, size_t> size_slots_;
   std::unordered_map<Dim, size_t> size_writers_;
-  std::map<std::pair<const Instruction*, size_t>, size_t> fault_slots_;
+  std::map<size_t, size_t> fault_slots_;  // by order
   std::map<const std::byte*, std::vector<BufferId>> weights_;
   std::vector<std::vector<size_t>> buffer_writers_;
   std::vector<Guard> guards_;

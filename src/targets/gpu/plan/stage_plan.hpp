@@ -32,9 +32,19 @@ struct Buffer {
   bool is_port() const { return kind == Kind::kInput || kind == Kind::kOutput; }
 };
 
-// A word of a kernel's argument, after the table's address: a buffer's address, or a size that the host
+// A word of a kernel's argument, after the table's address: a buffer's address, or a number that the host
 // knows.
 using Argument = std::variant<BufferId, Dim>;
+
+// A TileMap whose place and sizes are yet to be filled in. They are over host symbols, and in elements.
+struct PlannedTileMap {
+  BufferId buffer;
+  int64_t element_bytes;
+  Dim offset;
+  std::vector<Dim> extents;
+  std::vector<Dim> steps;
+  std::vector<int64_t> box;
+};
 
 struct KernelWork {
   KernelSource source;
@@ -42,6 +52,8 @@ struct KernelWork {
   int threads = 1;
   int shared_bytes = 0;
   std::vector<Argument> arguments;
+  std::vector<PlannedTileMap> tile_maps;  // their words follow the arguments'
+  bool starts_early = false;              // it waits by itself for the kernels before it
 };
 
 // Puts a step's work on a queue.
@@ -62,6 +74,8 @@ struct Step {
   std::vector<size_t> after;
   // The library's step that this one replaces, at sizes that the library refuses. Otherwise it does not run.
   std::optional<size_t> stands_in_for;
+  // Over host symbols: the class of sizes at which it runs.
+  Dim when = 1;
 };
 
 // Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "targets/gpu/solvers/registry.hpp"
+#include "targets/gpu/solvers/tiling.hpp"
 
 namespace dg::gpu {
 
@@ -10,6 +10,10 @@ namespace dg::gpu {
 std::vector<Solver> simple_solvers();
 // The implicit GEMM on each unit: fma, mma, wgmma, mfma and wmma.
 std::vector<Solver> tiled_solvers();
+Solver bulk_solver();
+// What those of the same names propose for attention.
+std::vector<Candidate> propose_direct_attention(const Problem& problem, const Machine& machine);
+std::vector<Candidate> propose_tiled_attention(TileUnit unit, const Problem& problem, const Machine& machine);
 Solver cudnn_solver();
 Solver cublas_solver();
 

@@ -17,17 +17,19 @@ namespace {
 
 // Compiling is what tuning costs, so it takes only a few of our own candidates, and not all of one solver.
 Options shortlist(const Options& options) {
-  constexpr int kMost = 4, kMostOfOneSolver = 3;
+  // A kernel that takes a few microseconds is mostly latency, which no tiling changes much.
+  constexpr double kShort = 3.5, kLong = 15;
   constexpr double kMostSlowdown = 1.5;
   const double best = std::ranges::find_if_not(options, &Option::vendor)->candidate.microseconds;
+  const int most = best < kShort ? 2 : best < kLong ? 4 : 6;
   std::map<const Solver*, int> counts;
   int own = 0;
   Options kept;
   for (const Option& option : options) {
     const double estimate = option.candidate.microseconds;
     if (option.vendor() ? std::isfinite(estimate)
-                        : estimate <= kMostSlowdown * best && ++counts[option.solver] <= kMostOfOneSolver &&
-                              ++own <= kMost) {
+                        : estimate <= kMostSlowdown * best &&
+                              ++counts[option.solver] <= std::max(most - 1, 2) && ++own <= most) {
       kept.push_back(option);
     }
   }
@@ -58,13 +60,16 @@ std::optional<Option> option_recorded(const Options& options, const std::string&
 class Choices final : public SolverChoices {
  public:
   Choices(const Compiler& compiler, const std::shared_ptr<Device>& device, const CompileOptions& options)
-      : menu_(machine_of(compiler, device.get(), options)), options_(options) {
+      : menu_(machine_of(compiler, device.get(), options)),
+        options_(options),
+        size_classes_(switch_number("SIZE_CLASSES", device && device->info().backend == "sim" ? 0 : 1) != 0) {
     // Times on the simulator mean nothing, so it tunes only when asked to.
     if (device && !switch_on("SKIP_BENCHMARKING") &&
         (device->info().backend != "sim" || options.exhaustive_tune)) {
       tuning_device_ = device;
-      const KernelSource kernels = {
-          "", "#include \"kernels/contraction_simple.hpp\"\n#include \"kernels/implicit_gemm.hpp\"\n"};
+      KernelSource kernels;
+      for (const char* header : {"bulk_gemm", "contraction_simple", "implicit_gemm", "tiled_attention"})
+        kernels.text += cat("#include \"kernels/", header, ".hpp\"\n");
       setting_ =
           cat(kernel_key(compiler, kernels), device->info().name, device->info().versions, options.tf32);
     }
@@ -72,27 +77,31 @@ class Choices final : public SolverChoices {
 
   void choose(std::span<const Stage> stages) {
     for (const Stage& stage : stages) {
-      for (const Problem& problem : find_problems(stage)) add(problem);
+      for (const Problem& problem : find_problems(stage, size_classes_)) add(problem);
     }
     if (tuning_device_) tune_open_decisions();
     if (!switch_on("LIST_SOLVERS")) return;
     for (const auto& [subject, decision] : decisions_) {
-      trace(cat(decision.problem.instruction->place(), ": ", subject, "\n  chosen: ", decision.chosen));
+      trace(cat(decision.problem.fusion->place(), ": ", subject, "\n  chosen: ", decision.chosen));
     }
   }
 
   void lower(PlanBuilder& plan, const Contraction& contraction) const override {
-    const auto found = uses_.find(&contraction.instruction);
-    if (found == uses_.end()) throw InternalError() << contraction.instruction.place() << " is in no stage";
-    const Use& use = found->second;
-    const auto chosen = std::ranges::find(use.options, use.decision->chosen, &Option::name);
-    // With the plain solver disabled, the tuner still falls back on it.
-    const Option option = chosen != use.options.end() ? *chosen : menu_.plain(use.problem);
-    option.lower(plan, use.problem, contraction, repacked_);
-    // The tuner has tried a library at one size only. One that is forced has no rival, and its refusal shows.
-    const auto own = std::ranges::find_if_not(use.options, &Option::vendor);
-    if (option.vendor() && own != use.options.end() && !used_symbols(contraction.instruction).empty())
-      plan.add_stand_ins([&] { own->lower(plan, use.problem, contraction, repacked_); });
+    const auto found = uses_.find(&contraction.fusion);
+    if (found == uses_.end()) throw InternalError() << contraction.fusion.place() << " is in no stage";
+    for (const Use& use : found->second) {
+      plan.size_class = use.problem.size_class;
+      const auto chosen = std::ranges::find(use.options, use.decision->chosen, &Option::name);
+      // With the plain solver disabled, the tuner still falls back on it.
+      const Option option = chosen != use.options.end() ? *chosen : menu_.plain(use.problem);
+      option.lower(plan, use.problem, contraction, repacked_);
+      // The tuner has tried a library at one size only. One that is forced has no rival, and its refusal
+      // shows.
+      const auto own = std::ranges::find_if_not(use.options, &Option::vendor);
+      if (option.vendor() && own != use.options.end() && !used_symbols(contraction.fusion).empty())
+        plan.add_stand_ins([&] { own->lower(plan, use.problem, contraction, repacked_); });
+    }
+    plan.size_class = 1;
   }
 
   Artifacts artifacts() const override { return artifacts_; }
@@ -116,7 +125,7 @@ class Choices final : public SolverChoices {
     const std::string untuned = (own != options.end() ? *own : options.front()).name();
     const auto entry =
         decisions_.try_emplace(subject_of(problem, options), Decision{problem, options, untuned}).first;
-    uses_.emplace(problem.instruction, Use{problem, std::move(options), &entry->second});
+    uses_[problem.fusion].push_back({problem, std::move(options), &entry->second});
   }
 
   std::string key_of(const Decision& decision, bool exhaustive) const {
@@ -139,7 +148,7 @@ class Choices final : public SolverChoices {
     std::vector<Decision*> open;
     std::vector<Contest> contests;
     for (auto& [subject, decision] : decisions_) {
-      const bool idle = decision.problem.multiplications() <= 0;
+      const bool idle = !decision.problem.can_be_tried || decision.problem.multiplications() <= 0;
       if (decision.options.size() == 1 || idle) continue;
       // A saved program keeps its own choices, and with them its bits, whatever the cache has learnt since.
       const bool saved_quick = options_.saved && options_.saved->contains(key_of(decision, false));
@@ -159,10 +168,11 @@ class Choices final : public SolverChoices {
 
   SolverMenu menu_;
   CompileOptions options_;
+  bool size_classes_;
   std::shared_ptr<Device> tuning_device_;
   std::string setting_;  // all but the problem that a tuned choice depends on
   std::map<std::string, Decision> decisions_;
-  std::unordered_map<const Instruction*, Use> uses_;
+  std::unordered_map<const Instruction*, std::vector<Use>> uses_;  // by fusion, for each class of size
   Artifacts artifacts_;
   mutable RepackedConstants repacked_;
 };

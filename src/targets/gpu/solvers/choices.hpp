@@ -7,7 +7,7 @@
 
 namespace dg::gpu {
 
-// Chooses how each convolution and matrix product of a program is computed.
+// Chooses how each contraction fusion of a program is computed.
 class SolverChoices {
  public:
   virtual ~SolverChoices() = default;

@@ -63,12 +63,12 @@ void set(const SetAttribute& set, const Object& object, int attribute, T value) 
   set(object.get(), attribute, &value, sizeof value);
 }
 
-// The library is column-major: it sees our [count, length] as `length` rows of `count` columns.
-Object make_layout(DType dtype, int64_t instances, int64_t count, int64_t length) {
-  Object layout =
-      create(cublas().create_layout, cublas().destroy_layout, lt::data_type(dtype), length, count, length);
-  set(cublas().set_layout, layout, lt::kBatchCount, static_cast<int32_t>(instances));
-  set(cublas().set_layout, layout, lt::kBatchStride, instances == 1 ? 0 : count * length);
+// The library is column-major: it sees our [instances, count, length] as `length` rows of `count` columns.
+Object make_layout(DType dtype, const Extents& extents, const Matrices& at, const SizeValues& sizes) {
+  Object layout = create(cublas().create_layout, cublas().destroy_layout, lt::data_type(dtype), extents[2],
+                         extents[1], sizes.evaluate(at.row_step));
+  set(cublas().set_layout, layout, lt::kBatchCount, static_cast<int32_t>(extents[0]));
+  set(cublas().set_layout, layout, lt::kBatchStride, at.batch.empty() ? 0 : sizes.evaluate(at.batch[0].step));
   return layout;
 }
 
@@ -76,7 +76,7 @@ Object make_product(const Problem& problem, bool tf32) {
   const int compute_type = tf32 && problem.dtype == DType::kF32 ? lt::kCompute32FAsTf32 : lt::kCompute32F;
   Object product =
       create(cublas().create_product, cublas().destroy_product, compute_type, lt::data_type(DType::kF32));
-  const uint32_t epilogue = (problem.epilogue.bias ? lt::kWithBias : 0) |
+  const uint32_t epilogue = (problem.bias_source ? lt::kWithBias : 0) |
                             (problem.epilogue.activation == Epilogue::Activation::kRelu ? lt::kWithRelu : 0);
   set(cublas().set_product, product, lt::kTransposeA, lt::kTransposed);
   set(cublas().set_product, product, lt::kEpilogue, epilogue != 0 ? epilogue : lt::kNoEpilogue);
@@ -87,11 +87,13 @@ VendorCall prepare_product(const Problem& problem, const SizeValues& sizes, cons
                            int rank) {
   void*& handle = cublas().handles[device.info().ordinal];
   if (handle == nullptr) cublas().create_handle(&handle);
-  const Extents extents =
-      sizes.evaluate({problem.instances, problem.batch, problem.filters, problem.channels});
-  const Object weights = make_layout(problem.dtype, extents[0], extents[2], extents[3]);
-  const Object x = make_layout(problem.dtype, extents[0], extents[1], extents[3]);
-  const Object result = make_layout(problem.result_dtype, extents[0], extents[1], extents[2]);
+  const auto layout = [&](DType dtype, const Dim& count, const Dim& length, const Matrices& at) {
+    return make_layout(dtype, sizes.evaluate({problem.instances, count, length}), at, sizes);
+  };
+  const Object weights = layout(problem.dtype, problem.filters, problem.channels, problem.by_filter->at);
+  const Object x = layout(problem.dtype, problem.batch, problem.channels, problem.x.at);
+  const Object result = layout(problem.result_dtype(), problem.batch, problem.filters,
+                               Matrices::dense(problem.instances, problem.batch, problem.filters));
   const Object product = make_product(problem, tf32);
   const Object preference = create(cublas().create_preference, cublas().destroy_preference);
   set(cublas().set_preference, preference, lt::kMostWorkspace, uint64_t{kVendorWorkspaceBytes});
@@ -112,8 +114,13 @@ VendorCall prepare_product(const Problem& problem, const SizeValues& sizes, cons
 }
 
 std::vector<Candidate> propose_product(const Problem& problem, const Machine& machine) {
+  // Its heuristics assume that the operands are aligned as whole buffers are.
+  const auto suits = [](const Matrices& at) {
+    return at.batch.size() <= 1 && vector_width(at.offset, 128) == 128;
+  };
   const bool takes = problem.axes.empty() && problem.groups == 1 &&
-                     problem.epilogue.activation <= Epilogue::Activation::kRelu;
+                     problem.epilogue.activation <= Epilogue::Activation::kRelu && suits(problem.x.at) &&
+                     (!problem.by_filter || suits(problem.by_filter->at));
   return takes ? propose_vendor_calls(problem, machine, prepare_product) : std::vector<Candidate>();
 }
 

@@ -49,15 +49,16 @@ class GraphWriter {
     // In the order in which cuDNN's precompiled engines have them.
     std::vector<std::pair<int, std::optional<Descriptor>>> steps;
     if (epilogue.residual)
-      steps.emplace_back(cudnn::kAdd, make_tensor(kResidual, problem_.result_dtype, result));
-    if (epilogue.bias) steps.emplace_back(cudnn::kAdd, make_tensor(kBias, problem_.result_dtype, bias));
+      steps.emplace_back(cudnn::kAdd, make_tensor(kResidual, problem_.result_dtype(), result));
+    if (problem_.bias_source)
+      steps.emplace_back(cudnn::kAdd, make_tensor(kBias, problem_.result_dtype(), bias));
     if (epilogue.activation != Epilogue::Activation::kNone)
       steps.emplace_back(activation_mode(), std::nullopt);
 
     std::vector<Descriptor> links;
     while (links.size() < steps.size())
       links.push_back(make_tensor(kFirstVirtual + std::ssize(links), DType::kF32, result));
-    links.push_back(make_tensor(kResult, problem_.result_dtype, result));
+    links.push_back(make_tensor(kResult, problem_.result_dtype(), result));
     std::vector<Descriptor> operations = {convolve(links[0])};
     for (size_t i = 0; i < steps.size(); ++i) {
       operations.push_back(pointwise(steps[i].first, links[i], steps[i].second, links[i + 1]));
@@ -77,7 +78,7 @@ class GraphWriter {
   }
 
   int activation_mode() const {
-    const Epilogue::Activation activation = problem_.epilogue.activation;
+    const Epilogue::Activation activation = *problem_.epilogue.activation;
     if (activation == Epilogue::Activation::kRelu) return cudnn::kRelu;
     return activation == Epilogue::Activation::kSigmoid ? cudnn::kSigmoid : cudnn::kSwish;
   }
@@ -202,11 +203,10 @@ VendorCall prepare_convolution(const Problem& problem, const SizeValues& sizes, 
 }
 
 std::vector<Candidate> propose_convolution(const Problem& problem, const Machine& machine) {
-  const Epilogue::Activation activation = problem.epilogue.activation;
   const auto pads = [](const Problem::Axis& axis) { return axis.pad.interval().min >= 0; };
   const bool takes = !problem.axes.empty() && problem.axes.size() <= 3 && !problem.transposed &&
-                     std::ranges::all_of(problem.axes, pads) && activation != Epilogue::Activation::kClip &&
-                     activation != Epilogue::Activation::kLeakyRelu;
+                     std::ranges::all_of(problem.axes, pads) && problem.x.at.offset == 0 &&
+                     problem.x.at.row_step == problem.groups * problem.channels;
   return takes ? propose_vendor_calls(problem, machine, prepare_convolution) : std::vector<Candidate>();
 }
 

@@ -24,9 +24,11 @@ std::string Option::name() const {
 
 void Option::lower(PlanBuilder& plan, const Problem& problem, const Contraction& buffers,
                    RepackedConstants& repacked) const {
-  const Instruction& instruction = buffers.instruction;
-  candidate.lower(
-      {plan, problem, buffers, {std::string(instruction.op.name()), name(), instruction.origins}, repacked});
+  candidate.lower({plan,
+                   problem,
+                   buffers,
+                   {std::string(problem.instruction->op.name()), name(), buffers.fusion.origins},
+                   repacked});
 }
 
 SolverMenu::SolverMenu(Machine machine) : machine_(std::move(machine)) {}
@@ -34,7 +36,7 @@ SolverMenu::SolverMenu(Machine machine) : machine_(std::move(machine)) {}
 Options SolverMenu::options(const Problem& problem) const {
   Options options;
   for (const Solver& solver : solvers_) {
-    for (Candidate& candidate : solver.propose(problem, machine_)) {
+    for (Candidate& candidate : solver.candidates(problem, machine_)) {
       Option option = {&solver, std::move(candidate)};
       if (!is_named(option, disabled_)) options.push_back(std::move(option));
     }
@@ -48,7 +50,7 @@ Options SolverMenu::options(const Problem& problem) const {
 }
 
 Option SolverMenu::plain(const Problem& problem) const {
-  return {solvers_.data(), solvers_.front().propose(problem, machine_).front()};
+  return {solvers_.data(), solvers_.front().candidates(problem, machine_).front()};
 }
 
 std::vector<std::string> SolverMenu::read_names(std::string_view switch_name) const {

@@ -1,11 +1,17 @@
 #include "targets/gpu/solvers/problem.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 #include "base/text.hpp"
 #include "ir/edit.hpp"
+#include "ir/ops/attention.hpp"
+#include "ir/ops/contraction.hpp"
+#include "ir/ops/fusion.hpp"
+#include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/gpu/solvers/problem_sizes.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -14,9 +20,20 @@ bool reads_each_pixel_once(const Problem::Axis& axis) {
   return axis.taps == 1 && axis.stride == 1 && axis.pad == 0 && provably_equal(axis.input, axis.output);
 }
 
+// The planner leaves between an operand and its source only reshapes, or views that the target has accepted.
+Operand operand_of(Value value, int64_t batch_axes) {
+  const Shape& shape = value.shape();
+  if (const Value source = op::without_reshapes(value); !op::is_view(source.instruction->op)) {
+    return {source,
+            Matrices::dense(element_count(axes_of(shape, 0, batch_axes)),
+                            element_count(axes_of(shape, batch_axes, value.rank() - 1)), shape.back())};
+  }
+  const View view = view_of(value);
+  return {view.source, view.layout.value().matrices(batch_axes).value()};
+}
+
 void read_conv(const op::Conv& conv, const Shape& x, const Shape& weights, Problem& problem) {
   const Window& window = conv.window;
-  problem.epilogue = conv.epilogue;
   problem.batch = x.front();
   problem.groups = conv.groups;
   problem.channels = weights.back();
@@ -26,6 +43,8 @@ void read_conv(const op::Conv& conv, const Shape& x, const Shape& weights, Probl
     problem.axes.push_back(
         {x[a + 1], window.output[a], weights[a + 1], window.strides[a], window.dilations[a], window.pads[a]});
   }
+  problem.by_filter = {op::without_reshapes(problem.instruction->inputs[1]),
+                       Matrices::dense(1, weights[0], problem.depth())};
   if (std::ranges::all_of(problem.axes, reads_each_pixel_once)) {
     problem.batch = problem.rows();
     problem.axes.clear();
@@ -37,12 +56,40 @@ void read_matmul(const op::MatMul& matmul, const Shape& a, const Shape& b, Probl
   const auto rank = std::ssize(a);
   const Dim count = element_count(axes_of(a, 0, rank - 2));
   const bool shared = b.size() == 2;
-  problem.epilogue = matmul.epilogue;
   problem.instances = shared ? 1 : count;
   problem.batch = (shared ? count : 1) * a[rank - 2];
   problem.channels = b[b.size() - (matmul.transposed_b ? 1 : 2)];
   problem.filters = b[b.size() - (matmul.transposed_b ? 2 : 1)];
-  problem.filters_last = !matmul.transposed_b;
+
+  const Value second = problem.instruction->inputs[1];
+  const int64_t batch = second.rank() - 2;
+  if (!op::is_view(op::without_reshapes(second).instruction->op)) {
+    (matmul.transposed_b ? problem.by_filter : problem.by_depth) = operand_of(second, batch);
+    return;
+  }
+  const View view = view_of(second);
+  Extents order(second.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if (!matmul.transposed_b) std::swap(order[batch], order.back());
+  const std::optional<Matrices> rows =
+      view.layout ? view.layout->transposed(order).matrices(batch) : std::nullopt;
+  const int64_t width = vector_width(problem.channels, 16 / static_cast<int64_t>(size_of(problem.dtype)));
+  if (rows && rows->alignment(width) == width) problem.by_filter = {view.source, *rows};
+}
+
+void read_attention(const Instruction& attention, Problem& problem) {
+  const Shape& q = attention.inputs[0].shape();
+  const Value v = attention.inputs[2];
+  const int64_t batch = batch_axes(attention);
+  problem.instances = element_count(axes_of(q, 0, batch));
+  problem.batch = q[batch];
+  problem.channels = q.back();
+  problem.filters = v.shape().back();
+  const Value stored = problem.epilogue.result;
+  problem.attention = {v.dim(batch), operand_of(attention.inputs[1], batch), operand_of(v, batch),
+                       stored == attention.result()
+                           ? Matrices::dense(problem.instances, problem.batch, problem.filters)
+                           : layout_within(attention.result(), stored).value().matrices(batch).value()};
 }
 
 // Walks a stage, and follows constants into the branches of its `if`s.
@@ -52,35 +99,40 @@ class ProblemFinder {
 
   void visit(const Module& module, bool conditional) {
     for (const auto& instruction : module.instructions) {
-      for (const Module& branch : instruction->modules) {
-        for (size_t i = 0; i < branch.parameters.size(); ++i) {
-          arguments_[branch.parameters[i]] = instruction->inputs[i];
-        }
-        visit(branch, true);
+      for (const Module& inner : instruction->modules) {
+        for (size_t i = 0; i < inner.parameters.size(); ++i)
+          arguments_[inner.parameters[i]] = instruction->inputs[i];
       }
-      if (instruction->as<op::Conv>() || instruction->as<op::MatMul>()) add(*instruction, conditional);
+      if (const auto* fusion = instruction->as<op::Fusion>()) {
+        if (fusion->kind == op::Fusion::Kind::kContraction) add(*instruction, conditional);
+        continue;
+      }
+      for (const Module& branch : instruction->modules) visit(branch, true);
     }
   }
 
  private:
-  void add(const Instruction& instruction, bool conditional) {
-    const Values& inputs = instruction.inputs;
-    Problem problem{&instruction, inputs[0].dtype(), instruction.types[0].dtype, instruction.types[0].dtype};
-    if (const auto* conv = instruction.as<op::Conv>()) {
+  void add(const Instruction& fusion, bool conditional) {
+    const Instruction& hero = op::hero_of(fusion);
+    const Values& inputs = hero.inputs;
+    Problem& problem = problems.emplace_back(Problem{&fusion, &hero, inputs[0].dtype(), epilogue_of(fusion)});
+    problem.host_driven = !conditional;
+    problem.x = operand_of(inputs[0], batch_axes(hero));
+    if (hero.as<op::Attention>() != nullptr) return read_attention(hero, problem);
+    if (const auto* conv = hero.as<op::Conv>()) {
       read_conv(*conv, inputs[0].shape(), inputs[1].shape(), problem);
     } else {
-      read_matmul(*instruction.as<op::MatMul>(), inputs[0].shape(), inputs[1].shape(), problem);
+      read_matmul(*hero.as<op::MatMul>(), inputs[0].shape(), inputs[1].shape(), problem);
     }
     problem.weights = constant(inputs[1]);
-    if (problem.epilogue.bias) {
-      problem.bias_dtype = inputs[2].dtype();
+    if (sums_of(hero.op)->bias) {
+      problem.bias_source = op::without_reshapes(inputs[2]);
       problem.bias = constant(inputs[2]);
     }
-    problem.host_driven = !conditional;
-    problems.push_back(std::move(problem));
   }
 
   std::optional<Tensor> constant(Value value) const {
+    value = op::without_reshapes(value);
     if (const auto found = arguments_.find(value); found != arguments_.end()) return constant(found->second);
     const auto* constant = value.as<op::Constant>();
     return constant != nullptr ? std::optional(constant->value) : std::nullopt;
@@ -88,44 +140,6 @@ class ProblemFinder {
 
   std::unordered_map<Value, Value> arguments_;
 };
-
-// Gives each symbol of `size` its bound, or `most` if that is less.
-void assume_bounds(const Dim& size, int64_t most, SizeValues& values) {
-  for (const Dim& symbol : size.symbols()) {
-    if (values.has(symbol)) continue;
-    int64_t value = std::min(most, symbol.interval().max);
-    if (symbol.bound().interval().max < kMostSmallOffset) {
-      assume_bounds(symbol.bound(), most, values);
-      value = std::min(value, values.evaluate(symbol.bound()));
-    }
-    values.bind(symbol, std::max(value, symbol.interval().min));
-  }
-}
-
-// Sizes with no bound get a batch of a few images, and otherwise as much as keeps all tensors moderate.
-SizeValues typical_sizes(const std::vector<Problem>& problems) {
-  constexpr int64_t kOpenBatch = 4;
-  constexpr double kMostElements = 1 << 26;
-  for (int64_t most = 1024;; most /= 2) {
-    SizeValues values;
-    bool moderate = true;
-    for (const Problem& problem : problems) {
-      const Dim& images = problem.instruction->inputs[0].dim(0);
-      const bool open =
-          images.interval().max >= kMostSmallOffset && problem.instruction->inputs[0].rank() > 2;
-      if (open) assume_bounds(images, std::min(most, kOpenBatch), values);
-    }
-    for (const Problem& problem : problems) {
-      for (const Dim& symbol : used_symbols(*problem.instruction)) assume_bounds(symbol, most, values);
-      for (const Value& tensor : {problem.instruction->inputs[0], problem.instruction->result()}) {
-        double elements = 1;
-        for (const int64_t extent : values.evaluate(tensor.shape())) elements *= static_cast<double>(extent);
-        moderate = moderate && (elements <= kMostElements || tensor.count().is_constant());
-      }
-    }
-    if (moderate || most == 1) return values;
-  }
-}
 
 double largest_magnitude(const Dim& size) {
   return std::max(-static_cast<double>(size.interval().min), static_cast<double>(size.interval().max));
@@ -145,14 +159,29 @@ Dim Problem::taps() const {
   return count;
 }
 
+double Problem::multiplications() const {
+  if (!attention) return typically(sums()) * typically(depth());
+  return typically(instances * batch) * typically(attention->keys) * typically(channels + filters);
+}
+
 bool Problem::has_small_offsets() const {
-  double reach = largest_magnitude(instances * batch * groups * channels);
+  double reach = largest_magnitude(instances) * largest_magnitude(batch) * largest_magnitude(x.at.row_step);
   for (const Axis& axis : axes) {
     reach *= largest_magnitude(axis.input) + largest_magnitude(axis.pad) +
              largest_magnitude(axis.output * axis.stride + axis.taps * axis.dilation);
   }
-  return std::max({reach, largest_magnitude(results()), largest_magnitude(instruction->inputs[1].count())}) <
-         kMostSmallOffset;
+  Shape counts = {sums(), instances * batch,
+                  by_filter ? by_filter->source.count() : instruction->inputs[1].count()};
+  if (instances != 1) counts.push_back(x.source.count());
+  if (attention) counts.insert(counts.end(), {attention->k.source.count(), attention->v.source.count()});
+  return reach + largest_magnitude(x.at.offset) < kMostSmallOffset &&
+         std::ranges::all_of(
+             counts, [](const Dim& count) { return largest_magnitude(count) < kMostSmallOffset; });
+}
+
+int64_t batch_axes(const Instruction& contraction) {
+  const bool shares_weights = contraction.as<op::Conv>() != nullptr || contraction.inputs[1].rank() == 2;
+  return shares_weights ? 0 : contraction.inputs[0].rank() - 2;
 }
 
 std::string describe(const Problem& problem) {
@@ -166,42 +195,44 @@ std::string describe(const Problem& problem) {
     text += cat(" [", size(axis.input), '>', size(axis.output), " t", size(axis.taps), " s", axis.stride,
                 " d", axis.dilation, " p", size(axis.pad), ']');
   }
-  const Epilogue& epilogue = problem.epilogue;
-  const std::string_view activation = Epilogue::kActivationNames[static_cast<size_t>(epilogue.activation)];
+  std::vector<std::string_view> scores;
+  for (const Module& module : problem.instruction->modules) {
+    for (const auto& step : module.instructions) {
+      if (!step->inputs.empty()) scores.push_back(step->op.name());
+    }
+  }
   const std::pair<bool, std::string> features[] = {
+      {problem.attention.has_value(),
+       problem.attention ? cat("attention to ", size(problem.attention->keys), " (", join(scores, " "), ')')
+                         : ""},
       {problem.transposed, "transposed"},
-      {problem.filters_last, "filters_last"},
-      {!problem.weights || (epilogue.bias && !problem.bias), "computed_weights"},
+      {problem.x.at.row_step != problem.groups * problem.channels, "strided"},
+      {!problem.attention && !problem.by_filter, "filters_last"},
+      {!problem.attention && (!problem.weights || (problem.bias_source && !problem.bias)),
+       "computed_weights"},
       {!problem.host_driven, "device_driven"},
       {!problem.has_small_offsets(), "wide_offsets"},
-      {epilogue.bias, cat("bias:", problem.bias_dtype)},
-      {epilogue.residual, "residual"},
-      {epilogue.activation != Epilogue::Activation::kNone, std::string(activation)},
-      {epilogue.alpha != 0 || epilogue.beta != 0, cat('(', epilogue.alpha, ',', epilogue.beta, ')')},
-      {epilogue.widen, "widen"}};
+      {static_cast<bool>(problem.bias_source),
+       problem.bias_source ? cat("bias:", problem.bias_source.dtype()) : ""},
+      {!problem.epilogue.text.empty(), "> " + problem.epilogue.text},
+      {problem.result_dtype() != problem.dtype, cat("> ", problem.result_dtype())}};
   for (const auto& [present, name] : features) {
     if (present) text += ' ' + name;
   }
   return text;
 }
 
-std::vector<Problem> find_problems(const Stage& stage) {
+std::vector<Problem> find_problems(const Stage& stage, bool size_classes) {
   ProblemFinder finder;
   finder.visit(stage.module, false);
-  const SizeValues typical = typical_sizes(finder.problems);
-  const DimSet host_sizes(stage.host_sizes.begin(), stage.host_sizes.end());
+  const DimSet host_sizes = to_dim_set(stage.host_sizes);
+  std::vector<Problem> all;
   for (Problem& problem : finder.problems) {
-    for (const Dim& symbol : used_symbols(*problem.instruction)) {
-      problem.typical.bind(symbol, typical.evaluate(symbol));
-      problem.host_driven = problem.host_driven && host_sizes.contains(symbol);
-    }
+    for (const Dim& symbol : used_symbols(*problem.fusion))
+      problem.host_driven &= host_sizes.contains(symbol);
+    std::ranges::move(at_typical_sizes(problem, host_sizes, size_classes), std::back_inserter(all));
   }
-  return std::move(finder.problems);
-}
-
-int64_t vector_width(const Dim& size, int64_t most) {
-  while (most > 1 && floor_mod(size, most) != Dim(0)) most /= 2;
-  return most;
+  return all;
 }
 
 }  // namespace dg::gpu

@@ -5,16 +5,24 @@
 #include <vector>
 
 #include "ir/dim_values.hpp"
+#include "ir/layout.hpp"
 #include "ir/module.hpp"
-#include "ir/ops/contraction.hpp"
 #include "runtime/backend.hpp"
+#include "targets/gpu/solvers/epilogue.hpp"
 
 namespace dg::gpu {
 
 inline constexpr int64_t kMostSmallOffset = int64_t{1} << 30;
 
-// A convolution or a matrix product in one form: result[row, filter] is a sum over taps x channels. A matrix
-// product, and a convolution that reads each pixel once, have no axes.
+// An operand where it lies: in a parameter or a constant of the region.
+struct Operand {
+  Value source;
+  Matrices at;
+};
+
+// A contraction fusion in one form: result[row, filter] is a sum over taps x channels. A matrix product, and
+// a convolution that reads each pixel once, have no axes. For attention, the instances are the heads, the
+// rows the queries, and the channels and filters the widths of the keys and the values.
 struct Problem {
   struct Axis {
     Dim input, output, taps;
@@ -22,10 +30,15 @@ struct Problem {
     Dim pad;
   };
 
-  const Instruction* instruction = nullptr;
+  struct Attention {
+    Dim keys;
+    Operand k, v;
+    Matrices result;
+  };
+
+  const Instruction* fusion = nullptr;
+  const Instruction* instruction = nullptr;  // the contraction itself
   DType dtype = DType::kF32;
-  DType result_dtype = DType::kF32;
-  DType bias_dtype = DType::kF32;
   Epilogue epilogue;
 
   Dim instances = 1;  // of a matrix product, each with a second operand of its own
@@ -35,34 +48,44 @@ struct Problem {
   Dim filters;   // of one group
   std::vector<Axis> axes;
   bool transposed = false;
-  bool filters_last = false;  // the weights lie as [depth, filters]
+  std::optional<Attention> attention;
 
+  Operand x;
+  // The second operand, if it lies with a row for each filter, or for each step along the sums.
+  std::optional<Operand> by_filter, by_depth;
+  Value bias_source;
   // The operands that are constants.
   std::optional<Tensor> weights;
   std::optional<Tensor> bias;
+
   // The host knows its sizes, and that it runs.
   bool host_driven = false;
-  // Values for its symbols, at which solvers are compared.
+  // Over host symbols: the sizes for which it stands.
+  Dim size_class = 1;
+  // Values for its symbols, at which solvers are compared; and whether a kernel may run at those.
   SizeValues typical;
+  bool can_be_tried = true;
 
+  DType result_dtype() const { return epilogue.result.dtype(); }
   Dim rows() const;  // of one instance
   Dim taps() const;
   Dim depth() const { return taps() * channels; }
-  Dim results() const { return instances * rows() * groups * filters; }
+  Dim sums() const { return instances * rows() * groups * filters; }
   double typically(const Dim& size) const { return static_cast<double>(typical.evaluate(size)); }
-  double multiplications() const { return typically(results()) * typically(depth()); }
+  double multiplications() const;
   // Whether every offset that a kernel forms, also into the padding, fits 32 bits.
   bool has_small_offsets() const;
 };
 
-// All that a choice of solver depends on, as "f16 n1 g1 c64 k64 [56>56 t3 s1 d1 p1] ... bias:f32 relu".
-// A size that varies shows its typical value after a ~.
+// How many leading axes of a contraction's first operand number its matrices.
+int64_t batch_axes(const Instruction& contraction);
+
+// All that a choice of solver depends on, as "f16 n1 g1 c64 k64 [56>56 t3 s1 d1 p1] ... bias:f32 > max
+// to_f16". A size that varies shows its typical value after a ~.
 std::string describe(const Problem& problem);
 
-// Those of a stage, also inside its `if`s.
-std::vector<Problem> find_problems(const Stage& stage);
-
-// The largest power of two, up to `most`, that is sure to divide `size`.
-int64_t vector_width(const Dim& size, int64_t most);
+// Those of a stage, also inside its `if`s. With `size_classes`, one whose rows vary comes once for each
+// class.
+std::vector<Problem> find_problems(const Stage& stage, bool size_classes);
 
 }  // namespace dg::gpu

@@ -15,7 +15,7 @@ struct Registry {
 
   Registry() {
     std::ranges::copy(tiled_solvers(), std::back_inserter(solvers));
-    solvers.insert(solvers.end(), {cudnn_solver(), cublas_solver()});
+    solvers.insert(solvers.end(), {bulk_solver(), cudnn_solver(), cublas_solver()});
   }
 };
 
@@ -31,6 +31,11 @@ Machine machine_of(const Compiler& compiler, const Device* device, const Compile
   const std::string backend = device != nullptr ? device->info().backend : "sim";
   return {compiler.architecture(), backend == "sim" ? kUsualComputeUnits : device->info().compute_units,
           backend == "cuda", options.tf32};
+}
+
+std::vector<Candidate> Solver::candidates(const Problem& problem, const Machine& machine) const {
+  const Propose& own = problem.attention ? propose_attention : propose;
+  return own ? own(problem, machine) : std::vector<Candidate>();
 }
 
 std::vector<Solver> all_solvers() {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "targets/gpu/plan/plan_builder.hpp"
+#include "targets/gpu/codegen/element_writer.hpp"
 #include "targets/gpu/solvers/problem.hpp"
 
 // What a solver is, and the list of them. See docs/solvers.md.
@@ -25,11 +25,17 @@ Machine machine_of(const Compiler& compiler, const Device* device, const Compile
 // Constants in the forms that solvers asked for, by the original's address and the form's name.
 using RepackedConstants = std::map<std::pair<const std::byte*, std::string>, Tensor>;
 
-// A `conv` or `matmul`, with its inputs and result stored in arena or weight buffers.
+// A contraction fusion whose parameters have their buffers.
 struct Contraction {
-  const Instruction& instruction;
-  std::vector<BufferId> inputs;
+  const Instruction& fusion;
+  const Bindings& bindings;
   BufferId result;
+};
+
+// An operand in its buffer.
+struct Stored {
+  BufferId buffer;
+  Matrices at;
 };
 
 // Where a candidate adds its steps.
@@ -40,8 +46,14 @@ struct Site {
   StepInfo info;
   RepackedConstants& repacked;
 
-  // The weights as [filters, depth], or as [depth, filters]. This adds a step if they are not constant.
-  BufferId weights(bool filters_last) const;
+  BufferId buffer_of(Value source) const;
+  Stored stored(const Operand& operand) const { return {buffer_of(operand.source), operand.at}; }
+  // The weights as [filters, depth], or as [depth, filters]. This adds a step if they must be copied for
+  // that.
+  Stored weights(bool filters_last) const;
+  BufferId bias() const;
+  // The buffer, or a copy if it is an input, for a step that needs its address before the run.
+  BufferId at_fixed_address(BufferId buffer) const;
   // A weight buffer that holds `repack(constant)`, which is worked out once for each constant and form.
   BufferId repack(const Tensor& constant, const std::string& form,
                   const std::function<Tensor(const Tensor&)>& repack) const;
@@ -56,13 +68,19 @@ struct Candidate {
   std::function<void(const Site&)> lower;
 };
 
+using Propose = std::function<std::vector<Candidate>(const Problem&, const Machine&)>;
+
 struct Solver {
   std::string name;
-  // Gives nothing for a problem that it does not take.
-  std::function<std::vector<Candidate>(const Problem&, const Machine&)> propose;
+  // For a convolution or a matrix product. Gives nothing for a problem that it does not take.
+  Propose propose;
   // Set if it calls a vendor's library: loads that, and gives its version or throws DeviceError. A library
   // may refuse a problem, so only the tuner or a switch chooses such a solver.
   std::function<std::string()> library_version;
+  // Set if it also takes attention.
+  Propose propose_attention;
+
+  std::vector<Candidate> candidates(const Problem& problem, const Machine& machine) const;
 };
 
 inline constexpr std::string_view kPlainSolver = "direct";

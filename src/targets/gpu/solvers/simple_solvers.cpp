@@ -17,10 +17,11 @@ double estimate(const Problem& problem, const Machine& machine, double loads_in_
   return kLaunch + kLoad * loads_in_turn + work;
 }
 
-// Adds `function<kThreads, parameters>(problem)` over that many threads' worth of work.
-void launch(KernelWriter writer, std::string_view function, const std::string& parameters, const Dim& work) {
+// Adds `function<kThreads, parameters...>(problem)` over that many threads' worth of work.
+void launch(KernelWriter writer, std::string_view function, Terms parameters, const Dim& work) {
   writer.include("kernels/contraction_simple.hpp");
-  writer.line(function, '<', kThreads, parameters, ">(problem);");
+  parameters.insert(parameters.begin(), kThreads);
+  writer.run(call(function, parameters, {"problem"}));
   launch_striding(std::move(writer), ceil_div(work, kThreads));
 }
 
@@ -28,8 +29,8 @@ int64_t widest_load(DType dtype) { return 16 / static_cast<int64_t>(size_of(dtyp
 
 std::vector<Candidate> propose_direct(const Problem& problem, const Machine& machine) {
   const auto lower = [](const Site& site) {
-    launch(start_contraction(site, site.problem, site.weights(false), kThreads), "direct_contraction", "",
-           site.problem.results());
+    launch(start_contraction(site, site.problem, site.weights(false), kThreads), "direct_contraction", {},
+           site.problem.sums());
   };
   return {{"", estimate(problem, machine, 2 + problem.typically(problem.depth()) / 4, 2), lower}};
 }
@@ -42,14 +43,14 @@ std::vector<Candidate> propose_gemv(const Problem& problem, const Machine& machi
   std::vector<Candidate> candidates;
   for (int64_t lanes = most_lanes; lanes >= std::max<int64_t>(1, most_lanes / 4); lanes /= 4) {
     // The kernel numbers the lanes of all results in the type of its offsets.
-    if (problem.has_small_offsets() && problem.results().interval().max >= kMostSmallOffset / lanes) continue;
+    if (problem.has_small_offsets() && problem.sums().interval().max >= kMostSmallOffset / lanes) continue;
     const int64_t each = (loads + lanes - 1) / lanes;
     const int64_t unroll = std::min<int64_t>(each, 8);
     const auto lower = [=](const Site& site) {
       KernelWriter writer = start_contraction(site, site.problem, site.weights(false), kThreads);
       writer.cooperative();
-      launch(std::move(writer), "gemv", cat(", ", lanes, ", ", width, ", ", unroll),
-             site.problem.results() * lanes);
+      launch(std::move(writer), "gemv", {lanes, width, unroll},
+             floor_div(site.problem.sums(), site.problem.epilogue.sums_per_result()) * lanes);
     };
     const double turns = 1 + static_cast<double>(each) / 4;
     candidates.push_back({cat("lanes", lanes), estimate(problem, machine, turns, 2.0 * width), lower});
@@ -66,7 +67,8 @@ int64_t taps_unrolled(int64_t taps, int64_t products_each) {
 
 std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine& machine, bool depthwise) {
   const Dim taps = problem.taps();
-  if (problem.instances != 1 || !taps.is_constant() || taps == 0) return {};
+  if (problem.instances != 1 || !taps.is_constant() || taps == 0 || !problem.epilogue.halves.empty())
+    return {};
   if (depthwise != (problem.groups > 1 && problem.channels == 1 && problem.filters == 1)) return {};
   const int64_t widest =
       vector_width(depthwise ? problem.groups : problem.filters, widest_load(problem.dtype));
@@ -76,11 +78,10 @@ std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine
     if (most_width == 2 && widest <= 2) continue;
     const int64_t width = std::min(widest, most_width);
     const int64_t unroll = taps_unrolled(taps.constant(), rows * width * channels);
-    const std::string parameters =
-        cat(", ", rows, ", ", width, ", ", std::boolalpha, depthwise, ", ", channels, ", ", unroll);
+    const Terms parameters = {rows, depthwise, channels, unroll};
     const auto lower = [=, rows = rows](const Site& site) {
       const Problem& shape = site.problem;
-      launch(start_contraction(site, shape, site.weights(true), kThreads), "channelwise_contraction",
+      launch(start_contraction(site, shape, site.weights(true), kThreads, width), "channelwise_contraction",
              parameters, ceil_div(shape.rows(), rows) * floor_div(shape.groups * shape.filters, width));
     };
     // A thread's own instructions come one after another.
@@ -95,7 +96,7 @@ std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine
 }  // namespace
 
 std::vector<Solver> simple_solvers() {
-  return {{std::string(kPlainSolver), propose_direct},
+  return {{std::string(kPlainSolver), propose_direct, nullptr, propose_direct_attention},
           {"gemv", propose_gemv},
           {"depthwise", [](const Problem& p, const Machine& m) { return propose_channelwise(p, m, true); }},
           {"grouped", [](const Problem& p, const Machine& m) { return propose_channelwise(p, m, false); }}};

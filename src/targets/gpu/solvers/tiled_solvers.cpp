@@ -9,7 +9,6 @@ namespace {
 
 // In the order of TileUnit.
 constexpr std::array<std::string_view, 5> kSolverNames = {"fma", "mma", "wgmma", "mfma", "wmma"};
-constexpr std::array<std::string_view, 5> kUnitNames = {"Fma", "Mma", "Wgmma", "Mfma", "Wmma"};
 
 // The same result with every `count` groups as one, whose weights are zero between the original groups.
 Problem with_merged_groups(Problem problem, int64_t count) {
@@ -26,7 +25,7 @@ BufferId merged_weights(const Site& site, int64_t count) {
   return site.repack(
       *site.problem.weights, cat("merged ", count, " of ", filters), [&](const Tensor& weights) {
         Tensor merged = Tensor::zeros(weights.dtype(), {weights.count() * count});
-        for (int64_t i = 0; i < weights.extent(0) * taps; ++i) {
+        for (int64_t i = 0; i < site.problem.groups * filters * taps; ++i) {
           const int64_t place = i / taps / filters % count;
           std::memcpy(merged.data() + (i * count + place) * run, weights.data() + i * run, run);
         }
@@ -47,34 +46,34 @@ std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
   return counts;
 }
 
-void declare_tiling(KernelWriter& writer, const Tiling& tiling, const Problem& shape, bool block_per_tile) {
-  const int64_t store_width =
-      vector_width(shape.filters, 16 / static_cast<int64_t>(size_of(shape.result_dtype)));
-  const bool reused_input = shape.taps() != 1 && tiling.columns <= 32;
-  writer.line("using Blocks = Tiling<", kUnitNames[static_cast<size_t>(tiling.unit)], ", ",
-              join(std::vector<int64_t>{tiling.rows, tiling.columns, tiling.depth, tiling.waves_down,
-                                        tiling.waves_across, tiling.copy_waves, tiling.stages, tiling.splits,
-                                        tiling.load_width, store_width}),
-              ", ", std::boolalpha, reused_input, ", ", block_per_tile, ">;");
-}
-
 void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged) {
   const Problem shape = with_merged_groups(site.problem, merged);
+  const Architecture& architecture = site.plan.architecture();
   const Dim tiles = tiling.tiles(shape);
-  const BufferId weights = merged > 1 ? merged_weights(site, merged) : site.weights(false);
-  KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(site.plan.architecture()));
+  const Stored weights = merged > 1 ? Stored{merged_weights(site, merged),
+                                             Matrices::dense(1, shape.groups * shape.filters, shape.depth())}
+                                    : site.weights(false);
+  const int64_t run = std::min<int64_t>(
+      widest_store(shape), tiling.columns / tiling.waves_across / lanes_across(tiling.unit, architecture));
+  KernelWriter writer =
+      start_contraction(site, shape, weights, tiling.threads(architecture), vector_width(shape.filters, run));
   writer.include("kernels/implicit_gemm.hpp");
   writer.cooperative();
-  declare_tiling(writer, tiling, shape, tiles.is_constant() && tiles.constant() <= kMostBlocks);
+  const bool reused_input = shape.taps() != 1 && tiling.columns <= 32;
+  const bool block_per_tile = tiles.interval().max <= (site.plan.host_known(tiles) ? kMostBlocks : 0);
+  const Code blocks =
+      instance("Tiling", {unit_name(tiling.unit), tiling.rows, tiling.columns, tiling.depth,
+                          tiling.waves_down, tiling.waves_across, tiling.copy_waves, tiling.stages,
+                          tiling.splits, tiling.load_width, run, reused_input, block_per_tile});
   std::string split_space = "{}";
   if (tiling.splits > 1) {
     const Dim sums = site.plan.bound(tiles) * tiling.rows * tiling.columns;
     const BufferId partial_sums = site.plan.add_scratch(sum_type(shape.dtype), sums);
     const size_t counters = site.plan.add_counters(tiles.interval().max / tiling.splits);
-    split_space = cat('{', writer.write(partial_sums), ", ", writer.table(counters), '}');
+    split_space = aggregate("", {writer.write(partial_sums), writer.table(counters)});
   }
   const int shared_bytes = tiling.shared_bytes(shape);
-  writer.line("implicit_gemm<Blocks>(problem, ", shared_bytes, ", ", split_space, ");");
+  writer.run(call("implicit_gemm", {blocks}, {"problem", shared_bytes, split_space}));
   launch_striding(std::move(writer), tiles, shared_bytes);
 }
 
@@ -96,10 +95,9 @@ std::vector<Candidate> propose_tiled(TileUnit unit, const Problem& problem, cons
 std::vector<Solver> tiled_solvers() {
   std::vector<Solver> solvers;
   for (size_t unit = 0; unit < kSolverNames.size(); ++unit) {
-    solvers.push_back(
-        {std::string(kSolverNames[unit]), [unit](const Problem& problem, const Machine& machine) {
-           return propose_tiled(static_cast<TileUnit>(unit), problem, machine);
-         }});
+    const auto own = static_cast<TileUnit>(unit);
+    solvers.push_back({std::string(kSolverNames[unit]), std::bind_front(propose_tiled, own), nullptr,
+                       std::bind_front(propose_tiled_attention, own)});
   }
   return solvers;
 }

@@ -1,6 +1,7 @@
 #include "targets/gpu/solvers/tiling.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/text.hpp"
@@ -18,25 +19,6 @@ constexpr int kMostPieces = 24;
 constexpr int kRegisters = 65536;  // of a compute unit
 // Split tiles each take a word of the table, which the last kernel of every run goes through.
 constexpr int64_t kMostSplitTiles = 1024;
-
-bool takes(TileUnit unit, DType dtype, const Machine& machine) {
-  const Architecture& architecture = machine.architecture;
-  const MatrixUnit present = architecture.matrix_unit;
-  switch (unit) {
-    case TileUnit::kFma:
-      return true;
-    case TileUnit::kMma:
-      return present == MatrixUnit::kMma && (is_half(dtype) || (dtype == DType::kF32 && machine.tf32));
-    case TileUnit::kWgmma:
-      return architecture.warpgroup_mma && is_half(dtype);
-    case TileUnit::kMfma:
-      return present == MatrixUnit::kMfma && sum_type(dtype) == DType::kF32 &&
-             (dtype != DType::kBF16 || architecture.bf16_matrices);
-    case TileUnit::kWmma:
-      return present == MatrixUnit::kWmma && is_half(dtype);
-  }
-  return false;
-}
 
 std::vector<TileShape> shapes_of(TileUnit unit, const Architecture& architecture) {
   if (unit == TileUnit::kWgmma) {
@@ -109,22 +91,6 @@ void add_with_splits(Tiling tiling, const Problem& problem, const Machine& machi
   }
 }
 
-// Multiplications in a cycle of one compute unit, were the unit never idle.
-double peak_rate(TileUnit unit, DType dtype) {
-  const auto bytes = static_cast<double>(size_of(dtype));
-  switch (unit) {
-    case TileUnit::kWgmma:
-      return 2048;
-    case TileUnit::kMma:
-      return 1700 / bytes;
-    case TileUnit::kMfma:
-    case TileUnit::kWmma:
-      return is_half(dtype) ? 512 : 128;
-    default:
-      return dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0);
-  }
-}
-
 // The cycles for which one step of one block keeps its compute unit busy. These constants, and those of
 // estimate_microseconds, are fitted to times on an H100.
 double step_cycles(const Tiling& tiling, const Problem& problem, const Architecture& architecture) {
@@ -133,8 +99,8 @@ double step_cycles(const Tiling& tiling, const Problem& problem, const Architect
   const double rows = tiling.rows + tiling.columns;
   // A lane of plain multiply-adds with few sums spends its time on reading.
   const double overhead = tiling.unit == TileUnit::kFma ? 1 + 6.0 / sums_per_thread(tiling, architecture) : 1;
-  const double arithmetic =
-      overhead * tiling.rows * tiling.columns * tiling.depth / peak_rate(tiling.unit, problem.dtype);
+  const double arithmetic = overhead * tiling.rows * tiling.columns * tiling.depth /
+                            peak_rate(tiling.unit, problem.dtype, architecture);
   const double copying = rows *
                          (static_cast<double>(tiling.depth * size_of(problem.dtype)) + kRowOverheadBytes) /
                          kCacheBytesPerCycle;
@@ -144,6 +110,44 @@ double step_cycles(const Tiling& tiling, const Problem& problem, const Architect
 }
 
 }  // namespace
+
+std::string_view unit_name(TileUnit unit) {
+  constexpr std::array<std::string_view, 5> kNames = {"Fma", "Mma", "Wgmma", "Mfma", "Wmma"};
+  return kNames[static_cast<size_t>(unit)];
+}
+
+int lanes_across(TileUnit unit, const Architecture& architecture) {
+  return unit == TileUnit::kFma                   ? 8
+         : architecture.vendor == Vendor::kNvidia ? 4
+                                                  : architecture.wave_size / 16;
+}
+
+bool takes(TileUnit unit, DType dtype, const Machine& machine) {
+  const Architecture& architecture = machine.architecture;
+  const MatrixUnit present = architecture.matrix_unit;
+  switch (unit) {
+    case TileUnit::kFma:
+      return true;
+    case TileUnit::kMma:
+      return present == MatrixUnit::kMma && (is_half(dtype) || (dtype == DType::kF32 && machine.tf32));
+    case TileUnit::kWgmma:
+      return architecture.warpgroup_mma && is_half(dtype);
+    case TileUnit::kMfma:
+      return present == MatrixUnit::kMfma && sum_type(dtype) == DType::kF32 &&
+             (dtype != DType::kBF16 || architecture.bf16_matrices);
+    case TileUnit::kWmma:
+      return present == MatrixUnit::kWmma && is_half(dtype);
+  }
+  return false;
+}
+
+double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture) {
+  const auto bytes = static_cast<double>(size_of(dtype));
+  if (unit == TileUnit::kFma) return dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0);
+  // Beside wgmma, mma.sync reaches less than half of the matrix unit's rate.
+  const double share = unit == TileUnit::kMma && architecture.warpgroup_mma ? 0.415 : 1;
+  return share * architecture.matrix_rate / (is_half(dtype) ? 1 : unit == TileUnit::kMma ? 2 : 4);
+}
 
 Dim Tiling::tiles(const Problem& problem) const {
   return problem.instances * ceil_div(problem.rows(), rows) * problem.groups *
@@ -208,8 +212,8 @@ double estimate_microseconds(const Tiling& tiling, const Problem& problem, const
   const double alone = std::max(in_turn, (kLoadCycles + busy) / look_ahead);
   const double stored =
       static_cast<double>(tiling.rows * tiling.columns) *
-      static_cast<double>(tiling.splits > 1 ? 4 + tiling.splits : size_of(problem.result_dtype)) *
-      (problem.epilogue.residual ? 2 : 1) / kStoredBytesPerCycle;
+      static_cast<double>(tiling.splits > 1 ? 4 + tiling.splits : size_of(problem.result_dtype())) *
+      (problem.epilogue.loads > 0 ? 2 : 1) / kStoredBytesPerCycle;
   const double latency = kBlockLatency + steps * alone + stored + (tiling.splits > 1 ? kJoinCycles : 0);
   const double throughput = blocks * (kBlockCycles + steps * busy + stored);
   // Blocks that share a compute unit hide most of each other's waits.

@@ -11,6 +11,13 @@ namespace dg::gpu {
 
 enum class TileUnit : uint8_t { kFma, kMma, kWgmma, kMfma, kWmma };
 
+// The struct of kernels/matrix_units.hpp, and how many of its lanes share a row of sums.
+std::string_view unit_name(TileUnit unit);
+int lanes_across(TileUnit unit, const Architecture& architecture);
+bool takes(TileUnit unit, DType dtype, const Machine& machine);
+// Multiplications in a cycle of one compute unit, were the unit never idle.
+double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture);
+
 struct Tiling {
   TileUnit unit = TileUnit::kFma;
   int rows = 0;

@@ -10,15 +10,18 @@
 namespace dg::gpu {
 namespace {
 
-// Uniform in [-scale, scale). The values repeat after a prime count, which no stride is likely to match.
-Tensor seeded_tensor(DType dtype, const Extents& extents, uint64_t seed, double scale) {
+// Multiples of scale / steps in [-scale, scale), or integers below `steps`, or any if that is 0.
+// The values repeat after a prime count, which no stride is likely to match.
+Tensor seeded_tensor(DType dtype, const Extents& extents, uint64_t seed, double scale, int64_t steps) {
   constexpr int64_t kPeriod = 16381;
   Tensor tensor(dtype, extents);
   for (int64_t i = 0; i < std::min(kPeriod, tensor.count()); ++i) {
     const std::array<uint64_t, 2> key = {seed, static_cast<uint64_t>(i)};
     const auto bits = static_cast<int64_t>(hash_bytes(key.data(), sizeof key));
-    is_float(dtype) ? tensor.set_float(i, static_cast<double>(bits) * 0x1p-63 * scale)
-                    : tensor.set_int(i, bits);
+    const auto count = static_cast<double>(steps);
+    is_float(dtype)
+        ? tensor.set_float(i, std::floor(static_cast<double>(bits) * 0x1p-63 * count) / count * scale)
+        : tensor.set_int(i, steps == 0 ? bits : static_cast<int64_t>(static_cast<uint64_t>(bits) % steps));
   }
   for (size_t filled = kPeriod * size_of(dtype); filled < tensor.bytes(); filled *= 2) {
     std::memcpy(tensor.data() + filled, tensor.data(), std::min(filled, tensor.bytes() - filled));
@@ -38,35 +41,49 @@ Allocation uploaded(const Tensor& tensor, Device& device, Queue& queue) {
 
 }  // namespace
 
-SeededProblem::SeededProblem(Problem problem) : problem_(std::move(problem)) {
-  if (problem_.weights) problem_.weights = input(1);
-  if (problem_.bias) problem_.bias = input(2);
+SeededProblem::SeededProblem(Problem problem, bool tf32) : problem_(std::move(problem)), tf32_(tf32) {
+  if (problem_.weights) problem_.weights = values_for(view_of(problem_.instruction->inputs[1]).source);
+  if (problem_.bias) problem_.bias = values_for(problem_.bias_source);
 }
 
-Tensor SeededProblem::input(size_t position) const {
-  const TensorType& type = problem_.instruction->inputs[position].type();
-  const double scale = position == 1 ? 3 / std::sqrt(problem_.typically(problem_.depth())) : 1;
-  return seeded_tensor(type.dtype, problem_.typical.evaluate(type.shape), position, scale);
+Tensor SeededProblem::values_for(Value source) const {
+  const Extents extents = problem_.typical.evaluate(source.shape());
+  const uint64_t seed = std::ranges::find(problem_.fusion->modules[0].instructions, source.instruction,
+                                          &std::unique_ptr<Instruction>::get) -
+                        problem_.fusion->modules[0].instructions.begin();
+  const bool is_weights = source == view_of(problem_.instruction->inputs[1]).source;
+  if (!is_float(source.dtype()))
+    return seeded_tensor(source.dtype(), extents, seed, 1, is_weights || source == problem_.x.source ? 0 : 2);
+  if (is_weights) {
+    const double scale =
+        problem_.attention
+            ? 1
+            : std::exp2(std::round(std::log2(3 / std::sqrt(problem_.typically(problem_.depth())))));
+    return seeded_tensor(source.dtype(), extents, seed, scale, 8);
+  }
+  // More bits than a matrix unit would keep of an f32.
+  const bool is_exact = problem_.dtype == DType::kF32 && !tf32_;
+  return seeded_tensor(source.dtype(), extents, seed, 1, is_exact && source == problem_.x.source ? 4096 : 32);
 }
 
 StagePlan SeededProblem::plan(const Option& option, const Architecture& architecture) {
-  const Instruction& instruction = *problem_.instruction;
-  const Stage stage = {Module(), used_symbols(instruction)};
+  const Instruction& fusion = *problem_.fusion;
+  const Stage stage = {Module(), used_symbols(fusion)};
   PlanBuilder plan(stage, architecture);
-  plan.enter(instruction);
-  std::vector<BufferId> inputs;
-  for (const Value& input : instruction.inputs) inputs.push_back(plan.add_arena(input.type()));
-  option.lower(plan, problem_, {instruction, inputs, plan.add_arena(instruction.types[0])}, repacked_);
+  Bindings bindings;
+  for (const Value& parameter : fusion.modules[0].parameters)
+    bindings.stored[parameter] = plan.add_arena(parameter.type());
+  option.lower(plan, problem_, {fusion, bindings, plan.add_arena(fusion.types[0])}, repacked_);
   return std::move(plan).finish();
 }
 
 Bench::Bench(const SeededProblem& seeded, Device& device)
     : problem(seeded.problem()), device(device), queue(device.make_queue()) {
-  for (size_t i = 0; i < problem.instruction->inputs.size(); ++i) {
-    operands.push_back(uploaded(seeded.input(i), device, *queue));
-  }
+  for (const Value& parameter : problem.fusion->modules[0].parameters)
+    operands.push_back(uploaded(seeded.values_for(parameter), device, *queue));
+  const Value result = problem.epilogue.result;
   operands.push_back(
-      allocate_bytes(device, problem.typical.evaluate(problem.results()) * size_of(problem.result_dtype)));
+      allocate_bytes(device, problem.typical.evaluate(result.count()) * size_of(result.dtype())));
 }
 
 Trial::Trial(Bench& bench, const StagePlan& plan, std::span<const std::string> code)
@@ -93,7 +110,7 @@ Tensor Trial::result(uint8_t scratch_byte) {
   queue.fill(span, 0xff);
   for (const DeviceSpan& scratch : scratch_) queue.fill(scratch, scratch_byte);
   for (const Issue& step : steps_) step(queue);
-  Tensor result(problem.result_dtype, {problem.typical.evaluate(problem.results())});
+  Tensor result(problem.result_dtype(), {problem.typical.evaluate(problem.epilogue.result.count())});
   queue.download(result.data(), {span.address, result.bytes()});
   queue.wait();
   return result;

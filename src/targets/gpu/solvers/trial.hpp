@@ -13,16 +13,18 @@ namespace dg::gpu {
 // A problem whose constants are seeded, so that no fault can hide behind a model's zeros.
 class SeededProblem {
  public:
-  explicit SeededProblem(Problem problem);
+  SeededProblem(Problem problem, bool tf32);
 
   const Problem& problem() const { return problem_; }
-  // The instruction's input of that number, scaled so that each sum is about 1.
-  Tensor input(size_t position) const;
-  // The steps of that option alone. Its first buffers are the instruction's inputs and result.
+  // Values for a parameter or a constant of the region. Each sum is then about 1, and exact in any order, so
+  // an epilogue that compares or rounds gives the same for every right kernel.
+  Tensor values_for(Value source) const;
+  // The steps of that option alone. Its first buffers are the fusion's inputs and result.
   StagePlan plan(const Option& option, const Architecture& architecture);
 
  private:
   Problem problem_;
+  bool tf32_;
   RepackedConstants repacked_;
 };
 

@@ -32,10 +32,10 @@ double tolerance(const Problem& problem, bool tf32) {
   // Matrix units cut their sums off, where a multiply-add rounds them.
   const double each_addition = is_half(problem.dtype) ? 0x1p-20 : last_place(problem.dtype);
   const double operands = tf32 && problem.dtype == DType::kF32 ? 0x1p-9 : 0;
-  const bool leaky = problem.epilogue.activation == Epilogue::Activation::kLeakyRelu;
-  return (2 * last_place(problem.result_dtype) +
-          each_addition * std::sqrt(problem.typically(problem.depth())) + operands) *
-         std::max(1.0, leaky ? std::abs(problem.epilogue.alpha) : 0);
+  // Attention rounds its weights, and its sums are not exact.
+  const double weights = problem.attention ? std::max(2 * last_place(problem.dtype), 0x1p-16) : 0;
+  return 2 * last_place(problem.result_dtype()) +
+         each_addition * std::sqrt(problem.typically(problem.depth())) + operands + weights;
 }
 
 int64_t count_errors(const Tensor& actual, const Tensor& expected, double tolerance) {
@@ -77,7 +77,7 @@ struct Heat {
   SeededProblem seeded;
   std::vector<Entry> entries;
 
-  explicit Heat(const Contest& contest, const Architecture& architecture) : seeded(contest.problem) {
+  Heat(const Contest& contest, const Architecture& architecture, bool tf32) : seeded(contest.problem, tf32) {
     entries.push_back({&contest.plain, seeded.plan(contest.plain, architecture)});
     for (const Option& option : contest.entrants)
       entries.push_back({&option, seeded.plan(option, architecture)});
@@ -127,7 +127,9 @@ bool loses_nan(const Heat& heat, const Entry& entry, Device& device, double tole
   if (!entry.option->vendor() || heat.seeded.problem().epilogue.activation == Epilogue::Activation::kNone)
     return false;
   Bench bench(heat.seeded, device);
-  bench.queue->fill(bench.operands.front().span, 0xff);
+  const Values& parameters = bench.problem.fusion->modules[0].parameters;
+  const auto x = std::ranges::find(parameters, bench.problem.x.source);
+  if (x != parameters.end()) bench.queue->fill(bench.operands[x - parameters.begin()].span, 0xff);
   const auto result_of = [&](const Entry& one) { return Trial(bench, one.plan, one.code).result(0); };
   return count_errors(result_of(entry), result_of(heat.entries.front()), tolerance) != 0;
 }
@@ -153,8 +155,8 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
       fault = "it turns NaN into a number";
     if (!fault) return *entry.option;
     log(entry.option->vendor() ? LogLevel::kInfo : LogLevel::kWarn,
-        cat("solver ", entry.option->name(), " is rejected for ", problem.instruction->place(), " (",
-            description, "): ", *fault));
+        cat("solver ", entry.option->name(), " is rejected for ", problem.fusion->place(), " (", description,
+            "): ", *fault));
   }
   return *plain.option;
 }
@@ -164,7 +166,7 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
 Options tune(std::span<const Contest> contests, Device& device, bool tf32) {
   const std::shared_ptr<const Compiler> compiler = device.compiler();
   std::vector<Heat> heats;
-  for (const Contest& contest : contests) heats.emplace_back(contest, compiler->architecture());
+  for (const Contest& contest : contests) heats.emplace_back(contest, compiler->architecture(), tf32);
   const std::vector<std::string> code = compile_all(heats, *compiler);
   Options winners;
   for (Heat& heat : heats) winners.push_back(run_heat(heat, device, tf32));

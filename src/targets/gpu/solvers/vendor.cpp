@@ -18,24 +18,27 @@ std::mutex& vendor_mutex() {
 // The prepared calls of one step, by the values of its symbols.
 class PreparedCalls {
  public:
-  PreparedCalls(const Site& site, PrepareCall prepare, bool tf32, int rank)
+  PreparedCalls(const Site& site, const Stored& weights, PrepareCall prepare, bool tf32, int rank)
       : problem_(site.problem),
-        symbols_(used_symbols(site.buffers.instruction)),
-        subject_(cat("solver ", site.info.solver, " for ", site.buffers.instruction.place())),
+        symbols_(used_symbols(site.buffers.fusion)),
+        subject_(cat("solver ", site.info.solver, " for ", site.buffers.fusion.place())),
         prepare_(prepare),
         tf32_(tf32),
         rank_(rank) {
     problem_.weights = problem_.bias = std::nullopt;
+    problem_.by_filter = {{}, weights.at};
   }
 
   Issue bind(Device& device, const SizeValues& sizes, std::span<const DeviceSpan> spans) {
-    if (sizes.evaluate(problem_.results()) == 0) return [](Queue&) {};
-    const auto address = [&](size_t i) { return reinterpret_cast<void*>(spans[i].address); };
-    const VendorAddresses addresses = {address(0),
-                                       address(1),
+    if (sizes.evaluate(problem_.sums()) == 0) return [](Queue&) {};
+    const auto address = [&](size_t i, const Dim& offset = 0) {
+      return reinterpret_cast<void*>(spans[i].address + (sizes.evaluate(offset) * size_of(problem_.dtype)));
+    };
+    const VendorAddresses addresses = {address(0, problem_.x.at.offset),
+                                       address(1, problem_.by_filter->at.offset),
                                        address(2),
                                        address(3),
-                                       problem_.epilogue.bias ? address(4) : nullptr,
+                                       problem_.bias_source ? address(4) : nullptr,
                                        problem_.epilogue.residual ? address(spans.size() - 1) : nullptr};
     return [call = find(device, sizes), addresses, &device](Queue& queue) {
       const std::scoped_lock lock(vendor_mutex());
@@ -72,19 +75,22 @@ class PreparedCalls {
 };
 
 BufferId bias_of_result_type(const Site& site) {
-  const DType dtype = site.problem.result_dtype;
-  if (site.problem.bias_dtype == dtype) return site.buffers.inputs[2];
+  const DType dtype = site.problem.result_dtype();
+  if (site.problem.bias_source.dtype() == dtype) return site.bias();
   return site.repack(*site.problem.bias, cat(dtype),
                      [&](const Tensor& bias) { return bias.converted(dtype); });
 }
 
-void add_library_step(const Site& site, const std::shared_ptr<PreparedCalls>& calls) {
-  const Contraction& buffers = site.buffers;
+void add_library_step(const Site& site, PrepareCall prepare, bool tf32, int rank) {
+  const Problem& problem = site.problem;
+  const Stored weights = site.weights(false);
+  const auto calls = std::make_shared<PreparedCalls>(site, weights, prepare, tf32, rank);
   Step step = {site.info};
-  step.reads = {buffers.inputs[0], site.weights(false)};
-  step.writes = {buffers.result, site.plan.add_scratch(DType::kU8, kVendorWorkspaceBytes)};
-  if (site.problem.epilogue.bias) step.reads.push_back(bias_of_result_type(site));
-  if (site.problem.epilogue.residual) step.reads.push_back(buffers.inputs.back());
+  step.reads = {site.buffer_of(problem.x.source), weights.buffer};
+  if (problem.bias_source) step.reads.push_back(bias_of_result_type(site));
+  if (problem.epilogue.residual) step.reads.push_back(site.buffer_of(problem.epilogue.residual));
+  for (BufferId& buffer : step.reads) buffer = site.at_fixed_address(buffer);
+  step.writes = {site.buffers.result, site.plan.add_scratch(DType::kU8, kVendorWorkspaceBytes)};
   LibraryWork work = {std::bind_front(&PreparedCalls::bind, calls), step.reads};
   work.buffers.insert(work.buffers.begin() + 2, step.writes.begin(), step.writes.end());
   step.work = std::move(work);
@@ -99,9 +105,9 @@ std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machin
   // Below this much work the latency decides, where our kernels with their fused epilogue are ahead.
   constexpr double kWorthLoading = 1e9;
   const bool has_bias_type =
-      !problem.epilogue.bias || problem.bias || problem.bias_dtype == problem.result_dtype;
+      !problem.bias_source || problem.bias || problem.bias_source.dtype() == problem.result_dtype();
   if (!machine.has_nvidia_gpu || !problem.host_driven || sum_type(problem.dtype) != DType::kF32 ||
-      !has_bias_type || problem.depth().interval().min < 1) {
+      !problem.epilogue.activation || !has_bias_type || problem.depth().interval().min < 1) {
     return {};
   }
   const double work = problem.multiplications() * (is_half(problem.dtype) ? 1 : 10);
@@ -111,8 +117,7 @@ std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machin
     const double microseconds =
         usual ? 3 + rank + work / (2e6 * machine.compute_units) : std::numeric_limits<double>::infinity();
     candidates.push_back({cat(rank), microseconds, [prepare, rank, tf32 = machine.tf32](const Site& site) {
-                            add_library_step(site,
-                                             std::make_shared<PreparedCalls>(site, prepare, tf32, rank));
+                            add_library_step(site, prepare, tf32, rank);
                           }});
   }
   return candidates;

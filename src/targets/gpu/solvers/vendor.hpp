@@ -10,7 +10,8 @@ namespace dg::gpu {
 
 inline constexpr int64_t kVendorWorkspaceBytes = 4 << 20;
 
-// The weights lie as [filters, depth], and the bias has the result's type. What a problem lacks is null.
+// The weights lie as the problem's `by_filter` says, and the bias has the result's type. What a problem lacks
+// is null.
 struct VendorAddresses {
   void *x, *weights, *result, *workspace, *bias, *residual;
 };

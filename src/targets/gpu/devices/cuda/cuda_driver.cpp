@@ -3,6 +3,7 @@
 #include "targets/gpu/device/architectures.hpp"
 #include "targets/gpu/device/vendor/driver.hpp"
 #include "targets/gpu/devices/cuda/cuda.hpp"
+#include "targets/gpu/devices/cuda/driver_types.hpp"
 
 // The names carry the suffix of the signature that is used, as cuda.h's macros would add it. A device address
 // is a 64-bit integer there, which is passed as a pointer is.
@@ -10,6 +11,8 @@ namespace dg::gpu::cuda {
 namespace {
 
 constexpr int kOldestDriver = 12000;
+// Older ones cannot record such a launch in a graph.
+constexpr int kOldestForEarlyLaunch = 12030;
 
 // Of CUdevice_attribute and CUfunction_attribute.
 constexpr int kMultiprocessors = 16;
@@ -88,6 +91,27 @@ class CudaDriver final : public Driver {
                             static_cast<int>(compiler->architecture().shared_bytes) - static_bytes);
   }
 
+  bool launch_early(Handle function, const Grid& grid, Handle stream, void** arguments) const override {
+    if (!launches_early_) return false;
+    const LaunchAttribute early = {kProgrammaticStreamSerialization, {1}};
+    const LaunchConfig config = {grid.blocks, {grid.threads, 1, 1}, grid.shared_bytes, stream, &early, 1};
+    launch_with_(&config, function, arguments, nullptr);
+    return true;
+  }
+
+  TileMap::Words encode(const TileMap& map) const override {
+    const std::vector<uint64_t> extents(map.extents.begin(), map.extents.end());
+    const std::vector<uint32_t> box(map.box.begin(), map.box.end());
+    const std::vector<uint32_t> every_element(box.size(), 1);
+    std::vector<uint64_t> byte_steps;
+    for (const int64_t step : map.steps) byte_steps.push_back(step * map.element_bytes);
+    alignas(64) TileMap::Words words{};
+    encode_tiled_(words.data(), tile_element_type(map.element_bytes), box.size(),
+                  reinterpret_cast<void*>(map.address), extents.data(), byte_steps.data(), box.data(),
+                  every_element.data(), kNotInterleaved, kSwizzle128Bytes, kPromote256Bytes, kFillWithZeros);
+    return words;
+  }
+
  private:
   int attribute(int which) const {
     int value = 0;
@@ -100,6 +124,7 @@ class CudaDriver final : public Driver {
     Call<int*>(cuda_, "cuDriverGetVersion")(&version);
     const std::string driver = cat("CUDA driver ", version / 1000, '.', version % 1000 / 10);
     if (version < kOldestDriver) throw DeviceError() << driver << " is too old; 12.0 or later is needed";
+    launches_early_ = version >= kOldestForEarlyLaunch;
     Architecture architecture =
         infer_architecture(cat("sm_", attribute(kCapabilityMajor), attribute(kCapabilityMinor)));
     architecture.shared_bytes = attribute(kMostSharedBytesOfBlock);
@@ -149,6 +174,11 @@ class CudaDriver final : public Driver {
   VendorLibrary cuda_ = initialize();
   int device_ = 0;
   Handle context_ = nullptr;
+  bool launches_early_ = false;
+  Call<const LaunchConfig*, Handle, void**, void**> launch_with_{cuda_, "cuLaunchKernelEx"};
+  Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
+       int, int, int>
+      encode_tiled_{cuda_, "cuTensorMapEncodeTiled"};
   Call<Handle*> get_context_{cuda_, "cuCtxGetCurrent"};
   Call<Handle> set_context_{cuda_, "cuCtxSetCurrent"};
   Call<void**, size_t, unsigned> allocate_pinned_{cuda_, "cuMemHostAlloc"};

@@ -76,6 +76,7 @@ class Block {
     machine_.next_exchange = exchanges_.data();
     machine_.meet_wave = [](int line, bool vote) { return running->meet_wave(line, vote); };
     machine_.meet_block = [](int line, bool vote) { return running->meet_block(line, vote); };
+    machine_.give_way = [](int line, bool again) { running->give_way(line, again); };
     machine_.fail = [](const char* why, bool is_access, long long offset, long long count, long long size) {
       running->fail(why, {1, is_access, offset, count, size});
     };
@@ -97,12 +98,13 @@ class Block {
       shuffler_.in_any_order((entry_.threads + wave_size_ - 1) / wave_size_, [&](uint64_t wave) {
         if (!failure_) run_wave(wave * wave_size_);
       });
+      run_waiting_waves();
     } while (!failure_ && release_barrier());
     return std::move(failure_);
   }
 
  private:
-  enum class Stop : uint8_t { kWaveOperation, kBarrier, kEnd };
+  enum class Stop : uint8_t { kWaveOperation, kWaiting, kBarrier, kEnd };
   struct Place {
     Stop stop;
     int line;
@@ -129,6 +131,21 @@ class Block {
     }
   }
 
+  // Until none waits for a barrier in shared memory any more.
+  void run_waiting_waves() {
+    for (bool waits = true; waits && !failure_;) {
+      waits = has_progressed_ = false;
+      shuffler_.in_any_order((entry_.threads + wave_size_ - 1) / wave_size_, [&](uint64_t wave) {
+        const Place& place = places_[wave * wave_size_];
+        if (failure_ || place.stop != Stop::kWaiting) return;
+        waits = true;
+        run_wave(wave * wave_size_);
+        has_progressed_ |= place.stop != Stop::kWaiting;
+      });
+      if (waits && !has_progressed_ && !failure_) failure_ = "its waves wait for each other for ever";
+    }
+  }
+
   void check_wave(uint64_t waiting, unsigned lanes) {
     const unsigned leader = first_thread_ + std::countr_zero(waiting);
     const bool whole_wave = places_[leader].line != dgk::platform::kAnyLine;
@@ -152,8 +169,8 @@ class Block {
     const auto where = [&](unsigned thread) {
       const auto [stop, line] = places_[thread];
       if (stop == Stop::kEnd) return cat("thread ", thread, " has ended");
-      return cat("thread ", thread, " is at the ", stop == Stop::kBarrier ? "barrier" : "wave operation",
-                 " on line ", line);
+      return cat("thread ", thread, " is at the ",
+                 stop != Stop::kWaveOperation ? "barrier" : "wave operation", " on line ", line);
     };
     failure_ = cat("divergent ", what, ": ", where(one), ", but ", where(other));
   }
@@ -199,6 +216,11 @@ class Block {
     return exchange;
   }
 
+  void give_way(int line, bool again) {
+    has_progressed_ |= !again;
+    park({Stop::kWaiting, line});
+  }
+
   bool meet_block(int line, bool vote) {
     barrier_vote_ |= vote;
     park({Stop::kBarrier, line});
@@ -221,6 +243,7 @@ class Block {
   unsigned first_thread_ = 0;  // of the running wave
   uint64_t ready_ = 0;         // its lanes that have yet to take this turn
   bool descending_ = false;
+  bool has_progressed_ = false;
   bool barrier_vote_ = false;
   bool released_vote_ = false;
   std::array<Exchange, 2> exchanges_;

@@ -1,6 +1,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 #include "targets/gpu/device/checks.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
@@ -148,6 +149,24 @@ class SimDevice final : public Device {
 
   std::shared_ptr<const Kernel> load(const std::string& code, const std::string& name) override {
     return std::make_shared<SimKernel>(code, name, compiler_->architecture());
+  }
+
+  TileMap::Words encode(const TileMap& map) const override {
+    constexpr int64_t kAlignment = 16, kMostBox = 256;
+    dgk::platform::TileMapFields fields = {reinterpret_cast<const unsigned char*>(map.address),
+                                           static_cast<int>(map.box.size()),
+                                           static_cast<int>(map.element_bytes)};
+    for (int axis = 0; axis < fields.axes; ++axis) {
+      fields.extents[axis] = map.extents[axis];
+      fields.steps[axis] = (axis == 0 ? 1 : map.steps[axis - 1]) * map.element_bytes;
+      fields.box[axis] = static_cast<int>(map.box[axis]);
+      if ((axis == 0 ? map.address : fields.steps[axis]) % kAlignment != 0 || map.box[axis] > kMostBox)
+        throw DeviceError() << "a tile map is misaligned, or its box is too large";
+    }
+    TileMap::Words words{};
+    static_assert(sizeof fields <= sizeof words);
+    std::memcpy(words.data(), &fields, sizeof fields);
+    return words;
   }
 
   std::unique_ptr<Queue> make_queue(std::optional<void*>) override {

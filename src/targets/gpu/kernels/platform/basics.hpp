@@ -62,9 +62,9 @@ DG_DEVICE f32 to_f32(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); 
 
 namespace platform {
 
-// A kernel's one argument.
+// A kernel's one argument. One that ends in tile maps is aligned as those must be.
 template <int Count>
-struct Words {
+struct alignas(DG_CUDA&& Count > 16 && Count % 8 == 0 ? 64 : 8) Words {
   u64 values[Count > 0 ? Count : 1];
   DG_DEVICE operator const u64*() const { return values; }
 };

@@ -33,6 +33,30 @@ DG_DEVICE u64* without_sign(i64* address) { return reinterpret_cast<u64*>(addres
 
 }  // namespace platform
 
+#if __CUDA_ARCH__ >= 900
+// Returns once they have ended and their writes can be seen. The kernels after this one may then start.
+DG_DEVICE void await_earlier_kernels() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+// Into the L2 cache. The first blocks share the work, since the others may start much later.
+template <int Threads>
+DG_DEVICE void prefetch(u64 address, u64 bytes) {
+  constexpr u32 kMostBlocks = 128, kPiece = 2048;
+  const u32 blocks = block_count() < kMostBlocks ? block_count() : kMostBlocks;
+  if (block_id() >= blocks || block_id(1) != 0) return;
+  DG_NO_UNROLL
+  for (u32 at = (thread_id() * blocks + block_id()) * kPiece; at < u32(bytes);
+       at += Threads * blocks * kPiece) {
+    const u32 left = (u32(bytes) - at) / 16 * 16;
+    if (left != 0)
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address + at),
+                   "r"(left < kPiece ? left : kPiece));
+  }
+}
+#endif
+
 DG_DEVICE void sync_wave() { __syncwarp(); }
 DG_DEVICE u64 ballot(bool flag) { return __ballot_sync(platform::kAllLanes, flag); }
 

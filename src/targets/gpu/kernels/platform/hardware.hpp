@@ -5,13 +5,15 @@
 
 // What CUDA and HIP spell alike.
 
-#define DG_KERNEL(name, threads, word_count)                                \
+#define DG_BOUNDED_KERNEL(name, word_count, ...)                            \
   DG_DECLARE_BODY(name, word_count)                                         \
-  extern "C" __global__ void __launch_bounds__(threads)                     \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                 \
       name(const DG_GRID_CONSTANT dgk::platform::Words<word_count> words) { \
     dgk::body_of_##name(words);                                             \
   }                                                                         \
   DG_BODY(dgk::body_of_##name, word_count)
+#define DG_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, threads)
+#define DG_LONE_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, threads, 1)
 #define DG_FLAT_KERNEL DG_KERNEL
 
 extern __shared__ __attribute__((aligned(16))) unsigned char dg_dynamic_shared[];

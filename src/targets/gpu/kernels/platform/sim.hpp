@@ -13,6 +13,7 @@
       dg_thread_##name, &dgk::platform::machine, threads, word_count, flat};                       \
   DG_BODY(dgk::body_of_##name, word_count)
 #define DG_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, false)
+#define DG_LONE_KERNEL DG_KERNEL
 #define DG_FLAT_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, true)
 
 #define DG_MATH_FUNCTION(name) __builtin_##name
@@ -79,6 +80,9 @@ DG_DEVICE bool sync_block_or(bool flag, int line = __builtin_LINE()) {
   return platform::machine.meet_block(line, flag);
 }
 DG_DEVICE void fence() {}
+DG_DEVICE void await_earlier_kernels() {}
+template <int Threads>
+DG_DEVICE void prefetch(u64 /*address*/, u64 /*bytes*/) {}
 
 DG_DEVICE void sync_wave(int line = __builtin_LINE()) { platform::machine.meet_wave(line, false); }
 DG_DEVICE u64 ballot(bool flag, int line = __builtin_LINE()) {

@@ -20,6 +20,18 @@ struct Exchange {
 // shuffle, which AMD's hardware allows.
 constexpr int kAnyLine = 0;
 
+// A TileMap as the simulator encodes it. Steps are in bytes.
+struct TileMapFields {
+  static constexpr int kMostAxes = 5;
+
+  const unsigned char* address;
+  int axes;
+  int element_bytes;
+  long long extents[kMostAxes];
+  long long steps[kMostAxes];
+  int box[kMostAxes];
+};
+
 // The state of the running thread, and the simulator's services.
 struct Machine {
   unsigned thread;
@@ -33,6 +45,8 @@ struct Machine {
   // Each returns when the others have arrived.
   const Exchange* (*meet_wave)(int line, bool vote);
   bool (*meet_block)(int line, bool vote);
+  // Lets the other waves run. `again` says that the wave has done nothing since it last called this.
+  void (*give_way)(int line, bool again);
   void (*fail)(const char* why, bool is_access, long long offset, long long count, long long size);
 };
 

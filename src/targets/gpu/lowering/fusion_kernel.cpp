@@ -5,18 +5,18 @@
 
 namespace dg::gpu {
 
-WrittenKernel::WrittenKernel(Lowering& lowering, const Instruction& instruction, const std::string& name,
-                             int threads, const std::string& header)
-    : kernel(lowering.plan, {name, "", instruction.origins}, threads), code(kernel, lowering.stored) {
-  kernel.covers(instruction);
+BufferId Lowering::add_result(size_t index) {
+  const Value result = fusion.result(index);
+  const auto destination = destinations.find(result);
+  return bindings.stored[result] = destination != destinations.end() ? destination->second : plan.add_arena(result.type());
+}
+
+FusionKernel::FusionKernel(Lowering& lowering, const std::string& name, int threads, const std::string& header)
+    : kernel(lowering.plan, {name, "", lowering.fusion.origins}, threads, &lowering.fusion),
+      code(kernel, lowering.bindings) {
   if (header.empty()) return;
   kernel.include(header);
   kernel.cooperative();
-}
-
-void WrittenKernel::open_lambda(const std::string& name, const std::string& parameters,
-                                const std::string& result) {
-  code.open(cat("const auto ", name, " = [=](", parameters, ") -> ", result));
 }
 
 int power_of_two(int64_t count, int low, int high) {
@@ -28,13 +28,12 @@ Shape without_axes(Shape shape, const Extents& axes) {
   return shape;
 }
 
-Index index_in_row(CodeScope& code, const Shape& shape, const Extents& axes, const std::string& row,
-                   const std::string& position) {
+Index index_in_row(CodeScope& code, const Shape& shape, const Extents& axes, const Dim& row, const Dim& position) {
   const Shape others = without_axes(shape, axes);
   Shape along;
   for (const int64_t axis : axes) along.push_back(shape[axis]);
-  const Index outer = code.index_of(others, code.index(row, element_count(others)));
-  const Index inner = code.index_of(along, code.index(position, element_count(along)));
+  const Index outer = code.index_of(others, row);
+  const Index inner = code.index_of(along, position);
   Shape coordinates = outer.coordinates;
   for (size_t i = 0; i < axes.size(); ++i) coordinates[axes[i]] = inner.coordinates[i];
   Index index = index_at(shape, coordinates);
@@ -45,6 +44,11 @@ Index index_in_row(CodeScope& code, const Shape& shape, const Extents& axes, con
                    floor_mod(outer.offset, after);
   }
   return index;
+}
+
+Index index_in_row(CodeScope& code, const Shape& shape, int64_t axis, const Code& row, const Code& position) {
+  const Dim number = code.index(row, element_count(without_axes(shape, {axis})));
+  return index_in_row(code, shape, {axis}, number, code.index(position, shape[axis]));
 }
 
 }  // namespace dg::gpu

@@ -1,0 +1,1 @@
+dg_layer(fusion USES ir)

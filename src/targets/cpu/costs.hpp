@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "fusion/fusion.hpp"
+#include "targets/cpu/operations.hpp"
+
+namespace dg::cpu {
+
+const FusionCosts& fusion_costs();
+
+// That of a pooling, a reduction or a selection, if it has code of its own here.
+std::optional<Operation> own_operation(const Instruction& instruction);
+
+}  // namespace dg::cpu

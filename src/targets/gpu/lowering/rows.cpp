@@ -1,0 +1,284 @@
+#include <algorithm>
+
+#include "ir/ops/fusion.hpp"
+#include "targets/gpu/lowering/lowering.hpp"
+#include "targets/gpu/lowering/row_passes.hpp"
+#include "targets/gpu/plan/size_text.hpp"
+
+// A row fusion: some threads share each row, and walk along it once for each reduction that needs an earlier
+// one. What one pass hands to the next stays in registers if the row fits, and is computed again otherwise.
+namespace dg::gpu {
+namespace {
+
+std::string reducer_of(const Instruction& reduction) {
+  const op::Reduce& reduce = *reduction.as<op::Reduce>();
+  return reducer_name(reduce.kind, reduction.inputs[0].dtype(), reduce.last);
+}
+
+// A long reduction with few results is cut into parts, which a second launch joins.
+struct Parts {
+  Dim count = 1;
+  BufferId totals = 0;
+};
+
+class RowKernel {
+ public:
+  enum class Role : uint8_t { kWhole, kFindsParts, kJoinsParts };
+
+  RowKernel(Lowering& lowering, const RowPasses& passes, const Rows& rows, const RowTiling& tiling,
+            const std::vector<BufferId>& results, Role role = Role::kWhole, Parts parts = {})
+      : region_(lowering.region()),
+        hero_(op::hero_of(lowering.fusion)),
+        rows_(rows),
+        tiling_(tiling),
+        results_(results),
+        role_(role),
+        parts_(std::move(parts)),
+        written_(lowering,
+                 role == Role::kJoinsParts  ? "reduce_parts"
+                 : passes.passes.size() > 1 ? "rows"
+                                            : "reduce",
+                 tiling.threads, "kernels/rows.hpp") {
+    constexpr int64_t kMostLoadedEarly = 16;
+    open_rows();
+    holds_ = tiling.holds_row && role == Role::kWhole;
+    for (const RowPass& pass :
+         holds_ ? passes.held(tiling.slots * tiling.width <= kMostLoadedEarly) : passes.passes)
+      write_pass(pass);
+    code().when(cat(is_row_, " && ", along_, " == 0"), [&] { store_row_results(passes.row_results); });
+    code().close();
+    written_.launch(tiling.blocks(lowering.plan.bound(rows.count)),
+                    role == Role::kFindsParts ? parts_.count : 1);
+  }
+
+ private:
+  // Some of a thread's elements of the row.
+  struct Slot {
+    Lanes lanes;
+    std::vector<Dim> positions;
+    Code number;
+    Code exists;
+  };
+
+  ElementWriter& code() { return written_.code; }
+  KernelWriter& kernel() { return written_.kernel; }
+  const Shape& shape() const { return hero_.inputs[0].shape(); }
+  Code team() const { return instance("RowTeam", {tiling_.threads, tiling_.along, tiling_.contiguous}); }
+
+  // Threads beyond the last row repeat it, so that all reach the barriers.
+  void open_rows() {
+    const Dim groups = floor_div(rows_.count, tiling_.row_lanes());
+    const Code type = index_type(groups);
+    along_ = code().let("i32", team() + "::along()");
+    code().open(cat("for (", type, " first = ", type, "(block_id()) * ", tiling_.across(), "; first < ",
+                    kernel().size(groups), "; first += ", type, "(block_count()) * ", tiling_.across(), ')'));
+    const Code own = code().let(type, cat("first + ", team(), "::across()"));
+    is_row_ = code().let("bool", cat(own, " < ", kernel().size(groups)));
+    row_ =
+        code().index(call("least", {type}, {own, kernel().size(groups - 1)}), groups) * tiling_.row_lanes();
+    const int64_t width = tiling_.element_lanes();
+    head_ = tiling_.ragged ? min(floor_mod(-row_ * rows_.length, width), rows_.length) : 0;
+    vectors_ = floor_div(rows_.length - head_, width);
+  }
+
+  Slot slot_at(const Dim& position, int64_t width) {
+    Slot slot;
+    for (int64_t lane = 0; lane < width; ++lane)
+      slot.positions.push_back(position + (tiling_.contiguous ? lane : 0));
+    if (role_ == Role::kJoinsParts) return slot;
+    slot.lanes = {index_in_row(code(), shape(), hero_.as<op::Reduce>()->axes, row_, position)};
+    // The simplifier cannot see that the head ends where a vector starts.
+    if (tiling_.ragged && width > 1) {
+      const Dim number = floor_div(slot.lanes[0].offset, width);
+      slot.lanes[0].offset =
+          code().index(code().text(number), ceil_div(element_count(shape()), width)) * width;
+    }
+    for (int64_t lane = 1; lane < width; ++lane) slot.lanes.push_back(next_in_row(slot.lanes[0], lane));
+    return slot;
+  }
+
+  // A slot beyond the row repeats its last vector, so that no branch keeps the loads from overlapping.
+  void for_each_vector(const std::function<void(const Slot&)>& write) {
+    const Dim most = floor_div(rows_.length, tiling_.element_lanes());
+    const Code type = index_type(most);
+    const Code vectors = code().text(vectors_);
+    const int64_t chunk = tiling_.slots * tiling_.along;
+    const bool is_cut = role_ == Role::kFindsParts;
+    if (tiling_.holds_row && !is_cut) {
+      code().open(cat("if (const ", type, " chunk = 0; ", vectors, " > 0)"));
+    } else {
+      code().open(cat("for (", type, " chunk = ", is_cut ? cat(type, "(block_id(1)) * ", chunk) : "0",
+                      "; chunk < ", vectors,
+                      "; chunk += ", is_cut ? cat(type, "(block_count(1)) * ", chunk) : cat(chunk), ')'));
+    }
+    kernel().line("DG_UNROLL");
+    code().open(cat("for (int slot = 0; slot < ", tiling_.slots, "; ++slot)"));
+    const Code wanted = code().let(type, cat("chunk + slot * ", tiling_.along, " + ", along_));
+    const Code item = call("least", {type}, {wanted, vectors + " - 1"});
+    const Dim start = code().index(item, most) * tiling_.element_lanes();
+    Slot slot = slot_at(tiling_.ragged ? code().index(code().text(head_ + start), rows_.length) : start,
+                        tiling_.width);
+    slot.number = "slot";
+    slot.exists = cat(wanted, " < ", vectors);
+    write(slot);
+    code().close();
+    code().close();
+    if (!tiling_.ragged) return;
+
+    const Dim in_vectors = vectors_ * tiling_.width;
+    code().when(
+        cat(is_cut ? "block_id(1) == 0 && " : "", along_, " < ", code().text(rows_.length - in_vectors)),
+        [&] {
+          const Code position = cat(along_, " < ", code().text(head_), " ? ", along_, " : ", along_, " + ",
+                                    code().text(in_vectors));
+          Slot single = slot_at(code().index(position, rows_.length), 1);
+          single.number = cat(tiling_.slots);
+          single.exists = "true";
+          write(single);
+        });
+  }
+
+  Names kept_names(const Value& value, const Slot& slot) const {
+    Names names;
+    for (size_t lane = 0; lane < slot.lanes.size(); ++lane)
+      names.push_back(subscript(subscript(kept_.at(value), slot.number), lane));
+    return names;
+  }
+
+  // The slot's elements of a value that has those of the reduced tensor, perhaps under another shape.
+  Lanes lanes_of(const Value& value, const Slot& slot) {
+    if (value.shape() == shape()) return slot.lanes;
+    return code().lanes_at(value.shape(), slot.lanes[0].offset, std::ssize(slot.lanes));
+  }
+
+  Code part_of(const Code& span, const Code& type, const Dim& row, const Code& part) {
+    return subscript(call("view_as", {type}, {span}), cat(code().text(row * parts_.count), " + ", part));
+  }
+
+  void accumulate(const Instruction& reduction, const Names& totals, const Slot& slot) {
+    const Code reducer = reducer_of(reduction);
+    Names terms;
+    if (role_ == Role::kJoinsParts) {
+      terms = {
+          part_of(kernel().read(parts_.totals), "const " + reducer, row_, code().text(slot.positions[0]))};
+    } else {
+      const Names values = code().elements(reduction.inputs[0], slot.lanes);
+      const bool needs_position = reduction.as<op::Reduce>()->kind >= Reduction::kArgMin;
+      for (size_t lane = 0; lane < values.size(); ++lane)
+        terms.push_back(
+            call(reducer + "::of", {values[lane], needs_position ? code().text(slot.positions[lane]) : "0"}));
+    }
+    // A vector of one row is summed as a tree, which shortens the chain of additions.
+    for (; terms.size() > totals.size(); terms.resize(terms.size() / 2)) {
+      for (size_t i = 0; i < terms.size() / 2; ++i)
+        terms[i] = cat('(', terms[2 * i], " + ", terms[(2 * i) + 1], ')');
+    }
+    code().when(slot.exists, [&] {
+      for (size_t lane = 0; lane < totals.size(); ++lane)
+        kernel().assign(totals[lane], cat(totals[lane], " + ", terms[lane]));
+    });
+  }
+
+  void write_pass(const RowPass& pass) {
+    std::vector<Names> totals;
+    for (const Instruction* reduction : pass.reductions) {
+      const Code array = code().variable(instance("Vec", {reducer_of(*reduction), tiling_.row_lanes()}));
+      for (const Code& total : totals.emplace_back(elements_of_vector(array, tiling_.row_lanes())))
+        kernel().assign(total, reducer_of(*reduction) + "::none()");
+      arrays_[reduction] = array;
+    }
+    const auto earlier = kept_;
+    for (const Value& value : pass.keeps)
+      kept_[value] =
+          code().variable(value.dtype(), {tiling_.slots + (tiling_.ragged ? 1 : 0), tiling_.width});
+
+    for_each_vector([&](const Slot& slot) {
+      for (const auto& [value, array] : earlier) code().remember(value, slot.lanes, kept_names(value, slot));
+      for (const Value& value : pass.keeps) {
+        const Names values = code().elements(value, lanes_of(value, slot));
+        const Names places = kept_names(value, slot);
+        for (size_t lane = 0; lane < values.size(); ++lane) kernel().assign(places[lane], values[lane]);
+      }
+      for (size_t i = 0; i < totals.size(); ++i) accumulate(*pass.reductions[i], totals[i], slot);
+      if (pass.stores.empty()) return;
+      code().when(cat(is_row_, " && ", slot.exists), [&] {
+        for (const size_t result : pass.stores) {
+          const Lanes lanes = lanes_of(region_.outputs[result], slot);
+          code().store(results_[result], lanes, code().elements(region_.outputs[result], lanes));
+        }
+      });
+    });
+
+    for (size_t i = 0; i < totals.size(); ++i) {
+      const Instruction& reduction = *pass.reductions[i];
+      kernel().run(call(team() + "::join", {arrays_.at(&reduction)}));
+      Names& results = code().pinned[reduction.result()];
+      for (const Code& total : totals[i])
+        results.push_back(code().let(reduction.types[0].dtype, total + ".result()"));
+    }
+  }
+
+  void store_row_results(const std::vector<size_t>& numbers) {
+    if (role_ == Role::kFindsParts) {
+      const Names totals = elements_of_vector(arrays_.at(&hero_), tiling_.row_lanes());
+      for (int64_t lane = 0; lane < tiling_.row_lanes(); ++lane)
+        kernel().assign(part_of(kernel().write(parts_.totals), reducer_of(hero_), row_ + lane, "block_id(1)"),
+                        totals[lane]);
+      return;
+    }
+    for (const size_t number : numbers) {
+      const Value result = region_.outputs[number];
+      const Lanes lanes = code().lanes_at(result.shape(), row_, tiling_.row_lanes());
+      code().store(results_[number], lanes, code().elements(result, lanes));
+    }
+  }
+
+  const Module& region_;
+  const Instruction& hero_;
+  const Rows& rows_;
+  const RowTiling& tiling_;
+  const std::vector<BufferId>& results_;
+  Role role_;
+  Parts parts_;
+  FusionKernel written_;
+  bool holds_ = false;
+  Code along_, is_row_;
+  Dim row_;      // the thread's first
+  Dim head_;     // the elements before the row's first vector
+  Dim vectors_;  // in the row
+  std::unordered_map<Value, Code> kept_;
+  std::unordered_map<const Instruction*, Code> arrays_;  // of each reduction's totals
+};
+
+}  // namespace
+
+void lower_rows(Lowering& lowering) {
+  using Role = RowKernel::Role;
+  PlanBuilder& plan = lowering.plan;
+  const int wave_size = plan.architecture().wave_size;
+  const RowPasses passes(lowering.region());
+  const Rows rows(op::hero_of(lowering.fusion));
+  const RowTiling tiling(rows, passes.work, wave_size);
+  std::vector<BufferId> results;
+  while (results.size() < lowering.fusion.types.size())
+    results.push_back(lowering.add_result(results.size()));
+  if (rows.count == 0) return;
+
+  const RowPass& first = passes.passes[0];
+  const bool is_one_reduction =
+      passes.passes.size() == 1 && first.reductions.size() == 1 && first.stores.empty();
+  if (!is_one_reduction || !tiling.is_worth_cutting(rows, 1)) {
+    const RowKernel whole(lowering, passes, rows, tiling, results);
+    return;
+  }
+  constexpr int64_t kWordsPerTotal = 2, kEnoughBlocks = 512;
+  const Dim chunks = ceil_div(plan.bound(rows.length), tiling.along * tiling.slots * tiling.element_lanes());
+  Parts parts{max(min(chunks, floor_div(kEnoughBlocks, max(tiling.blocks(plan.bound(rows.count)), 1))), 1)};
+  parts.totals = plan.add_scratch(DType::kU64, plan.bound(rows.count) * parts.count * kWordsPerTotal);
+  const RowKernel finding(lowering, passes, rows, tiling, results, Role::kFindsParts, parts);
+  const Rows of_parts(rows.count, parts.count);
+  const RowKernel joining(lowering, passes, of_parts, RowTiling(of_parts, {}, wave_size), results,
+                          Role::kJoinsParts, parts);
+}
+
+}  // namespace dg::gpu

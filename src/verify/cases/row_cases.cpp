@@ -1,0 +1,65 @@
+#include "verify/cases/families.hpp"
+
+// Reductions with the work around them, which a target may do in one pass over each row.
+namespace dg::cases {
+
+Cases row_cases() {
+  const Case softmax{"softmax",
+                     graph("<m in 0..300, n in 1..20000>(%x: f32[m, n])", R"(
+                       %top = reduce[kind=max, axes={1}](%x)
+                       %tops = broadcast[shape={m, n}](%top)
+                       %shifted = sub(%x, %tops)
+                       %powers = exp(%shifted)
+                       %total = reduce[axes={1}](%powers)
+                       %totals = broadcast[shape={m, n}](%total)
+                       %out_shares = div(%powers, %totals))"),
+                     {uniform(-9, 9)},
+                     {{{70, 81}}, {{0, 3}}, {{1, 1}}, {{2, 2000}}, {{1, 19999}}},
+                     2e-6};
+  const Case normalized{"normalized_@",
+                        graph("<m in 0..70>(%x: f16[m, @], %skip: f32[m, @], %gain: f32[1, @])", R"(
+                          %wide = convert(%x)
+                          %out_sum = add(%wide, %skip)
+                          %count = constant[value=f32[]{@}]()
+                          %total = reduce[axes={1}](%out_sum)
+                          %out_mean = div(%total, %count)
+                          %means = broadcast[shape={m, @}](%out_mean)
+                          %centred = sub(%out_sum, %means)
+                          %squares = mul(%centred, %centred)
+                          %spread = reduce[axes={1}](%squares)
+                          %norm = sqrt(%spread)
+                          %norms = broadcast[shape={m, @}](%norm)
+                          %unit = div(%centred, %norms)
+                          %gains = broadcast[shape={m, @}](%gain)
+                          %scaled = mul(%unit, %gains)
+                          %out_y = convert[dtype=f16](%scaled))"),
+                        {uniform(-2, 2)},
+                        lengths({19, 0, 1}),
+                        1e-5};
+  const Case columns{"columns",
+                     graph("<b in 0..3, n in 0..9000, c in 0..70>(%x: f32[b, n, c])", R"(
+                       %total = reduce[axes={1}](%x)
+                       %totals = broadcast[shape={b, n, c}](%total)
+                       %out_rest = sub(%totals, %x)
+                       %out_top = reduce[kind=max, axes={1}](%out_rest))"),
+                     {whole(-9, 9)},
+                     {{{2, 49, 70}}, {{0, 3, 2}}, {{1, 0, 2}}, {{1, 1, 1}}, {{1, 8193, 3}}}};
+  const Case groups{"groups_of_channels",
+                    graph("<b in 0..3, n in 0..5000>(%x: f32[b, n, 4, 8])", R"(
+                      %total = reduce[axes={1, 3}](%x)
+                      %totals = broadcast[shape={b, n, 4, 8}](%total)
+                      %out_rest = sub(%totals, %x))"),
+                    {whole(-9, 9)},
+                    {{{2, 49}}, {{0, 3}}, {{1, 0}}, {{1, 4100}}}};
+  const Case best{"value_and_position",
+                  graph("<m in 0..300, n in 1..3000>(%x: f32[m, n])", R"(
+                    %size = abs(%x)
+                    %out_top = reduce[kind=max, axes={1}](%size)
+                    %out_where = reduce[kind=argmax, axes={1}](%size))"),
+                  {whole(-30, 30)},
+                  {{{70, 81}}, {{0, 3}}, {{2, 3000}}, {{9, 11}, {extremes()}}}};
+  return joined(
+      {both_forms({softmax, columns}), variants({"6", "100", "768", "4096"}, normalized), {groups, best}});
+}
+
+}  // namespace dg::cases
