@@ -1,2 +1,2 @@
-dg_test(passes USES onnx passes)
+dg_test(passes USES onnx passes gpu)
 target_sources(passes_test_objects PRIVATE ../onnx/models.cpp)

@@ -60,7 +60,8 @@ TEST(Layout, TransposesCancelAcrossNearestUpsampling) {
 }
 
 TEST(Layout, AChannelsFirstOperandFollowsTheLayer) {
-  expect_operators(two_layers("%b = add(%other, %a)"), "transpose conv conv", kRounding);
+  expect_kernels(two_layers("%b = add(%other, %a)"), "contraction(conv transpose add) contraction(conv)",
+                 kRounding);
 }
 
 TEST(Layout, AHeadIsAReshapeOfItsConvolution) {
@@ -103,7 +104,7 @@ TEST(Layout, PooledRowsReachAFullyConnectedLayerUnmoved) {
 }
 
 TEST(Epilogue, TakesBatchNormResidualAndRelu6) {
-  expect_operators(two_layers(per_channel("%scale") + per_channel("%shift") + R"(
+  expect_kernels(two_layers(per_channel("%scale") + per_channel("%shift") + R"(
     %zero = constant[value=f32[]{0}]()
     %top = constant[value=f32[]{0.6}]()
     %scaled = mul(%a, %scale)
@@ -114,30 +115,32 @@ TEST(Epilogue, TakesBatchNormResidualAndRelu6) {
     %sum = add(%skip, %centred)
     %relu = max(%sum, %zero)
     %b = min(%relu, %top))"),
-                   "conv conv", 1e-4);
+                 "contraction(conv add max min) contraction(conv)", 1e-4);
 }
 
 TEST(Epilogue, TakesSiluAndLeakyRelu) {
-  expect_operators(two_layers("%s = sigmoid(%a) %b = mul(%s, %a)"), "conv conv", kRounding);
-  expect_operators(two_layers(R"(
+  expect_kernels(two_layers("%s = sigmoid(%a) %b = mul(%s, %a)"),
+                 "contraction(conv sigmoid mul) contraction(conv)", kRounding);
+  expect_kernels(two_layers(R"(
     %zero = constant[value=f32[]{0}]()
     %slope = constant[value=f32[]{0.1}]()
     %negative = less(%a, %zero)
     %small = mul(%a, %slope)
     %b = where(%negative, %small, %a))"),
-                   "conv conv", kRounding);
+                 "contraction(conv less mul where) contraction(conv)", kRounding);
 }
 
-TEST(Epilogue, DeclinesWhatComesAfterAnActivationOrHasAnotherUser) {
+TEST(Epilogue, WhatComesAfterAnActivationStaysThere) {
   expect_declined("fold_scale", "", two_layers(per_channel("%k") + "%s = sigmoid(%a) %b = mul(%s, %k)"));
   expect_declined("fuse_bias", "", two_layers(per_channel("%k") + "%s = sigmoid(%a) %b = add(%s, %k)"));
-  expect_declined("fuse_activation", "", two_layers("%s = sigmoid(%a) %b = sub(%s, %a)"));
+  expect_kernels(two_layers("%s = sigmoid(%a) %b = sub(%s, %a)"),
+                 "contraction(conv sigmoid sub) contraction(conv)", kRounding);
 }
 
 TEST(Epilogue, DeclinesOperandsThatAreNotPerChannel) {
   const std::string per_row = constant("%c", {1, 1, 4, 1}) + "%k = broadcast[shape={n, 3, 4, 5}](%c)\n";
   expect_declined("fold_scale", "one constant for each channel", two_layers(per_row + "%b = mul(%a, %k)"));
-  expect_declined("fuse_residual", "stored in full", two_layers(per_row + "%b = add(%a, %k)"));
+  expect_declined("fuse_bias", "", two_layers(per_row + "%b = add(%a, %k)"));
   expect_declined("fold_scale", "not be finite",
                   two_layers("%k = constant[value=f32[]{0}]() %b = div(%a, %k)"));
 }

@@ -13,10 +13,10 @@ using testing::HasSubstr;
 
 // %to = %from x an 8 by 8 constant.
 std::string layer(const std::string& to, const std::string& from, double scale = 0.5,
-                  const std::string& type = "MatMul") {
+                  const std::string& op = "matmul") {
   const Tensor weights = seeded(DType::kF32, {8, 8}, to.size(), -scale, scale);
-  return cat('%', to, "_w = constant[value=", to_string(weights, kUnbounded), "]()\n%", to, " = matmul(%",
-             from, ", %", to, "_w) from ", type, " \"net/", to, "\"\n");
+  return cat('%', to, "_w = constant[value=", to_string(weights, kUnbounded), "]()\n%", to, " = ", op, "(%",
+             from, ", %", to, "_w) from MatMul \"net/", to, "\"\n");
 }
 
 // Each computing instruction as NAME:OPERAND>RESULT, in order; converts are left out.
@@ -79,8 +79,8 @@ TEST(MixedPrecision, WhatIsExponentiatedComparedOrDividedByIsNeverRounded) {
 TEST(MixedPrecision, AValueThatAlsoLeavesTheNetworkIsWidenedWithItsResidual) {
   EXPECT_EQ(
       types_of(narrowed("graph(%x: f32[4, 8]) {\n" + layer("a", "x") +
-                        "%b = matmul[residual=true](%a, %a_w, %a)\n" + layer("y", "b") + "return %y, %b }")),
-      "matmul:f16>f32 matmul:f16>f32 matmul:f16>f32");
+                        "%p = matmul(%a, %a_w)\n%b = add(%p, %a)\n" + layer("y", "b") + "return %y, %b }")),
+      "matmul:f16>f32 matmul:f16>f32 add:f32>f32 matmul:f16>f32");
 }
 
 TEST(MixedPrecision, AComputedValueThatALayerReadsIsStoredOnlyAsHalf) {
@@ -108,7 +108,7 @@ TEST(MixedPrecision, KeptNodesGetUnroundedInputs) {
 }
 
 TEST(MixedPrecision, AProductThatSpellsAnotherOperatorIsLeftAlone) {
-  EXPECT_EQ(types_of(narrowed(graph(layer("y", "x", 0.5, "DFT")))), "matmul:f32>f32");
+  EXPECT_EQ(types_of(narrowed(graph(layer("y", "x", 0.5, "matmul[exact=true]")))), "matmul:f32>f32");
 }
 
 TEST(MixedPrecision, BranchesSeeTheWeightsThatTheyAreGiven) {

@@ -4,7 +4,6 @@
 #include "base/text.hpp"
 #include "ir/text.hpp"
 #include "passes/extra_rule.hpp"
-#include "passes/loop_fusion.hpp"
 #include "passes/rewrite_check.hpp"
 
 namespace dg::test {
@@ -93,14 +92,6 @@ TEST(Engine, CarriesATransposeThroughAChainLongerThanAnyStackOrSweepLimit) {
   for (int i = 1; i <= kLength; ++i) text += cat("%v", i, " = sin(%v", i - 1, ")\n");
   text += cat("%y = transpose[permutation={1, 0}](%v", kLength, ") return %y }");
   EXPECT_EQ(optimized(text).instructions.size(), 1 + kLength);
-}
-
-TEST(LoopFusion, CutsALongChainOfViews) {
-  constexpr int kLength = 2500;
-  std::string text = "graph(%v0: f32[4]) {\n";
-  for (int i = 1; i <= kLength; ++i)
-    text += cat("%v", i, " = slice[start=3, count=4, step=-1](%v", i - 1, ")\n");
-  EXPECT_EQ(find_fused(parse_module(cat(text, "return %v", kLength, " }"))).size(), kLength - 2);
 }
 
 }  // namespace

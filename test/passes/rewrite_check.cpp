@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/switches.hpp"
+#include "fusion/kernels.hpp"
 #include "ir/ops/sources.hpp"
 #include "ir/text.hpp"
 #include "ir/verifier.hpp"
@@ -52,9 +53,8 @@ Tensors inputs_for(const Module& module, const Scene& scene, uint64_t seed) {
   return inputs;
 }
 
-Module checked_against_original(const std::string& text, double tolerance) {
+Module checked_against(const std::string& text, Module after, double tolerance) {
   const Module before = parse_module(text);
-  Module after = optimized(text);
   uint64_t seed = 0;
   for (const Scene scene : {Scene{-4, -2, 3}, {-2, 2, 0}, {-2, 2, 7}, {-4, 1.5, 20}, {2, 4, 1}, {2, 4, 9}}) {
     const Tensors inputs = inputs_for(before, scene, seed += 100);
@@ -65,6 +65,10 @@ Module checked_against_original(const std::string& text, double tolerance) {
     EXPECT_TRUE(same_tensors(actual, expected, tolerance)) << to_text(after);
   }
   return after;
+}
+
+Module checked_against_original(const std::string& text, double tolerance) {
+  return checked_against(text, optimized(text), tolerance);
 }
 
 }  // namespace
@@ -103,6 +107,10 @@ void expect_operators(const std::string& before, const std::string& names, doubl
     }
   }
   EXPECT_EQ(join(found, " "), names) << to_text(module);
+}
+
+void expect_kernels(const std::string& before, const std::string& kernels, double tolerance) {
+  EXPECT_EQ(kernels_of(checked_against(before, fused_for_gpu(optimized(before)), tolerance)), kernels);
 }
 
 }  // namespace dg::test

@@ -21,4 +21,7 @@ void expect_declined(const std::string& rule, const std::string& reason, const s
 // them.
 void expect_operators(const std::string& before, const std::string& names, double tolerance = 0);
 
+// The kernels that a GPU then runs, in the form of kernels_of.
+void expect_kernels(const std::string& before, const std::string& kernels, double tolerance = 0);
+
 }  // namespace dg::test

@@ -40,10 +40,10 @@ Module layer(int64_t channels, int64_t taps, int64_t stride) {
   const Dim side = module.input_sizes.emplace_back(Dim::symbol("side", {1, 100}));
   const Value x = module.add_parameter("x", {DType::kF32, {1, side, side, channels}});
   const Dim output = ceil_div(side, stride);
-  const op::Conv conv{.window = {{stride, stride}, {1, 1}, {taps / 2, taps / 2}, {output, output}},
-                      .epilogue = {.activation = Epilogue::Activation::kRelu}};
+  const op::Conv conv{.window = {{stride, stride}, {1, 1}, {taps / 2, taps / 2}, {output, output}}};
   const Value weights = builder.constant(seeded(DType::kF32, {channels, taps, taps, channels}, 1));
-  module.outputs = {builder.add(conv, {x, weights})};
+  module.outputs = {
+      builder.apply(Fn::kMax, {builder.add(conv, {x, weights}), builder.scalar(DType::kF32, 0)})};
   return module;
 }
 
@@ -165,10 +165,13 @@ TEST_F(Cpu, LayersThatShareWeightsKeepTheirOwnAttributes) {
     graph(%x: f32[1, 900, 2], %rows: f32[200000, 2]) {
       %w = constant[value=f32[2, 2, 2]{1, 2, 3, 4, 5, 6, 7, 8}]()
       %dense = conv[strides={1}, dilations={1}, pads={0}, output={400}](%x, %w)
-      %padded = conv[strides={1}, dilations={1}, pads={1}, output={900}, activation=relu](%x, %w)
+      %sums = conv[strides={1}, dilations={1}, pads={1}, output={900}](%x, %w)
+      %zero = constant[value=f32[]{0}]()
+      %padded = max(%sums, %zero)
       %strided = conv[strides={2}, dilations={1}, pads={0}, output={450}](%x, %w)
       %m = constant[value=f32[2, 2]{1, 2, 3, 4}]()
-      %plain = matmul[residual=true](%rows, %m, %rows)
+      %product = matmul(%rows, %m)
+      %plain = add(%product, %rows)
       %flipped = matmul[transposed_b=true](%rows, %m)
       return %dense, %padded, %strided, %plain, %flipped
     })");

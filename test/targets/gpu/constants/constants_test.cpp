@@ -2,9 +2,13 @@
 
 #include <cstddef>
 
+#include "targets/gpu/devices/cuda/driver_types.hpp"
 #include "targets/gpu/solvers/cublas_constants.hpp"
 #include "targets/gpu/solvers/cudnn_backend.hpp"
 
+#if __has_include(<cuda.h>)
+#include <cuda.h>
+#endif
 // Both libraries' headers include the CUDA runtime's.
 #if __has_include(<cublasLt.h>) && __has_include(<crt/host_defines.h>)
 #include <cublasLt.h>
@@ -16,8 +20,38 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #define EXPECT_SAME(ours, theirs) EXPECT_EQ(static_cast<int64_t>(ours), static_cast<int64_t>(theirs))
 
-// Holds the numbers that the solvers declare themselves against NVIDIA's headers.
+// Holds the numbers that the device and the solvers declare themselves against NVIDIA's headers.
 namespace dg::gpu {
+namespace cuda {
+namespace {
+
+TEST(Constants, AreTheCudaDrivers) {
+#if defined(CUDA_VERSION) && CUDA_VERSION >= 12000
+  EXPECT_SAME(kProgrammaticStreamSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+  EXPECT_SAME(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_SAME(offsetof(LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
+  EXPECT_SAME(sizeof(LaunchConfig), sizeof(CUlaunchConfig));
+  EXPECT_SAME(offsetof(LaunchConfig, blocks), offsetof(CUlaunchConfig, gridDimX));
+  EXPECT_SAME(offsetof(LaunchConfig, threads), offsetof(CUlaunchConfig, blockDimX));
+  EXPECT_SAME(offsetof(LaunchConfig, shared_bytes), offsetof(CUlaunchConfig, sharedMemBytes));
+  EXPECT_SAME(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
+  EXPECT_SAME(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
+  EXPECT_SAME(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+  EXPECT_SAME(kNotInterleaved, CU_TENSOR_MAP_INTERLEAVE_NONE);
+  EXPECT_SAME(kSwizzle128Bytes, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_SAME(kPromote256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+  EXPECT_SAME(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  EXPECT_SAME(tile_element_type(1), CU_TENSOR_MAP_DATA_TYPE_UINT8);
+  EXPECT_SAME(tile_element_type(2), CU_TENSOR_MAP_DATA_TYPE_UINT16);
+  EXPECT_SAME(tile_element_type(4), CU_TENSOR_MAP_DATA_TYPE_UINT32);
+#else
+  GTEST_SKIP() << "the build found no cuda.h of CUDA 12 or later";
+#endif
+}
+
+}  // namespace
+}  // namespace cuda
+
 namespace cublaslt {
 namespace {
 

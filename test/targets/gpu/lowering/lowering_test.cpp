@@ -108,7 +108,8 @@ TEST_P(Lowered, ViewsAndArithmeticAreOneKernel) {
   const Tensors inputs = {test::seeded(DType::kF32, {64, 1024}, 4), test::seeded(DType::kF32, {1, 64}, 5)};
   EXPECT_EQ(expect_right(text, inputs), 1);
   const ScopedSwitch unfused("DISABLE_POINTWISE_FUSION", "1");
-  EXPECT_EQ(expect_right(text, inputs), 6);
+  // The transpose and the broadcast share a launch.
+  EXPECT_EQ(expect_right(text, inputs), 5);
 }
 
 TEST_P(Lowered, AChainTooLongForOneKernelIsCut) {
@@ -277,6 +278,27 @@ TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
     %at = nonzero(%mask)
     return %at })",
                {test::seeded(DType::kI8, {98376}, 9, -4, 5)});
+}
+
+TEST(LikeKernels, CompileOnce) {
+  const auto compiled = [](int layers) {
+    std::string text = "graph<n in 0..99>(%v0: f32[n, 32]) {\n";
+    for (int i = 0; i < layers; ++i) {
+      text += absl::StrReplaceAll(R"(
+        %w# = constant[value=$W]()
+        %sums# = matmul[transposed_b=true](%v#, %w#)
+        %most# = reduce[kind=max, axes={1}](%sums#)
+        %wide# = broadcast[shape={n, 32}](%most#)
+        $Y = sub(%sums#, %wide#))",
+                                  {{"#", cat(i)},
+                                   {"$W", to_string(test::seeded(DType::kF32, {32, 32}, i), kUnbounded)},
+                                   {"$Y", cat("%v", i + 1)}});
+    }
+    return make_target(open_simulator())->compile(parse_module(cat(text, " return %v", layers, " }")), {});
+  };
+  const auto three = compiled(3), six = compiled(6);
+  EXPECT_EQ(six->steps().size(), three->steps().size() + 6);
+  EXPECT_EQ(six->artifacts().size(), three->artifacts().size());
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Lowered, testing::Values("gfx90a", "gpu"),

@@ -7,6 +7,7 @@
 #include "ir/builder.hpp"
 #include "ir/text.hpp"
 #include "targets/gpu/gpu_target.hpp"
+#include "targets/gpu/lowering/costs.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -21,11 +22,20 @@ class GraphWriter {
   explicit GraphWriter(const Case& problem) : case_(problem) {}
 
   Graph write() && {
-    const Op op = case_.axes.empty() ? product() : convolution();
+    const Ending& ending = case_.epilogue;
+    const bool goes_on = ending.residual || ending.activation != Ending::Activation::kNone || ending.gate;
+    const Sums sums = {.bias = ending.bias, .widen = ending.widen || (goes_on && is_half(case_.dtype))};
+    const Op op = case_.axes.empty() ? product(sums) : convolution(sums);
     const DType sum_dtype = is_half(case_.dtype) ? DType::kF32 : case_.dtype;
-    if (case_.epilogue.bias) add_operand(sum_dtype, {result_.back()}, case_.constant_weights);
-    if (case_.epilogue.residual) add_operand(case_.epilogue.widen ? DType::kF32 : case_.dtype, result_);
-    graph_.module.outputs = {builder_.add_instruction(op, operands_).result()};
+    const DType result_dtype = ending.widen ? DType::kF32 : case_.dtype;
+    if (ending.bias) add_operand(sum_dtype, {result_.back()}, case_.constant_weights);
+    Value y = builder_.add_instruction(op, operands_).result();
+    if (ending.residual) {
+      add_operand(result_dtype, result_);
+      y = builder_.apply(Fn::kAdd, {y, builder_.convert(operands_.back(), sum_dtype)});
+    }
+    y = activated(y);
+    graph_.module.outputs = {builder_.convert(ending.gate ? gated(y) : y, result_dtype)};
     graph_.module.output_names = {"y"};
     return std::move(graph_);
   }
@@ -49,7 +59,35 @@ class GraphWriter {
                             : graph_.module.add_parameter(cat("input_", operands_.size()), {dtype, shape}));
   }
 
-  Op product() {
+  Value activated(Value x) {
+    const auto with = [&](Fn fn, Value operand, double number) {
+      return builder_.apply(fn, {operand, builder_.scalar(x.dtype(), number)});
+    };
+    using enum Ending::Activation;
+    switch (case_.epilogue.activation) {
+      case kNone:
+        break;
+      case kRelu:
+        return with(Fn::kMax, x, 0);
+      case kClip:
+        return with(Fn::kMin, with(Fn::kMax, x, -0.5), 1.5);
+      case kLeakyRelu:
+        return builder_.apply(Fn::kWhere, {with(Fn::kLess, x, 0), with(Fn::kMul, x, 0.125), x});
+      case kSigmoid:
+        return builder_.apply(Fn::kSigmoid, {x});
+      case kSilu:
+        return builder_.apply(Fn::kMul, {x, builder_.apply(Fn::kSigmoid, {x})});
+    }
+    return x;
+  }
+
+  Value gated(Value x) {
+    const int64_t axis = x.rank();
+    const Value pairs = builder_.reshape(x, joined(axes_of(x.shape(), 0, axis - 1), {case_.filters / 2, 2}));
+    return builder_.apply(Fn::kMul, {builder_.slice(pairs, axis, 0, 1), builder_.slice(pairs, axis, 1, 1)});
+  }
+
+  Op product(const Sums& sums) {
     const Shape instances = case_.instances == 1 ? Shape() : Shape{case_.instances};
     const Dim rows = size(case_.batch);
     const Dim depth = case_.constant_weights ? case_.channels : size(case_.channels);
@@ -59,10 +97,10 @@ class GraphWriter {
         joined(instances, case_.transposed ? Shape{case_.filters, depth} : Shape{depth, case_.filters}),
         case_.constant_weights, 3 / std::sqrt(case_.channels + 1));
     result_ = joined(instances, {rows, case_.filters});
-    return op::MatMul{case_.transposed, case_.epilogue};
+    return op::MatMul{case_.transposed, sums};
   }
 
-  Op convolution() {
+  Op convolution(const Sums& sums) {
     Window window;
     Shape x = {size(case_.batch)};
     Shape weights = {case_.groups * case_.filters};
@@ -80,7 +118,7 @@ class GraphWriter {
     add_operand(case_.dtype, joined(weights, {case_.channels}), case_.constant_weights,
                 3 / std::sqrt(depth + 1));
     result_ = joined(joined({x[0]}, window.output), {weights[0]});
-    return op::Conv{window, case_.groups, case_.transposed, case_.epilogue};
+    return op::Conv{window, case_.groups, case_.transposed, sums};
   }
 
   const Case& case_;
@@ -110,13 +148,17 @@ double Case::tolerance() const {
 
 std::vector<std::string> Case::candidates(const std::string& solver, const Compiler& compiler,
                                           const Device* device) const {
-  Stage stage = {module()};
+  return candidates_for(module(), solver, machine_of(compiler, device, {.tf32 = tf32}));
+}
+
+std::vector<std::string> candidates_for(Module module, const std::string& solver, const Machine& machine) {
+  fuse(module, GpuCosts(machine.architecture));
+  Stage stage = {std::move(module)};
   stage.host_sizes = stage.module.input_sizes;
   const std::vector<Solver> solvers = all_solvers();
   std::vector<std::string> names;
-  for (const Candidate& candidate :
-       std::ranges::find(solvers, solver, &Solver::name)
-           ->propose(find_problems(stage).at(0), machine_of(compiler, device, {.tf32 = tf32}))) {
+  for (const Candidate& candidate : std::ranges::find(solvers, solver, &Solver::name)
+                                        ->candidates(find_problems(stage, false).at(0), machine)) {
     names.push_back(candidate.variant.empty() ? solver : solver + ':' + candidate.variant);
   }
   return names;

@@ -9,6 +9,17 @@
 
 namespace dg::gpu {
 
+// What follows the sums, at their precision: activation(sum + bias + residual), a gate, then one rounding.
+struct Ending {
+  enum class Activation : uint8_t { kNone, kRelu, kClip, kLeakyRelu, kSigmoid, kSilu };
+
+  bool bias = false;
+  bool residual = false;
+  Activation activation = Activation::kNone;
+  bool gate = false;   // of a product: each pair of columns is multiplied
+  bool widen = false;  // half operands give an f32 result
+};
+
 // One convolution, or with no axes one matrix product, on seeded values.
 struct Case {
   struct Axis {
@@ -20,7 +31,7 @@ struct Case {
   std::vector<Axis> axes;
   bool transposed = false;  // of a product: its second operand is [filters, channels]
   int64_t instances = 1;    // of a product
-  Epilogue epilogue;
+  Ending epilogue;
   bool constant_weights = true;
   // The batch, and the first axis or a product's depth, are known only at run time.
   bool dynamic = false;
@@ -35,6 +46,9 @@ struct Case {
   std::vector<std::string> candidates(const std::string& solver, const Compiler& compiler,
                                       const Device* device = nullptr) const;
 };
+
+// The full names of that solver's candidates for the module's first contraction.
+std::vector<std::string> candidates_for(Module module, const std::string& solver, const Machine& machine);
 
 // Compiles the case as the switches say, and compares its result with the reference's. Returns the solver.
 std::string expect_right(const Case& problem, const std::shared_ptr<Device>& device,

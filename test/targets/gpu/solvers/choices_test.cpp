@@ -19,7 +19,7 @@ using testing::StartsWith;
 
 constexpr Case::Axis kSame = {.input = 12, .output = 12, .taps = 3, .pad = 1};
 const Case kLayer = {DType::kF32, 1, 1, 8, 8, {kSame, kSame}};
-constexpr const char* kAllButPlain = "gemv,depthwise,grouped,fma,mma,wgmma,mfma,wmma,vendor";
+constexpr const char* kAllButPlain = "gemv,depthwise,grouped,fma,mma,wgmma,bulk,mfma,wmma,vendor";
 
 bool any_problem(const Problem&) { return true; }
 
@@ -129,7 +129,7 @@ TEST_F(Tuner, RejectsASolverThatWritesNothingAndTakesARightOne) {
 
 TEST_F(Tuner, RejectsALibraryWhoseActivationLosesNan) {
   Case layer = kLayer;
-  layer.epilogue.activation = Epilogue::Activation::kRelu;
+  layer.epilogue.activation = Ending::Activation::kRelu;
   const auto choice_with = [&](const std::string& name, const std::string& fault) {
     Solver library = planted_solver(name, fault, any_problem);
     library.library_version = [] { return "1"; };
@@ -179,7 +179,8 @@ TEST_F(Tuner, OurOwnKernelStandsInAtSizesThatALibraryRefuses) {
       return [result = spans[0]](Queue& queue) { queue.fill(result, 0); };
     };
     const std::vector<BufferId> result = {site.buffers.result};
-    site.plan.add_step({site.info, LibraryWork{bind, result}, site.buffers.inputs, result});
+    site.plan.add_step(
+        {site.info, LibraryWork{bind, result}, {site.buffer_of(site.problem.x.source)}, result});
   };
   const ScopedSolver library(
       {"library", [=](const Problem&, const Machine&) { return std::vector<Candidate>{{"", 0, lower}}; },

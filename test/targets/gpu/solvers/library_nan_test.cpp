@@ -26,7 +26,7 @@ TEST_P(LibraryOnGpu, NoActivationLosesNan) {
   const std::shared_ptr<Device> device = open_gpu();
   if (device->info().backend != "cuda") GTEST_SKIP() << "the GPU is not NVIDIA's";
   if (const std::string missing = missing_library(GetParam()); !missing.empty()) GTEST_SKIP() << missing;
-  using enum Epilogue::Activation;
+  using enum Ending::Activation;
   int offered = 0;
   for (const DType dtype : {DType::kF16, DType::kF32}) {
     for (const auto activation : {kNone, kRelu, kLeakyRelu, kClip, kSigmoid, kSilu}) {
@@ -49,7 +49,7 @@ TEST_P(LibraryOnGpu, NoActivationLosesNan) {
         std::cout << label << ": " << refusal.what() << '\n';
       }
       // Only the slow plain kernel is left to beat.
-      const ScopedSwitch rivals("DISABLE_SOLVERS", "gemv,depthwise,grouped,fma,mma,wgmma");
+      const ScopedSwitch rivals("DISABLE_SOLVERS", "gemv,depthwise,grouped,fma,mma,wgmma,bulk");
       const auto tuned = make_target(device)->compile(problem.module(), {.exhaustive_tune = true});
       EXPECT_TRUE(keeps_nan(problem, *tuned)) << label << ", by " << solver_of(*tuned);
     }

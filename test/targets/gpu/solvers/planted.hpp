@@ -16,8 +16,7 @@ inline Solver planted_solver(const std::string& name, const std::string& fault,
     const Candidate plain = all_solvers().front().propose(problem, machine).front();
     const auto lower = [=](const Site& site) {
       plain.lower(site);
-      KernelWriter writer(site.plan, site.info, 1);
-      writer.covers(site.buffers.instruction);
+      KernelWriter writer(site.plan, site.info, 1, &site.buffers.fusion);
       writer.line("const auto y = ", writer.write(site.buffers.result), ";");
       writer.line(fault);
       std::move(writer).launch({64, 1, 1});

@@ -16,7 +16,7 @@ bool note_is_zero(const std::string& code, const std::string& key) {
 std::vector<Case> layers() {
   constexpr Case::Axis kSame = {.input = 100, .output = 100, .taps = 3, .pad = 1};
   constexpr Case::Axis kStem = {.input = 800, .output = 400, .taps = 7, .stride = 2, .pad = 3};
-  const Epilogue ending = {.bias = true, .residual = true, .activation = Epilogue::Activation::kRelu};
+  const Ending ending = {.bias = true, .residual = true, .activation = Ending::Activation::kRelu};
   return {{.dtype = DType::kF16, .channels = 256, .filters = 256, .axes = {kSame, kSame}, .epilogue = ending},
           {.dtype = DType::kF32, .channels = 256, .filters = 256, .axes = {kSame, kSame}, .epilogue = ending},
           {.dtype = DType::kBF16, .channels = 4, .filters = 64, .axes = {kStem, kStem}},

@@ -34,6 +34,7 @@ class Drawer {
       problem.tf32 = problem.dtype == kF32 && one_in(3);
       problem.epilogue = draw_epilogue(problem.dtype);
       const int64_t rank = number({0, 0, 1, 2, 2, 2, 3});
+      problem.epilogue.gate = rank == 0 && problem.filters % 2 == 0 && is_float(problem.dtype) && one_in(4);
       problem.batch = rank == 0 ? number({1, 2, 17, 70, 200, 300}) : number({1, 1, 2, 3});
       (rank == 0 ? problem.instances : problem.groups) = number({1, 1, 1, 2, 3, 8, 32});
       while (std::ssize(problem.axes) < rank) problem.axes.push_back(draw_axis(problem.transposed));
@@ -45,13 +46,10 @@ class Drawer {
   int64_t number(const Extents& values) { return one_of(values); }
   bool one_in(uint64_t count) { return random_() % count == 0; }
 
-  Epilogue draw_epilogue(DType dtype) {
-    Epilogue epilogue = {.bias = !one_in(3), .residual = one_in(3), .widen = is_half(dtype) && one_in(4)};
+  Ending draw_epilogue(DType dtype) {
+    Ending epilogue = {.bias = !one_in(3), .residual = one_in(3), .widen = is_half(dtype) && one_in(4)};
     if (is_float(dtype))
-      epilogue.activation = static_cast<Epilogue::Activation>(number({0, 0, 1, 1, 2, 3, 4, 5}));
-    if (epilogue.activation == Epilogue::Activation::kLeakyRelu) epilogue.alpha = 0.125;
-    if (epilogue.activation == Epilogue::Activation::kClip)
-      std::tie(epilogue.alpha, epilogue.beta) = std::pair(-0.5, 1.5);
+      epilogue.activation = static_cast<Ending::Activation>(number({0, 0, 1, 1, 2, 3, 4, 5}));
     return epilogue;
   }
 
@@ -141,6 +139,25 @@ TEST_P(CompilerSweep, EveryCandidateForOneChannel) {
   for (const std::string& name : names) force_candidate(problem, name);
 }
 
+class BulkSweep : public Sweep {};
+
+// The drawn problems are too small for three warpgroups, and have too few tiles for a second team.
+TEST_P(BulkSweep, TheLargestTilings) {
+  const Ending ending = {.bias = true, .residual = true, .activation = Ending::Activation::kRelu};
+  if (!on_gpu) {
+    EXPECT_TRUE(force_candidate(
+        {.dtype = kF16, .batch = 200, .channels = 136, .filters = 200, .epilogue = ending}, "bulk:192x192"));
+    EXPECT_TRUE(
+        force_candidate({.dtype = kF16, .batch = 14000, .channels = 64, .filters = 40, .epilogue = ending},
+                        "bulk:128x64_t2"));
+    return;
+  }
+  const Case problem = {.dtype = kF16, .batch = 9000, .channels = 136, .filters = 392, .epilogue = ending};
+  const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
+  if (names.empty()) GTEST_SKIP() << "this GPU lacks " << solver;
+  for (const std::string& name : names) EXPECT_TRUE(force_candidate(problem, name));
+}
+
 std::string name_of_case(const testing::TestParamInfo<Sweep::ParamType>& test) {
   return std::get<0>(test.param) + '_' + std::get<1>(test.param);
 }
@@ -155,6 +172,7 @@ INSTANTIATE_TEST_SUITE_P(Simulated, Sweep,
                                                                          {"sm_90", "fma"},
                                                                          {"sm_80", "mma"},
                                                                          {"sm_90", "wgmma"},
+                                                                         {"sm_90", "bulk"},
                                                                          {"gfx90a", "mfma"},
                                                                          {"gfx1100", "wmma"}}),
                          name_of_case);
@@ -162,8 +180,12 @@ INSTANTIATE_TEST_SUITE_P(Simulated, Sweep,
 INSTANTIATE_TEST_SUITE_P(Real, Sweep,
                          testing::Combine(testing::Values("gpu"),
                                           testing::Values("direct", "gemv", "depthwise", "grouped", "fma",
-                                                          "mma", "wgmma", "mfma", "wmma", "cudnn",
+                                                          "mma", "wgmma", "bulk", "mfma", "wmma", "cudnn",
                                                           "cublaslt")),
+                         name_of_case);
+
+INSTANTIATE_TEST_SUITE_P(On, BulkSweep,
+                         testing::Combine(testing::Values("sm_90", "gpu"), testing::Values("bulk")),
                          name_of_case);
 
 INSTANTIATE_TEST_SUITE_P(Real, CompilerSweep,

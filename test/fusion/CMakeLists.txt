@@ -1,0 +1,1 @@
+dg_test(fusion USES gpu)
