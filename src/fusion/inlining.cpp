@@ -24,7 +24,13 @@ constexpr double kMostRecomputation = 1.5;
 // What is assumed of an instruction that reads each element several times.
 constexpr double kRepeats = 4;
 
-double count_of(Value value) { return static_cast<double>(std::max<int64_t>(typical(value.count()), 1)); }
+// A declared shape may have more elements than a size can count.
+double count_of(Value value) {
+  double count = 1;
+  for (const Dim& size : value.shape()) count *= static_cast<double>(typical(size));
+  return std::max(count, 1.0);
+}
+
 bool is_source(const Instruction& instruction) { return instruction.op.form() == Form::kSource; }
 bool keeps_index(const Instruction& instruction) {
   return instruction.op.form() == Form::kElementwise || instruction.as<op::Reshape>() != nullptr;

@@ -184,6 +184,14 @@ TEST(Loops, IndependentSmallOnesShareALaunch) {
   EXPECT_EQ(kernels(text, {.shared_launches = false}), "loop(exp) loop(sin)");
 }
 
+TEST(Loops, AnInputMayHaveMoreElementsThanASizeCanCount) {
+  EXPECT_EQ(kernels_of(fused_for_gpu(parse_module(R"(graph<n in 0..9>(%x: f32[9223372036854775807, 2, n]) {
+    %first = slice[count=1](%x)
+    %y = exp(%first)
+    return %y })"))),
+            "loop(slice exp)");
+}
+
 TEST(Loops, ALongChainOfViewsIsCut) {
   constexpr int kLength = 2500;
   std::string text = "graph(%v0: f32[4]) {\n";

@@ -1,5 +1,8 @@
+#include <absl/strings/str_replace.h>
+
 #include "base/text.hpp"
 #include "ir/text.hpp"
+#include "passes/pipeline.hpp"
 #include "passes/rewrite_check.hpp"
 
 namespace dg::test {
@@ -73,6 +76,13 @@ TEST(Attention, DeclinesHeadsThatNoKernelTakes) {
   expect_declined("attention", "product of heads", Heads{.width = 257}.text());
   expect_declined("attention", "product of heads", Heads{.scoring = "%scores = neg(%bias)"}.text());
   expect_declined("attention", "", Heads{.dtype = "f64"}.text());
+}
+
+TEST(Attention, DeclinesKeysWhoseWidthOnlyACheckFixes) {
+  Module module = parse_module(absl::StrReplaceAll(
+      Heads().text(), {{"<n in 0..9>", "<n in 0..9, d in 4..9>"}, {"[2, n, 4]", "[2, n, d]"}}));
+  optimize(module);
+  EXPECT_THAT(to_text(module), testing::Not(HasSubstr("attention")));
 }
 
 // %to = %from x constant weights.

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "ir/evaluate.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "targets/ref/ref_target.hpp"
 #include "verify/cases/cases.hpp"
@@ -34,6 +35,7 @@ TEST(CaseList, HasEveryFunctionAndAnIndirectCaseOfEveryPrimitive) {
   for (const std::string_view function : fn_names())
     EXPECT_TRUE(direct.contains(std::string(function))) << function;
   for (const std::string& name : Op::all_names()) {
+    if (name == op::Fusion::kName) continue;  // a target makes these itself, of every case
     EXPECT_TRUE(indirect.contains(std::string(Op::named(name)->kind().name))) << name;
   }
 }

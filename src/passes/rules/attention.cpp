@@ -114,8 +114,10 @@ class ScoreReader {
     if (&maker == product || std::ranges::count(steps, &maker) > 0) return true;
     if (depth > kFarthestBack || !seen_.insert(&maker).second) return false;
     if (const auto* matmul = maker.as<op::MatMul>()) {
+      const Value keys = maker.inputs[1];
       if (product != nullptr || matmul->sums.bias || matmul->sums.exact ||
           maker.inputs[0].dtype() != dtype_ || !is_head_width(maker.inputs[0].shape().back()) ||
+          !is_head_width(keys.dim(keys.rank() - (matmul->transposed_b ? 1 : 2))) ||
           value.shape().back() != scores_.shape().back()) {
         return false;
       }
@@ -203,7 +205,8 @@ Rewrite fuse_attention(Rewriter& rw, const Match& m) {
   const Value weights = m.input(0);
   SoftmaxReader softmax(weights);
   if (!softmax.scores) return decline();
-  if (second.sums.bias || second.sums.exact || weights.dtype() == DType::kF64 ||
+  if (second.sums.bias || second.sums.exact ||
+      (!is_half(weights.dtype()) && weights.dtype() != DType::kF32) ||
       !is_head_width(m.result().shape().back())) {
     return decline("the values are not heads of a fixed width up to 256, in a half type or f32");
   }
