@@ -75,6 +75,8 @@ class Specializer : public Executable, public std::enable_shared_from_this<Speci
     const Tensor contents =
         prefix ? prefix->run(inputs, options)[0]
                : target_.to_host(inputs[*input_position(recipe_, value_)], options.stream).copy();
+    if (prefix && options.wait_observer)
+      options.wait_observer(cat("a rank or an axis depends on the contents of '", value_, "'"));
     finding.key = cat(contents.extents(), std::string_view(contents.data<char>(), contents.bytes()));
     finding.options.known_values[value_] = normalized_bools(contents);
     return finding;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "fusion/fusion.hpp"
@@ -38,6 +39,15 @@ class StageRunner {
   virtual RunStats stats() const = 0;
 };
 
+// What one run of a stage takes on a device.
+struct StageFootprint {
+  int64_t launches = 0;
+  std::vector<std::string_view> kernels;  // equal for equal kernels; they live as long as the backend
+  size_t weight_bytes = 0;                // of all the stages
+  size_t own_bytes = 0;                   // which it keeps between runs
+  std::vector<size_t> output_bytes;
+};
+
 // All the stages of a model, compiled.
 class Backend {
  public:
@@ -47,6 +57,8 @@ class Backend {
   virtual std::unique_ptr<StageRunner> make_runner() const = 0;
   virtual std::vector<StepInfo> steps() const = 0;
   virtual Artifacts artifacts() const { return {}; }
+  virtual bool has_footprints() const { return false; }
+  virtual StageFootprint footprint(size_t /*stage*/, const SizeValues& /*sizes*/) const { return {}; }
 };
 
 // Cuts the module into stages, fuses them, has `compile` build them, and runs what lies between them on the

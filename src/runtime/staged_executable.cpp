@@ -14,8 +14,10 @@
 #include "ir/verifier.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/bool_inputs.hpp"
+#include "runtime/dry_runner.hpp"
 #include "runtime/schedule.hpp"
 #include "runtime/tracing.hpp"
+#include "runtime/wait_causes.hpp"
 
 namespace dg {
 namespace {
@@ -49,8 +51,8 @@ struct Frame {
 
 class StagedContext : public Context {
  public:
-  explicit StagedContext(std::shared_ptr<const StagedProgram> program)
-      : program_(std::move(program)), runner_(program_->backend->make_runner()) {}
+  StagedContext(std::shared_ptr<const StagedProgram> program, std::unique_ptr<StageRunner> runner)
+      : program_(std::move(program)), runner_(std::move(runner)) {}
 
   void start(std::span<const Tensor> inputs, const RunOptions& options) override {
     is_running_ = false;
@@ -61,6 +63,8 @@ class StagedContext : public Context {
       inputs = viewed;
     }
     frame_ = open_frame(schedule, inputs);
+    wait_observer_ = options.wait_observer;
+    if (wait_observer_ && wait_causes_.empty()) wait_causes_ = wait_causes(program_->staged);
     runner_->begin(tracing_.added_to(options));
     try {
       for (size_t i = 0; i + 1 < schedule.actions.size(); ++i) perform(schedule.actions[i], frame_);
@@ -116,6 +120,7 @@ class StagedContext : public Context {
   void perform_one(const StageAction& action, Frame& frame) {
     runner_->start(action.stage, Frame::get(frame.shared, action.inputs), sizes_, Memory::kDevice);
     if (action.defines_sizes) runner_->wait(sizes_);
+    if (action.defines_sizes && wait_observer_) wait_observer_(wait_causes_[action.stage]);
     Frame::put(frame.shared, action.outputs, runner_->take_results(sizes_));
   }
 
@@ -146,6 +151,8 @@ class StagedContext : public Context {
   std::shared_ptr<const StagedProgram> program_;
   std::unique_ptr<StageRunner> runner_;
   Tracing tracing_;
+  std::function<void(const std::string&)> wait_observer_;
+  std::vector<std::string> wait_causes_;
   SizeValues sizes_;
   Frame frame_;
   bool is_running_ = false;
@@ -155,13 +162,36 @@ class StagedExecutable : public Executable {
  public:
   explicit StagedExecutable(std::shared_ptr<const StagedProgram> program) : program_(std::move(program)) {}
 
-  std::unique_ptr<Context> make_context() const override { return std::make_unique<StagedContext>(program_); }
+  std::unique_ptr<Context> make_context() const override {
+    return std::make_unique<StagedContext>(program_, program_->backend->make_runner());
+  }
   const Module& module() const override { return program_->module; }
   std::vector<StepInfo> steps() const override { return program_->backend->steps(); }
   std::vector<std::string> stage_breaks() const override { return program_->staged.breaks; }
   Artifacts artifacts() const override { return program_->backend->artifacts(); }
+  bool has_plan() const override { return program_->backend->has_footprints(); }
+
+  RunPlan plan(std::span<const Tensor> inputs) const override {
+    constexpr int64_t kUsualCount = 100;
+    try {
+      return plan_with(inputs, kUsualCount);
+    } catch (const RunError&) {  // the model's checks may refuse that guess
+      return plan_with(inputs, 1);
+    }
+  }
 
  private:
+  RunPlan plan_with(std::span<const Tensor> inputs, int64_t assumed_size) const {
+    auto runner = std::make_unique<DryRunner>(program_->staged, *program_->backend, assumed_size);
+    const DryRunner& dry = *runner;
+    StagedContext context(program_, std::move(runner));
+    context.run(inputs);
+    RunPlan plan = {context.stats(), dry.distinct_kernels()};
+    for (const Tensor& input : inputs) plan.stats.device_bytes += input.bytes();
+    if (plan.stats.host_syncs > 0) plan.assumed_size = assumed_size;
+    return plan;
+  }
+
   std::shared_ptr<const StagedProgram> program_;
 };
 

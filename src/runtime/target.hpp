@@ -49,6 +49,8 @@ struct RunOptions {
   std::optional<void*> stream;
   // Makes the run go step by step, with a wait after each.
   std::function<void(const StepReport&)> observer;
+  // Hears of each wait at a stage break.
+  std::function<void(const std::string& cause)> wait_observer;
 };
 
 // A size that was found at run time.
@@ -64,6 +66,14 @@ struct RunStats {
   int64_t stages = 0;
   size_t device_bytes = 0;  // weights, arenas, results and inputs
   std::vector<SizeReport> sizes;
+};
+
+// What a steady run would take, with its inputs and results on the device.
+struct RunPlan {
+  RunStats stats;
+  int64_t kernels = 0;  // distinct ones
+  // What stood for the sizes and trip counts that the host reads from data, if it reads any.
+  std::optional<int64_t> assumed_size;
 };
 
 // The memory and recordings for one run at a time. After an error it can run again.
@@ -97,6 +107,9 @@ class Executable {
   // Why the host has to take part in a run, one line for each cause.
   virtual std::vector<std::string> stage_breaks() const { return {}; }
   virtual Artifacts artifacts() const { return {}; }
+  virtual bool has_plan() const { return false; }
+  // It needs no device, and reads only the inputs' types. Throws RunError for sizes that a run would refuse.
+  virtual RunPlan plan(std::span<const Tensor> /*inputs*/) const { return {}; }
 };
 
 class Target {

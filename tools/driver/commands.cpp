@@ -27,7 +27,7 @@ constexpr auto kCommands = std::to_array<Command>({
      "Compare the outputs with those in --data, or with the reference.",
      "model.onnx --data test_data_set_0 --detections"},
     {"perf", perf_command, kRuns | kTiming | kPerf, "Time each step and the whole run.",
-     "model.onnx --fp16 --trace timeline.json"},
+     "model.onnx --fp16 --html profile.html"},
     {"time", time_command, kRuns | kTiming | kTime, "Time whole runs.",
      "model.onnx --fp16 -n 1000 --report times.json"},
     {"onnx", onnx_command, kList, "List the supported ONNX operators.", "--list"},

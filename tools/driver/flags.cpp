@@ -44,7 +44,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Count the copies from and to the host in `perf` and `time`. Has nothing to do elsewhere."},
     {kCompile, "--fill0", "", "NAME...", "Generate these inputs as zeros. Has nothing to do in `compile`."},
     {kCompile, "--fill1", "", "NAME...", "The same with ones."},
-    {kCompile, "--report", "", "FILE", "Write launches, waits, memory and times as JSON."},
+    {kCompile, "--report", "", "FILE",
+     "Write launches, waits, memory and times as JSON. `compile` reports its plan, with no GPU."},
 
     {kPrint, "--output", "-o", "FILE", "Save the program; with --text or --graphviz, write that instead."},
     {kPrint, "--text", "", "", "Print the IR: the default without --output."},
@@ -88,6 +89,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kTime, "--mixed", "", "",
      "Take the data sets in turn in every iteration, as a stream of mixed inputs would."},
     {kPerf, "--trace", "", "FILE", "Write a timeline of the steps for ui.perfetto.dev."},
+    {kPerf, "--html", "", "FILE", "Write one page with the timeline, the costliest nodes, sizes and waits."},
     {kSelftest, "--only", "", "ROW...", "Check only these rows of the table."},
     {kList, "--list", "-l", "", "List the operators, which is also the default."},
 

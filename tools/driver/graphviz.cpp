@@ -1,20 +1,14 @@
 #include "graphviz.hpp"
 
-#include <nlohmann/json.hpp>
 #include <sstream>
 #include <unordered_map>
 
 #include "base/text.hpp"
 #include "ir/text.hpp"
+#include "utf8.hpp"
 
 namespace dg::driver {
 namespace {
-
-// With U+FFFD in place of bytes that are not UTF-8, which is the encoding that dot expects.
-std::string as_utf8(const std::string& text) {
-  using nlohmann::json;
-  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
-}
 
 // A label in which no character of a model's names means anything to dot.
 std::string label(const std::vector<std::string>& lines) {

@@ -3,65 +3,39 @@
 #include <algorithm>
 #include <iostream>
 
+#include "base/file.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "load.hpp"
+#include "profile_page.hpp"
 #include "timing.hpp"
-#include "verify/debug/steps.hpp"
 
 namespace dg::driver {
 namespace {
 
 constexpr int64_t kMostObservedRuns = 11;
 
-// The median time of each step. The same inputs take the same steps in every run.
-std::vector<StepTime> time_steps(const TimedRuns& runs) {
-  std::vector<StepTime> steps;
+// The median time of each step, and the waits. A step is known by its place in the run.
+void time_steps(const TimedRuns& runs, Profile& profile) {
   std::vector<std::vector<double>> samples;
   for (int64_t run = 0; run < std::min(runs.iterations(), kMostObservedRuns); ++run) {
     size_t position = 0;
-    runs.observe([&](const StepReport& report) {
-      if (position == steps.size()) {
-        steps.push_back({report.step});
+    const auto on_step = [&](const StepReport& report) {
+      if (position == samples.size()) {
+        profile.steps.push_back({report.step});
         samples.emplace_back();
       }
       samples[position++].push_back(report.milliseconds);
+    };
+    runs.observe(on_step, [&](const std::string& cause) {
+      if (run == 0) profile.waits.push_back({position, cause});
     });
   }
-  for (size_t i = 0; i < steps.size(); ++i) steps[i].milliseconds = Times(samples[i]).median();
-  return steps;
+  for (size_t i = 0; i < samples.size(); ++i) profile.steps[i].milliseconds = Times(samples[i]).median();
 }
 
-struct Total {
-  std::string label;
-  double milliseconds = 0;
-  int64_t count = 0;
-};
-
-// Adds up the steps that have the same label, in the order of their first appearance.
-std::vector<Total> totals_by(const std::vector<StepTime>& steps, std::string (*label_of)(const StepInfo&)) {
-  std::vector<Total> totals;
-  std::map<std::string, size_t> positions;
-  for (const auto& [step, milliseconds] : steps) {
-    const auto [entry, added] = positions.emplace(label_of(step), totals.size());
-    if (added) totals.push_back({entry->first});
-    totals[entry->second].milliseconds += milliseconds;
-    ++totals[entry->second].count;
-  }
-  return totals;
-}
-
-std::string kind_label(const StepInfo& step) { return step.solver.empty() ? step.name : step.solver; }
-
-std::string full_label(const StepInfo& step) {
-  return cat(step.name, step.solver.empty() ? "" : cat(" [", step.solver, "]"), "  ",
-             nodes_text(step.origins));
-}
-
-// Returns their total time.
-double print_steps(const std::vector<StepTime>& steps) {
-  double sum = 0;
-  for (const StepTime& step : steps) sum += step.milliseconds;
+void print_steps(const std::vector<StepTime>& steps) {
+  const double sum = total_ms(steps);
   const auto print = [&](const char* title, const std::vector<Total>& totals) {
     std::cout << title << ":\n";
     for (const auto& [label, milliseconds, count] : totals) {
@@ -71,19 +45,17 @@ double print_steps(const std::vector<StepTime>& steps) {
     std::cout << '\n';
   };
   print("Steps, each timed alone", totals_by(steps, full_label));
-  std::vector<Total> kinds = totals_by(steps, kind_label);
-  std::ranges::stable_sort(kinds, std::greater(), &Total::milliseconds);
-  print("Summary", kinds);
-  return sum;
+  print("Summary", costliest_first(totals_by(steps, kind_label)));
 }
 
-void print_run_facts(const Program& program, const RunStats& stats) {
+void print_run_facts(const Profile& profile) {
+  const RunStats& stats = profile.stats;
   if (!stats.sizes.empty()) std::cout << "Sizes found at run time, and their bounds:\n";
   for (const auto& [place, value, bound] : stats.sizes) {
     std::cout << absl::StrFormat("%12d of %-12s %s\n", value, bound == kUnbounded ? "any" : cat(bound),
                                  place);
   }
-  const std::vector<std::string> breaks = program.executable().stage_breaks();
+  const std::vector<std::string>& breaks = profile.stage_breaks;
   std::cout << "Stage breaks:" << (breaks.empty() ? " none\n" : "\n");
   for (const std::string& cause : breaks) std::cout << "  " << cause << '\n';
   std::cout << absl::StrFormat("Kernel launches: %d, host waits: %d, stages: %d, device memory: %.1f MiB\n\n",
@@ -107,17 +79,27 @@ ExitStatus perf_command(const CommandLine& line) {
   Report report;
   const Program program = load_and_compile(line, report);
   std::vector<StepTime> timeline;
+  std::vector<Profile> profiles;
   for_each_data_set(line, program, [&](const DataSet& set) {
     const TimedRuns runs(line, set.call);
     const Times times = runs.measure();
-    const std::vector<StepTime> steps = time_steps(runs);
-    const double steps_ms = print_steps(steps);
-    print_run_facts(*set.call.program, runs.stats());
-    print_times(times, line.integer("--batch", 0).value_or(1), steps_ms);
-    timeline.insert(timeline.end(), steps.begin(), steps.end());
+    Profile& profile =
+        profiles.emplace_back(Profile{.data_set = set.name,
+                                      .inputs = input_types(program.signature(), set),
+                                      .median_ms = times.median(),
+                                      .stats = runs.stats(),
+                                      .stage_breaks = set.call.program->executable().stage_breaks()});
+    time_steps(runs, profile);
+    print_steps(profile.steps);
+    print_run_facts(profile);
+    print_times(times, line.integer("--batch", 0).value_or(1), total_ms(profile.steps));
+    timeline.insert(timeline.end(), profile.steps.begin(), profile.steps.end());
     report.runs.push_back({.data_set = set.name, .stats = runs.stats(), .median_ms = times.median()});
   });
   if (const auto path = line.text("--trace")) write_trace(*path, timeline);
+  if (const auto path = line.text("--html"))
+    write_file(*path,
+               profile_page(line.has("--test") ? "The built-in test" : line.file(), report.target, profiles));
   write_report(line, report);
   return kDone;
 }

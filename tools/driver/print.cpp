@@ -6,6 +6,7 @@
 #include "engine/saved_program.hpp"
 #include "graphviz.hpp"
 #include "load.hpp"
+#include "plan.hpp"
 
 namespace dg::driver {
 namespace {
@@ -52,7 +53,9 @@ ExitStatus params_command(const CommandLine& line) {
 ExitStatus compile_command(const CommandLine& line) {
   const std::string_view form = chosen_form(line);
   Report report;
-  print(line, form, load_and_compile(line, report));
+  const Program program = load_and_compile(line, report);
+  print(line, form, program);
+  if (line.has("--report")) add_plan(line, program, report);
   write_report(line, report);
   return kDone;
 }

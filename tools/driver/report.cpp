@@ -22,6 +22,8 @@ Json figures_of(const RunReport& run) {
   json["host_syncs"] = run.stats.host_syncs;
   json["stages"] = run.stats.stages;
   json["device_bytes"] = run.stats.device_bytes;
+  if (run.kernels) json["kernels"] = *run.kernels;
+  if (run.assumed_size) json["assumed_size"] = *run.assumed_size;
   if (run.median_ms) json["median_ms"] = *run.median_ms;
   if (run.passed) json["passed"] = *run.passed;
   if (run.repeatable) json["repeatable"] = *run.repeatable;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "command_line.hpp"
+#include "profile.hpp"
 #include "runtime/target.hpp"
 
 // What the driver writes as JSON.
@@ -13,6 +14,8 @@ namespace dg::driver {
 struct RunReport {
   std::string data_set;
   RunStats stats;
+  std::optional<int64_t> kernels;
+  std::optional<int64_t> assumed_size;
   std::optional<double> median_ms;
   std::optional<bool> passed;
   std::optional<bool> repeatable;
@@ -32,12 +35,6 @@ struct Report {
 
 // Writes the file that --report names, if it does. The figures at the top are the worst among the runs.
 void write_report(const CommandLine& line, const Report& report);
-
-// The time that one run spends in one step.
-struct StepTime {
-  StepInfo step;
-  double milliseconds = 0;
-};
 
 // In the Trace Event format, with the steps end to end.
 void write_trace(const std::string& path, const std::vector<StepTime>& steps);

@@ -32,7 +32,7 @@ void protect_data_sets(const CommandLine& line) {
 
 void check_written_files(const CommandLine& line, bool may_replace_program) {
   std::map<std::filesystem::path, std::string_view> writers;
-  for (const std::string_view flag : {"--output", "--report", "--trace"}) {
+  for (const std::string_view flag : {"--output", "--report", "--trace", "--html"}) {
     if (!line.has(flag)) continue;
     const std::filesystem::path path = *line.text(flag);
     refuse_if_protected(path);

@@ -41,8 +41,10 @@ Times TimedRuns::measure() const {
   return Times(std::move(times));
 }
 
-void TimedRuns::observe(const std::function<void(const StepReport&)>& observer) const {
-  call_.program->run(call_.inputs, {.results = options_.results, .observer = observer});
+void TimedRuns::observe(const std::function<void(const StepReport&)>& observer,
+                        const std::function<void(const std::string&)>& wait_observer) const {
+  call_.program->run(call_.inputs,
+                     {.results = options_.results, .observer = observer, .wait_observer = wait_observer});
 }
 
 }  // namespace dg::driver

@@ -48,7 +48,8 @@ class TimedRuns {
   // The milliseconds of a single run, to the end of its wait.
   double measure_one() const;
   Times measure() const;
-  void observe(const std::function<void(const StepReport&)>& observer) const;
+  void observe(const std::function<void(const StepReport&)>& observer,
+               const std::function<void(const std::string&)>& wait_observer) const;
 
  private:
   Call call_;

@@ -12,6 +12,7 @@
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
+#include "runtime/size_report.hpp"
 #include "targets/cpu/costs.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/views.hpp"
@@ -187,8 +188,7 @@ void Routine::run_step(const Step& step, Frame& frame, Workspace& workspace) {
   step.run(frame);
   const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - started;
   for (const Dim& symbol : step.defines) {
-    workspace.stats.sizes.push_back(
-        {instruction.place(), frame.sizes.evaluate(symbol), symbol.interval().max});
+    workspace.stats.sizes.push_back(report_size(instruction, symbol, frame.sizes));
   }
   if (step.writes.empty()) return;
   ++workspace.stats.kernel_launches;

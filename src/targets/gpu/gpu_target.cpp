@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/stop.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
+#include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/runner.hpp"
 #include "targets/gpu/lowering/costs.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
@@ -49,6 +50,7 @@ class GpuBackend : public Backend {
           CompiledStage{lower_stage(stage, compiler.architecture(), *solvers), stage.host_sizes}));
     }
     build_kernels(compiler, options);
+    weight_bytes_ = bytes_of_weights(stages_);
     if (device_) upload_weights();
   }
 
@@ -70,6 +72,10 @@ class GpuBackend : public Backend {
   }
 
   Artifacts artifacts() const override { return artifacts_; }
+  bool has_footprints() const override { return true; }
+  StageFootprint footprint(size_t stage, const SizeValues& sizes) const override {
+    return footprint_of(stages_[stage], sizes, weight_bytes_);
+  }
 
  private:
   void build_kernels(const Compiler& compiler, const CompileOptions& options) {
@@ -110,7 +116,6 @@ class GpuBackend : public Backend {
           check_stop();
           memory = device_->allocate(contents.bytes());
           queue->upload(memory.span, contents.data());
-          weight_bytes_ += contents.bytes();
         }
         stage.weights[id] = memory;
       }

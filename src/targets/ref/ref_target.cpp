@@ -6,6 +6,7 @@
 #include "ir/evaluate.hpp"
 #include "ir/ops/sources.hpp"
 #include "runtime/bool_inputs.hpp"
+#include "runtime/size_report.hpp"
 #include "runtime/tracing.hpp"
 
 namespace dg {
@@ -53,7 +54,7 @@ class RefContext : public Context {
     auto started = std::chrono::steady_clock::now();
     const auto observe = [&](const Instruction& instruction, std::span<const Tensor> results) {
       for (const Dim& symbol : instruction.symbols) {
-        stats_.sizes.push_back({instruction.place(), sizes.evaluate(symbol), symbol.interval().max});
+        stats_.sizes.push_back(report_size(instruction, symbol, sizes));
       }
       if (!observer || !is_step(instruction)) return;
       const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - started;

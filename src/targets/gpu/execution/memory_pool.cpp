@@ -12,13 +12,13 @@ namespace {
 constexpr size_t kSmallestBlock = 256;
 constexpr size_t kMostIdleBytes = size_t{1} << 30;
 
+}  // namespace
+
 // Eight sizes for each doubling.
-size_t block_size(size_t bytes) {
+size_t MemoryPool::block_size(size_t bytes) {
   const size_t step = std::max(kSmallestBlock, std::bit_floor(bytes) / 8);
   return std::max(kSmallestBlock, (bytes + step - 1) / step * step);
 }
-
-}  // namespace
 
 MemoryPool::MemoryPool(std::shared_ptr<Device> device, bool pinned)
     : device_(std::move(device)), pinned_(pinned), exact_(switch_on("GPU_SEPARATE_BUFFERS")) {}

@@ -20,6 +20,9 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   size_t peak_bytes() const;
   void restart_peak();
 
+  // The bytes that a new block for so many has.
+  static size_t block_size(size_t bytes);
+
  private:
   Allocation allocate(size_t bytes);
 

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/progress.hpp"
 #include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
@@ -169,7 +170,11 @@ Options tune(std::span<const Contest> contests, Device& device, bool tf32) {
   for (const Contest& contest : contests) heats.emplace_back(contest, compiler->architecture(), tf32);
   const std::vector<std::string> code = compile_all(heats, *compiler);
   Options winners;
-  for (Heat& heat : heats) winners.push_back(run_heat(heat, device, tf32));
+  Progress progress("Timing solvers", heats.size());
+  for (Heat& heat : heats) {
+    winners.push_back(run_heat(heat, device, tf32));
+    progress.advance();
+  }
   return winners;
 }
 
