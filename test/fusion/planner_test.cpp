@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "fusion/kernels.hpp"
 #include "ir/text.hpp"
 #include "support/tensors.hpp"

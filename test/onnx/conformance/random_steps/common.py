@@ -59,7 +59,7 @@ def is_exact(value: Value) -> bool:
         finite = array[np.isfinite(array)].astype(np.float64)
         return bool(np.all((np.abs(finite) < EXACT_BELOW) & (finite * 16 % 1 == 0)))
 
-    if value.dtype.kind != "f":
+    if value.kind != "f":
         return True
     return not value.unrounded and value.everywhere(on_grid)
 
