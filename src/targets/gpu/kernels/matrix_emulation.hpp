@@ -6,7 +6,7 @@
 namespace dgk {
 
 // Room for each thread of the largest block. Not being all zero keeps it from counting as shared memory.
-alignas(16) static char lane_values[256][128] = {{1}};
+alignas(16) static char lane_values[1024][128] = {{1}};
 
 // Every lane's value, valid until the wave's next call.
 template <class T>

@@ -247,6 +247,11 @@ TEST(RunTimeBatch, EverySizeFromNoneToAllIsRight) {
   }
 }
 
+TEST(MatrixEmulation, HasRoomForABlockOf512Threads) {
+  const ScopedSwitch force("FORCE_SOLVERS", "mfma:128x64x16_s2");
+  EXPECT_EQ(expect_right({.batch = 70, .filters = 72}, open_simulator("gfx90a")), "mfma:128x64x16_s2");
+}
+
 TEST(EmptySums, GiveTheEpilogueOfZero) {
   for (const char* solver : {"direct", "gemv", "grouped", "fma", "mfma"}) {
     const ScopedSwitch force("FORCE_SOLVERS", solver);
