@@ -209,9 +209,21 @@ void bind_shape(nb::module_& m) {
   nb::enum_<dynagraph_shape_datatype_t> types(bound, "type_t", nb::is_arithmetic());
   for (size_t i = 0; i < kTypes.size(); ++i)
     types.value(kTypes[i].name, static_cast<dynagraph_shape_datatype_t>(i));
-  nb::class_<dynamic_dimension>(bound, "dynamic_dimension")
+  // The struct has no room for optimals, so the Python object holds them.
+  const auto keep_optimals = [](nb::handle self, const optimals& sizes) { self.attr("_optimals") = sizes; };
+  nb::class_<dynamic_dimension>(bound, "dynamic_dimension", nb::dynamic_attr())
       .def("__init__", [](dynamic_dimension* self) { new (self) dynamic_dimension(0, 0); })
-      .def(nb::init<size_t, size_t, const optimals&>(), "min"_a, "max"_a, "optimals"_a = optimals())
+      .def(
+          "__init__",
+          [=](nb::pointer_and_handle<dynamic_dimension> self, size_t least, size_t most,
+              const optimals& sizes) {
+            new (self.p) dynamic_dimension(least, most);
+            keep_optimals(self.h, sizes);
+          },
+          "min"_a, "max"_a, "optimals"_a = optimals())
+      .def_prop_rw(
+          "optimals", [](nb::handle self) { return nb::getattr(self, "_optimals", nb::set()); },
+          keep_optimals)
       .def_rw("min", &dynamic_dimension::min)
       .def_rw("max", &dynamic_dimension::max)
       .def_ro("name", &dynamic_dimension::name)
@@ -294,12 +306,18 @@ void bind_options(nb::module_& m) {
       .def("set_dyn_input_parameter_shape", &onnx_options::set_dyn_input_parameter_shape)
       .def("set_dim_param", &onnx_options::set_dim_param)
       .def("set_default_dyn_dim_value", &onnx_options::set_default_dyn_dim_value)
+      .def("set_input_optimals", &onnx_options::set_input_optimals)
+      .def("set_dim_param_optimals", &onnx_options::set_dim_param_optimals)
+      .def("set_default_optimals", &onnx_options::set_default_optimals)
+      .def("set_switch", &onnx_options::set_switch)
       .def("set_external_data_path", &onnx_options::set_external_data_path)
       .def("set_initializer", &onnx_options::set_initializer);
   nb::class_<compile_options>(m, "compile_options")
       .def(nb::init<>())
       .def("set_offload_copy", &compile_options::set_offload_copy)
       .def("set_exhaustive_tune_flag", &compile_options::set_exhaustive_tune_flag)
+      .def("set_fast_math", &compile_options::set_fast_math)
+      .def("set_switch", &compile_options::set_switch)
       .def("set_tf32", &compile_options::set_tf32)
       .def("set_threads", &compile_options::set_threads);
 }

@@ -52,7 +52,7 @@ def parse_flags() -> argparse.Namespace:
         "--ort-logging": "print onnxruntime's log",
         "--exhaustive_tune": "time every solver",
         "--disable-offload-copy": "has nothing to do",
-        "--disable-fast-math": "has nothing to do",
+        "--disable-fast-math": "with --fp16: use no approximate functions",
     }.items():
         add(name, action="store_true", help=meaning)
     return parser.parse_args()
@@ -74,6 +74,7 @@ def drive(flags: argparse.Namespace, names: list[str], folder: Path) -> None:
     words += ["--save-inputs", folder, "--save-outputs", folder]
     words += [f"--{flags.target}"] * bool(flags.target)
     words += ["--fp16"] * flags.fp16 + ["--exhaustive-tune"] * flags.exhaustive_tune
+    words += ["--disable-fast-math"] * flags.disable_fast_math
     for shape in flags.input_dim:
         name, _, sizes = shape.rpartition(":")
         words += ["--input-dim", f"@{name}", *sizes.split(",")]

@@ -213,6 +213,8 @@ dynagraph_status dynagraph_onnx_options_set_external_data_path(dynagraph_onnx_op
                                                                const char* folder);
 dynagraph_status dynagraph_onnx_options_set_initializer(dynagraph_onnx_options_t handle, const char* name,
                                                         const_dynagraph_argument_t argument);
+dynagraph_status dynagraph_onnx_options_set_switch(dynagraph_onnx_options_t handle, const char* name,
+                                                   const char* value);
 
 dynagraph_status dynagraph_compile_options_create(dynagraph_compile_options_t* out);
 dynagraph_status dynagraph_compile_options_set_offload_copy(dynagraph_compile_options_t handle, bool value);
@@ -221,6 +223,8 @@ dynagraph_status dynagraph_compile_options_set_exhaustive_tune_flag(dynagraph_co
                                                                     bool value);
 dynagraph_status dynagraph_compile_options_set_tf32(dynagraph_compile_options_t handle, bool value);
 dynagraph_status dynagraph_compile_options_set_threads(dynagraph_compile_options_t handle, size_t count);
+dynagraph_status dynagraph_compile_options_set_switch(dynagraph_compile_options_t handle, const char* name,
+                                                      const char* value);
 
 dynagraph_status dynagraph_file_options_create(dynagraph_file_options_t* out);
 /* There is one format, which goes by "msgpack", MIGraphX's name for its binary one. */

@@ -81,7 +81,8 @@ class stop_scope {
 
 enum class memory { host, device };
 
-// Accepted for MIGraphX's sake. One compile serves every size alike.
+// The sizes that are expected. One compile serves every size, with kernels chosen for the largest of these.
+// A dynamic_dimension does not keep them; give them to onnx_options.
 using optimals = std::set<std::size_t>;
 
 // The sizes that a dimension may take, both ends included.
@@ -313,10 +314,16 @@ class onnx_options {
   // For every unknown dimension that is left.
   void set_default_dim_value(std::size_t size) { set_default_dyn_dim_value({size, size}); }
   void set_default_dyn_dim_value(const dynamic_dimension& sizes);
+  // Each adds optimals to a range that has been set above; setting the range again drops them.
+  void set_input_optimals(const std::string& name, std::size_t axis, const optimals& sizes);
+  void set_dim_param_optimals(const std::string& name, const optimals& sizes);
+  void set_default_optimals(const optimals& sizes);
   // The folder of weights that are stored outside the model. The default is the model's own.
   void set_external_data_path(const std::string& folder);
   // A copy of `value`, which must be in host memory, replaces that initializer. Types and lengths must agree.
   void set_initializer(const std::string& name, const argument& value);
+  // As that of compile_options, but from parsing on, which is where MAX_NODES and the like count.
+  void set_switch(const std::string& name, const std::string& value);
 
  private:
   friend struct detail::access;
@@ -335,8 +342,11 @@ class compile_options {
   void set_tf32(bool value = true);
   // Of the cpu target. The default, 0, is one for each core; the most is 1024.
   void set_threads(std::size_t count);
-  // Does nothing: dynagraph has no approximations to turn off.
-  void set_fast_math(bool /*value*/ = true) {}
+  // After quantize_fp16 or quantize_bf16, lets erf, sigmoid, tanh and division by a constant be approximate
+  // where the result is rounded to that type anyway. It is on by default.
+  void set_fast_math(bool value = true);
+  // For this program alone, in place of the variable DYNAGRAPH_<name>. See docs/debugging.md.
+  void set_switch(const std::string& name, const std::string& value);
 
  private:
   friend struct detail::access;

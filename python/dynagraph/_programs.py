@@ -12,9 +12,21 @@ from ._values import Value, handle_of, input_value, output_value, tensors_in
 
 Path = str | os.PathLike[str]
 Size = int | shape.dynamic_dimension
+Switches = Mapping[str, str | int | os.PathLike[str] | Sequence[str]]
 
 # An argument; for a sequence a list of them, and for an empty optional None.
 Output = Any
+
+
+def _set_switches(
+    options: _core.onnx_options | _core.compile_options, switches: Switches | None
+) -> None:
+    for name, value in (switches or {}).items():
+        if isinstance(value, bool):
+            value = int(value)
+        elif isinstance(value, Sequence) and not isinstance(value, str):
+            value = ",".join(value)
+        options.set_switch(name, str(value))
 
 
 class results(Sequence[Output]):
@@ -48,13 +60,20 @@ class program:
         *,
         tf32: bool = False,
         threads: int = 0,
+        switches: Switches | None = None,
     ) -> None:
-        """Without `offload_copy`, results stay on the device. `fast_math` has nothing to do."""
+        """Without `offload_copy`, results stay on the device.
+
+        `fast_math` allows cheaper functions where a result is rounded to fp16 or bf16 anyway.
+        `switches` take the place of the DYNAGRAPH_ variables of those names, for this program.
+        """
         options = _core.compile_options()
         options.set_offload_copy(bool(offload_copy))
         options.set_exhaustive_tune_flag(bool(exhaustive_tune))
         options.set_tf32(bool(tf32))
         options.set_threads(threads)
+        options.set_fast_math(bool(fast_math))
+        _set_switches(options, switches)
         self._handle.compile(t or get_target(), options)
 
     def is_compiled(self) -> bool:
@@ -152,27 +171,34 @@ def parse_onnx(
     *,
     external_data_path: Path = "",
     initializers: Mapping[str, Any] | None = None,
+    switches: Switches | None = None,
 ) -> program:
     """Reads a model from a file or from bytes. With no sizes given, any input size runs.
 
     `initializers` replace the model's weights of those names. Errors name their node and loops
     need no limit, so `print_program_on_error` and `max_loop_iterations` have nothing to do.
+    `switches` are those of `compile`, but hold from now on.
     """
     if skip_unknown_operators:
         raise InputError(
             "unknown operators cannot be skipped; without this, the error lists them all"
         )
     options = _core.onnx_options()
+    _set_switches(options, switches)
     options.set_external_data_path(os.fspath(external_data_path))
     for name, tensor in (initializers or {}).items():
         options.set_initializer(name, argument(tensor)._handle)
     # For MIGraphX a default size of 0 means that none is set.
     if default := default_dyn_dim_value or default_dim_value:
         options.set_default_dyn_dim_value(_range(default))
+        options.set_default_optimals(_range(default).optimals)
     for name, size in (dim_params or {}).items():
         options.set_dim_param(name, _range(size))
+        options.set_dim_param_optimals(name, _range(size).optimals)
     for name, sizes in {**(map_input_dims or {}), **(map_dyn_input_dims or {})}.items():
         options.set_dyn_input_parameter_shape(name, [_range(size) for size in sizes])
+        for axis, size in enumerate(sizes):
+            options.set_input_optimals(name, axis, _range(size).optimals)
     if isinstance(filename, bytes):
         return program(_core.parse_onnx_buffer(filename, options))
     return program(_core.parse_onnx(os.fspath(filename), options))

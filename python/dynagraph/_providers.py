@@ -34,6 +34,10 @@ _KNOWN = (
 )
 
 
+def _is_switch(option: str) -> bool:
+    return option.startswith("DYNAGRAPH_")
+
+
 def _suggestion(word: str, words: Sequence[str]) -> str:
     spellings = {known.lower(): known for known in words}
     nearest = difflib.get_close_matches(word.lower(), spellings, 1, 0.9)
@@ -68,6 +72,7 @@ class ChosenProvider:
             exhaustive_tune=self._is_on("migraphx_exhaustive_tune"),
             tf32=self._is_on("use_tf32"),
             threads=threads,
+            switches={name: value for name, value in self.options.items() if _is_switch(name)},
         )
 
     def _is_on(self, *options: str) -> bool:
@@ -141,6 +146,7 @@ def choose_provider(
     chosen = chosen or _host(problems)
     if problems:
         warnings.warn(f"falling back to {chosen.where}: {'; '.join(problems)}", stacklevel=3)
-    if idle := [f"{o}{_suggestion(o, _KNOWN)}" for o in chosen.options if o not in _KNOWN]:
+    unknown = [o for o in chosen.options if o not in _KNOWN and not _is_switch(o)]
+    if idle := [f"{o}{_suggestion(o, _KNOWN)}" for o in unknown]:
         warnings.warn(f"these provider options have no effect: {', '.join(idle)}", stacklevel=3)
     return chosen

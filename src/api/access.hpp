@@ -17,6 +17,7 @@ struct onnx_options::state {
   dg::onnx::ImportOptions import;
   std::string data_folder;
   dg::onnx::TensorsByName initializers;
+  dg::Switches switches;
 };
 
 struct compile_options::state {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "api/access.hpp"
@@ -9,6 +10,19 @@
 namespace dynagraph {
 
 using detail::access;
+
+namespace {
+
+dg::onnx::SizeRange range_of(const dynamic_dimension& sizes) {
+  const dg::Interval ends = interval_of(sizes);
+  return {ends.min, ends.max};
+}
+
+int64_t typical_of(const optimals& sizes) {
+  return sizes.empty() ? 0 : static_cast<int64_t>(std::min<size_t>(*sizes.rbegin(), dg::kUnbounded));
+}
+
+}  // namespace
 
 void rethrow_as_public() {
   try {
@@ -96,17 +110,35 @@ void onnx_options::set_input_parameter_shape(const std::string& name, const std:
 
 void onnx_options::set_dyn_input_parameter_shape(const std::string& name,
                                                  const dynamic_dimensions& dimensions) {
-  std::vector<dg::Interval> ranges;
-  for (const dynamic_dimension& sizes : dimensions) ranges.push_back(interval_of(sizes));
+  std::vector<dg::onnx::SizeRange> ranges;
+  for (const dynamic_dimension& sizes : dimensions) ranges.push_back(range_of(sizes));
   state_->import.input_sizes[name] = std::move(ranges);
 }
 
 void onnx_options::set_dim_param(const std::string& name, const dynamic_dimension& sizes) {
-  state_->import.named_sizes[name] = interval_of(sizes);
+  state_->import.named_sizes.insert_or_assign(name, range_of(sizes));
 }
 
 void onnx_options::set_default_dyn_dim_value(const dynamic_dimension& sizes) {
-  state_->import.default_size = interval_of(sizes);
+  state_->import.default_size = range_of(sizes);
+}
+
+void onnx_options::set_input_optimals(const std::string& name, size_t axis, const optimals& sizes) {
+  const auto found = state_->import.input_sizes.find(name);
+  if (found == state_->import.input_sizes.end() || axis >= found->second.size())
+    throw input_error(dg::cat("set a range for axis ", axis, " of input '", name, "' before its optimals"));
+  found->second[axis].typical = typical_of(sizes);
+}
+
+void onnx_options::set_dim_param_optimals(const std::string& name, const optimals& sizes) {
+  const auto found = state_->import.named_sizes.find(name);
+  if (found == state_->import.named_sizes.end())
+    throw input_error(dg::cat("set a range for the dimension '", name, "' before its optimals"));
+  found->second.typical = typical_of(sizes);
+}
+
+void onnx_options::set_default_optimals(const optimals& sizes) {
+  state_->import.default_size.typical = typical_of(sizes);
 }
 
 void onnx_options::set_external_data_path(const std::string& folder) { state_->data_folder = folder; }
@@ -118,6 +150,10 @@ void onnx_options::set_initializer(const std::string& name, const argument& valu
       with_public_errors([&] { return dg::normalized_bools(access::make_tensor(value, nullptr)).copy(); });
 }
 
+void onnx_options::set_switch(const std::string& name, const std::string& value) {
+  with_public_errors([&] { dg::set_switch(state_->switches, name, value); });
+}
+
 compile_options::compile_options() : state_(std::make_shared<state>()) {}
 
 void compile_options::set_offload_copy(bool value) {
@@ -125,6 +161,11 @@ void compile_options::set_offload_copy(bool value) {
 }
 void compile_options::set_exhaustive_tune_flag(bool value) { state_->compile.exhaustive_tune = value; }
 void compile_options::set_tf32(bool value) { state_->compile.tf32 = value; }
+void compile_options::set_fast_math(bool value) { state_->compile.fast_math = value; }
+
+void compile_options::set_switch(const std::string& name, const std::string& value) {
+  with_public_errors([&] { dg::set_switch(state_->compile.switches, name, value); });
+}
 
 void compile_options::set_threads(size_t count) {
   constexpr size_t kMost = dg::CompileOptions::kMostThreads;

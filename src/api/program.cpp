@@ -54,10 +54,13 @@ arguments start(const program& handle, const program_parameters& inputs, std::op
 template <class Read>
 program parse(const onnx_options& options, const Read& read) {
   return with_public_errors([&] {
-    const auto& [import, data_folder, initializers] = *access::state(options);
+    const auto& [import, data_folder, initializers, own_switches] = *access::state(options);
+    const dg::Switches switches = dg::current_switches(own_switches);
+    const dg::SwitchScope scope(switches);
     std::shared_ptr<const dg::onnx::Model> model = read(data_folder);
     if (!initializers.empty()) model = dg::onnx::with_initializers(*model, initializers);
-    return access::make_program(dg::Program({.model = std::move(model), .import = import}));
+    return access::make_program(
+        dg::Program({.model = std::move(model), .import = import, .switches = own_switches}));
   });
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/stop.hpp"
+#include "base/switches.hpp"
 
 namespace dg {
 
@@ -24,7 +25,9 @@ void run_in_parallel(size_t count, size_t threads, const std::function<void(size
   std::atomic<size_t> next = 0;
   std::vector<std::exception_ptr> failures(count);
   StopScope* const scope = StopScope::current();
+  const Switches switches = current_switches();
   const auto work = [&] {
+    const SwitchScope same_switches(switches);
     const StopScope::Worker worker(scope);
     for (size_t number = next++; number < count; number = next++) {
       try {

@@ -8,6 +8,8 @@
 #include <iterator>
 #include <utility>
 
+#include "base/switches.hpp"
+
 namespace dg {
 namespace {
 
@@ -64,8 +66,12 @@ std::string run_detachable(std::function<std::string()> job) {
   StopScope* const scope = current_scope;
   if (scope == nullptr) return job();
   check_stop();
+  auto with_switches = [job = std::move(job), switches = current_switches()] {
+    const SwitchScope same_switches(switches);
+    return job();
+  };
   const auto result =
-      std::make_shared<std::future<std::string>>(std::async(std::launch::async, std::move(job)));
+      std::make_shared<std::future<std::string>>(std::async(std::launch::async, std::move(with_switches)));
   while (result->wait_for(StopScope::kInterval) != std::future_status::ready) {
     if (!scope->poll()) continue;
     const std::scoped_lock lock(scope->mutex_);

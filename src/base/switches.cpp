@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <map>
-#include <mutex>
+#include <utility>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace dg {
 namespace {
@@ -41,14 +41,15 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"GPU_SEPARATE_BUFFERS", "1", false,
      "Allocate each buffer on its own, so that a memory checker sees its ends."},
 
-    {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2."},
+    {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2.", true},
 
-    {"GPU_BACKEND", "cuda|hip", false, "Look for this vendor's GPUs only."},
-    {"PROVIDER_DEVICES", "cpu|sim[:ARCH],...", false, "What onnxruntime is offered in place of the GPUs."},
+    {"GPU_BACKEND", "cuda|hip", false, "Look for this vendor's GPUs only.", true},
+    {"PROVIDER_DEVICES", "cpu|sim[:ARCH],...", false, "What onnxruntime is offered in place of the GPUs.",
+     true},
     {"REQUIRE_GPU", "1", false,
-     "Having no GPU is an error: nothing falls back to the CPU, and no test skips."},
+     "Having no GPU is an error: nothing falls back to the CPU, and no test skips.", true},
     {"GPU_SERIAL_LAUNCH", "1", true, "Start no kernel before those that it depends on have ended."},
-    {"GPU_OPTIMIZE", "0..3", true, "The optimisation level of kernels; the default is 3."},
+    {"GPU_OPTIMIZE", "0|1|2|3", true, "The optimisation level of kernels; the default is 3."},
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,
      "How many kernels compile at once; the default is one for each core."},
@@ -64,41 +65,95 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "simulator."},
     {"SKIP_BENCHMARKING", "1", true, "Choose solvers by estimate, without timing them."},
     {"TRACE_BENCHMARKING", "1", false, "Print the time of each candidate that the tuner tries."},
-    {"PYTHON", "PROGRAM", false, "The Python in which `verify` runs onnxruntime."},
-    {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++."},
+    {"PYTHON", "PROGRAM", false, "The Python in which `verify` runs onnxruntime.", true},
+    {"SIM_COMPILER", "PROGRAM", false, "The C++ compiler that the simulator runs; the default is c++.", true},
     {"SIM_UBSAN", "1", true, "End the process at undefined behaviour in a simulated kernel."},
 });
 
-struct Overrides {
-  std::mutex mutex;
-  std::map<std::string, std::string, std::less<>> values;
-};
+constexpr std::array<std::string_view, 5> kOff = {"", "0", "false", "off", "no"};
+constexpr std::array<std::string_view, 4> kOn = {"1", "true", "on", "yes"};
 
-Overrides& overrides() {
-  static Overrides instance;
-  return instance;
+thread_local const Switches* scoped_switches = nullptr;
+
+const char* variable_of(std::string_view name) {
+  const char* value = std::getenv(("DYNAGRAPH_" + std::string(name)).c_str());
+  return value != nullptr ? value : std::getenv(("MIGRAPHX_" + std::string(name)).c_str());
+}
+
+const SwitchInfo* find_switch(std::string_view name) {
+  const auto* found = std::ranges::find(kSwitches, name, &SwitchInfo::name);
+  return found == kSwitches.end() ? nullptr : found;
+}
+
+std::string known_switch(std::string_view name) {
+  if (find_switch(name) == nullptr) throw InternalError() << "there is no switch " << name;
+  return std::string(name);
+}
+
+[[noreturn]] void refuse_switch(std::string_view name) {
+  std::vector<std::string> names;
+  for (const SwitchInfo& info : kSwitches) {
+    if (!info.of_process) names.emplace_back(info.name);
+  }
+  const std::string nearest = nearest_word(name, names);
+  throw InputError() << "there is no switch '" << name << "'; "
+                     << (nearest.empty() ? "the names are " + join(names) : "did you mean " + nearest + "?");
+}
+
+// The names in a list are known only to those who read it.
+void check_value(const SwitchInfo& info, const std::string& value) {
+  const auto refuse = [&](std::string_view wanted) {
+    throw InputError() << "the switch " << info.name << " must be " << wanted << ", not '" << value << "'";
+  };
+  if (value.empty() || value == "0") return;
+  const std::vector<std::string> choices = absl::StrSplit(std::string(info.values), '|');
+  if (int64_t number = 0; info.values == "N" && (!absl::SimpleAtoi(value, &number) || number < 0))
+    refuse("a whole number");
+  if (info.values == "1" && std::ranges::count(kOn, value) + std::ranges::count(kOff, value) == 0)
+    refuse("0 or 1");
+  if (choices.size() > 1 && std::ranges::count(choices, value) == 0) refuse("one of " + join(choices));
 }
 
 }  // namespace
 
 std::span<const SwitchInfo> all_switches() { return kSwitches; }
 
+void add_switch(Switches& switches, std::string_view name, const std::string& value) {
+  for (const std::string_view prefix : {"DYNAGRAPH_", "MIGRAPHX_"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  const SwitchInfo* info = find_switch(name);
+  if (info == nullptr) refuse_switch(name);
+  if (info->of_process)
+    throw InputError() << name << " holds for the whole process; set the variable DYNAGRAPH_" << name;
+  check_value(*info, value);
+  switches[std::string(name)] = value;
+}
+
+Switches current_switches(Switches changes) {
+  if (scoped_switches != nullptr) {
+    changes.insert(scoped_switches->begin(), scoped_switches->end());
+    return changes;
+  }
+  for (const SwitchInfo& info : kSwitches) {
+    if (const char* value = variable_of(info.name)) changes.emplace(info.name, value);
+  }
+  return changes;
+}
+
 std::string switch_text(std::string_view name) {
-  if (std::ranges::find(kSwitches, name, &SwitchInfo::name) == kSwitches.end()) {
-    throw InternalError() << "there is no switch " << name;
+  const std::string known = known_switch(name);
+  if (scoped_switches == nullptr) {
+    const char* value = variable_of(known);
+    return value != nullptr ? value : "";
   }
-  const std::scoped_lock lock(overrides().mutex);
-  if (const auto found = overrides().values.find(name); found != overrides().values.end())
-    return found->second;
-  for (const char* prefix : {"DYNAGRAPH_", "MIGRAPHX_"}) {
-    if (const char* value = std::getenv((prefix + std::string(name)).c_str())) return value;
-  }
-  return "";
+  const auto found = scoped_switches->find(known);
+  return found != scoped_switches->end() ? found->second : "";
 }
 
 bool switch_on(std::string_view name) {
   const std::string text = switch_text(name);
-  return !text.empty() && text != "0" && text != "false" && text != "off" && text != "no";
+  return std::ranges::count(kOff, text) == 0;
 }
 
 int64_t switch_number(std::string_view name, int64_t otherwise) {
@@ -123,21 +178,11 @@ std::string code_switches() {
   return set;
 }
 
-ScopedSwitch::ScopedSwitch(std::string_view name, std::string value) : name_(name) {
-  switch_text(name);  // rejects an unknown name
-  const std::scoped_lock lock(overrides().mutex);
-  const auto [entry, added] = overrides().values.try_emplace(name_);
-  if (!added) previous_ = entry->second;
-  entry->second = std::move(value);
-}
+SwitchScope::SwitchScope(const Switches& switches) : outer_(std::exchange(scoped_switches, &switches)) {}
 
-ScopedSwitch::~ScopedSwitch() {
-  const std::scoped_lock lock(overrides().mutex);
-  if (previous_) {
-    overrides().values[name_] = *previous_;
-  } else {
-    overrides().values.erase(name_);
-  }
-}
+SwitchScope::~SwitchScope() { scoped_switches = outer_; }
+
+ScopedSwitch::ScopedSwitch(std::string_view name, std::string value)
+    : switches_(current_switches({{known_switch(name), std::move(value)}})) {}
 
 }  // namespace dg

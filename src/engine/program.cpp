@@ -54,7 +54,10 @@ struct Program::Variants {
 
 class ContextPool {
  public:
-  explicit ContextPool(std::shared_ptr<const Executable> executable) : executable_(std::move(executable)) {}
+  ContextPool(std::shared_ptr<const Executable> executable, Switches switches)
+      : executable_(std::move(executable)), switches_(std::move(switches)) {}
+
+  const Switches& switches() const { return switches_; }
 
   std::unique_ptr<Context> take() {
     std::unique_lock lock(mutex_);
@@ -74,12 +77,15 @@ class ContextPool {
 
  private:
   std::shared_ptr<const Executable> executable_;
+  Switches switches_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Context>> idle_;
 };
 
 Run::Run(std::shared_ptr<ContextPool> pool, std::vector<Tensor> inputs, const RunOptions& options)
-    : pool_(std::move(pool)), context_(pool_->take()), inputs_(std::move(inputs)) {
+    : pool_(std::move(pool)), inputs_(std::move(inputs)) {
+  const SwitchScope scope(pool_->switches());
+  context_ = pool_->take();
   try {
     context_->start(inputs_, options);
   } catch (...) {
@@ -89,14 +95,17 @@ Run::Run(std::shared_ptr<ContextPool> pool, std::vector<Tensor> inputs, const Ru
 }
 
 Run::~Run() {
+  if (!context_) return;
+  const SwitchScope scope(pool_->switches());
   try {
-    if (context_) finish();
+    finish();
   } catch (const std::exception& fault) {
     log(LogLevel::kWarn, cat("a run whose results were never read has failed: ", fault.what()));
   }
 }
 
 std::vector<Tensor> Run::finish(RunStats* stats) {
+  const SwitchScope scope(pool_->switches());
   std::vector<Tensor> results;
   try {
     results = context_->finish();
@@ -121,7 +130,8 @@ PortValues Call::run(RunStats* stats) const {
 Program::Program(Recipe recipe) : Program(with_checked_sizes(std::move(recipe)), nullptr) {}
 
 Program::Program(Recipe recipe, std::shared_ptr<RandomState> random)
-    : recipe_(std::move(recipe)), random_(std::move(random)) {
+    : recipe_(std::move(recipe)), switches_(switches_of(recipe_)), random_(std::move(random)) {
+  const SwitchScope scope(switches_);
   if (!random_ && onnx::has_random_operators(*recipe_.model)) {
     std::random_device source;
     random_ = std::make_shared<RandomState>();
@@ -151,25 +161,28 @@ std::string Program::text() const {
 }
 
 void Program::compile(ChosenTarget target, CompileOptions options, Memory results) {
+  Recipe recipe = recipe_;
+  recipe.compile = std::move(options);
+  recipe.compile.saved = recipe_.compile.saved;
+  recipe.results = results;
+  const Switches switches = switches_of(recipe);
+  const SwitchScope scope(switches);
   if (recipe_.passes.half && !target.runs_passes()) {
     log(LogLevel::kWarn,
         cat("the ref target computes in the model's own types, not in ", *recipe_.passes.half));
   }
   warn_of_idle_patterns(recipe_);
-  build(std::move(target), std::move(options), results);
+  build(std::move(target), std::move(recipe));
 }
 
-void Program::build(ChosenTarget target, CompileOptions options, Memory results) {
+void Program::build(ChosenTarget target, Recipe recipe) {
   Imported copy = {.needed_value = imported_.needed_value};
   if (imported()) copy.module = imported()->clone();
-  Recipe recipe = recipe_;
-  recipe.compile = std::move(options);
-  recipe.compile.saved = recipe_.compile.saved;
-  recipe.results = results;
   executable_ = compile_imported(std::move(copy), with_random_state(recipe), target);
+  switches_ = current_switches();
   recipe_ = std::move(recipe);
   target_ = std::move(target);
-  pool_ = std::make_shared<ContextPool>(executable_);
+  pool_ = std::make_shared<ContextPool>(executable_, switches_);
   variants_ = std::make_shared<Variants>();
 }
 
@@ -231,12 +244,13 @@ std::shared_ptr<const Program> Program::variant(const InputVariant& wanted) cons
   }
   return cached(variants_->programs, wanted.key(), [&] {
     Program program(wanted.applied_to(recipe_), random_);
-    program.build(target_, recipe_.compile, recipe_.results);
+    program.build(target_, program.recipe_);
     return std::make_shared<const Program>(std::move(program));
   });
 }
 
 Call Program::prepare(PortValues inputs) const {
+  const SwitchScope scope(switches_);
   require_compiled();
   if (inputs.size() > signature_.input_count())
     throw InputError() << "the program takes " << signature_.inputs.size() << " inputs, not "

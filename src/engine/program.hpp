@@ -53,6 +53,8 @@ class Program {
 
   const Recipe& recipe() const { return recipe_; }
   const Signature& signature() const { return signature_; }
+  // As they were when it was compiled, or else imported. Its runs and variants read these alone.
+  const Switches& switches() const { return switches_; }
   // Before any pass. Empty if a rank or an axis is known only at run time.
   const std::optional<Module>& imported() const { return imported_.module; }
   // The IR: as compiled, once it is.
@@ -93,12 +95,13 @@ class Program {
   Program(Recipe recipe, std::shared_ptr<RandomState> random);
   Recipe with_random_state(Recipe recipe) const;
   void require_compiled() const;
-  void build(ChosenTarget target, CompileOptions options, Memory results);
+  void build(ChosenTarget target, Recipe recipe);
   void conform(size_t position, PortValue& input) const;
   void conform(size_t position, Tensor& input) const;
   std::shared_ptr<const Program> variant(const InputVariant& wanted) const;
 
   Recipe recipe_;
+  Switches switches_;
   std::shared_ptr<RandomState> random_;  // null unless the model has random operators; variants share it
   Imported imported_;
   Signature signature_;

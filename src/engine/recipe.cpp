@@ -1,9 +1,29 @@
 #include "engine/recipe.hpp"
 
+#include <algorithm>
+
+#include "base/error.hpp"
 #include "engine/specialization.hpp"
 #include "engine/trim.hpp"
 
 namespace dg {
+
+void set_switch(Switches& switches, std::string_view name, const std::string& value) {
+  Switches added;
+  add_switch(added, name, value);
+  const SwitchScope scope(added);
+  const std::vector<std::string> known = pass_names();
+  for (const std::string& pass : switch_list("DISABLE_PASSES")) {
+    if (std::ranges::count(known, pass) == 0) throw InputError() << unknown_pass_text(pass);
+  }
+  add_switch(switches, name, value);
+}
+
+Switches switches_of(const Recipe& recipe) {
+  Switches own = recipe.compile.switches;
+  own.insert(recipe.switches.begin(), recipe.switches.end());
+  return current_switches(std::move(own));
+}
 
 Imported import_recipe(const Recipe& recipe) {
   if (!inputs_without_rank(recipe).empty()) return {};
@@ -20,7 +40,9 @@ Imported import_recipe(const Recipe& recipe) {
 
 std::shared_ptr<const Executable> compile_module(Module module, const Recipe& recipe,
                                                  const ChosenTarget& target) {
-  if (target.runs_passes()) optimize(module, recipe.passes);
+  PassOptions passes = recipe.passes;
+  passes.fast_math = recipe.compile.fast_math;
+  if (target.runs_passes()) optimize(module, passes);
   return target.target->compile(std::move(module), recipe.compile);
 }
 

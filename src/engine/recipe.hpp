@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/targets.hpp"
@@ -26,7 +27,15 @@ struct Recipe {
   CompileOptions compile;
   // Where its users want results unless they say otherwise.
   Memory results = Memory::kHost;
+  // Given with the model. They win over the environment, and those in `compile` over them.
+  Switches switches;
 };
+
+// As `add_switch`, but also refuses the name of a pass that does not exist.
+void set_switch(Switches& switches, std::string_view name, const std::string& value);
+
+// What a program of this recipe reads, if it is begun now.
+Switches switches_of(const Recipe& recipe);
 
 // A recipe's module, or the reason why there is none until the inputs are known.
 struct Imported {

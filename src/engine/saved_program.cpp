@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/log.hpp"
+#include "base/switches.hpp"
 #include "engine/trim.hpp"
 #include "engine/version.hpp"
 
@@ -22,12 +23,6 @@ constexpr size_t kDigestSize = 32;
 
 std::string encoded(int64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
 
-std::string encoded(const std::vector<Interval>& ranges) {
-  std::string bytes;
-  for (const Interval& range : ranges) bytes += encoded(range.min) + encoded(range.max);
-  return bytes;
-}
-
 std::string_view take(std::string_view& bytes, uint64_t count) {
   if (count > bytes.size()) throw InputError() << "the saved program is damaged: it ends too soon";
   const std::string_view front = bytes.substr(0, count);
@@ -40,8 +35,6 @@ int64_t take_number(std::string_view& bytes) {
   std::memcpy(&number, take(bytes, sizeof(number)).data(), sizeof(number));
   return number;
 }
-
-Interval take_range(std::string_view& bytes) { return {take_number(bytes), take_number(bytes)}; }
 
 class Writer {
  public:
@@ -103,12 +96,58 @@ class Entries {
   Named entries_;
 };
 
+void write_ranges(Writer& out, const std::string& name, const std::vector<onnx::SizeRange>& ranges) {
+  std::string ends;
+  std::string typical;
+  for (const onnx::SizeRange& range : ranges) {
+    ends += encoded(range.min) + encoded(range.max);
+    typical += encoded(range.typical);
+  }
+  out.add(name, ends);
+  if (std::ranges::any_of(ranges, [](const auto& range) { return range.typical > 0; }))
+    out.add("typical/" + name, typical);
+}
+
+std::vector<onnx::SizeRange> read_ranges(const Entries& entries, const std::string& name, size_t fewest) {
+  std::vector<onnx::SizeRange> ranges;
+  for (std::string_view ends = entries[name]; !ends.empty() || ranges.size() < fewest;)
+    ranges.push_back({take_number(ends), take_number(ends)});
+  if (entries.has("typical/" + name)) {
+    std::string_view typical = entries["typical/" + name];
+    for (onnx::SizeRange& range : ranges) range.typical = take_number(typical);
+  }
+  return ranges;
+}
+
+// Traces and folders belong to the process that set them.
+bool is_saved(const SwitchInfo& info) { return info.changes_code || info.name.starts_with("MAX_"); }
+
+void write_switches(Writer& out, const std::string& folder, const Switches& switches) {
+  for (const SwitchInfo& info : all_switches()) {
+    const auto found = switches.find(info.name);
+    if (is_saved(info) && found != switches.end()) out.add(cat(folder, '/', info.name), found->second);
+  }
+}
+
+Switches read_switches(const Entries& entries, const std::string& folder) {
+  Switches switches;
+  for (const SwitchInfo& info : all_switches()) {
+    const std::string name = cat(folder, '/', info.name);
+    if (is_saved(info) && entries.has(name)) add_switch(switches, info.name, std::string(entries[name]));
+  }
+  return switches;
+}
+
 void write_recipe(Writer& out, const Recipe& recipe) {
   out.add("model", onnx::serialize(*recipe.model));
-  out.add("default_size", encoded({recipe.import.default_size}));
+  write_ranges(out, "default_size", {recipe.import.default_size});
   for (const auto& [name, ranges] : recipe.import.input_sizes)
-    out.add("input_sizes/" + name, encoded(ranges));
-  for (const auto& [name, range] : recipe.import.named_sizes) out.add("named_size/" + name, encoded({range}));
+    write_ranges(out, "input_sizes/" + name, ranges);
+  for (const auto& [name, range] : recipe.import.named_sizes)
+    write_ranges(out, "named_size/" + name, {range});
+  write_switches(out, "import_switch", recipe.switches);
+  write_switches(out, "switch", recipe.compile.switches);
+  if (!recipe.compile.fast_math) out.add("disable_fast_math", "");
   for (size_t i = 0; i < recipe.cut.size(); ++i) out.add(cat("cut/", i), recipe.cut[i]);
   if (recipe.passes.half) out.add(*recipe.passes.half == DType::kF16 ? "fp16" : "bf16", "");
   for (const std::string& pattern : recipe.passes.keep_fp32) out.add("keep_fp32/" + pattern, "");
@@ -126,7 +165,11 @@ Recipe read_recipe(const Entries& entries) {
       throw InputError() << "the saved program is damaged: its '" << name << "' is " << value;
     return value;
   };
-  Recipe recipe = {.model = onnx::parse_model(entries["model"], {})};
+  Recipe recipe = {.switches = read_switches(entries, "import_switch")};
+  recipe.compile.switches = read_switches(entries, "switch");
+  const Switches switches = switches_of(recipe);
+  const SwitchScope scope(switches);
+  recipe.model = onnx::parse_model(entries["model"], {});
   while (entries.has(cat("cut/", recipe.cut.size())))
     recipe.cut.emplace_back(entries[cat("cut/", recipe.cut.size())]);
   if (entries.has("trim") && number("trim", INT32_MAX) > 0) {
@@ -134,13 +177,12 @@ Recipe read_recipe(const Entries& entries) {
         cat("the program was trimmed by dynagraph ", entries["release"],
             ", which counted its own instructions; that cut is gone, and the whole model runs"));
   }
-  std::string_view default_size = entries["default_size"];
-  recipe.import.default_size = take_range(default_size);
-  for (auto [name, bytes] : entries.in("input_sizes")) {
-    std::vector<Interval>& ranges = recipe.import.input_sizes[name];
-    while (!bytes.empty()) ranges.push_back(take_range(bytes));
-  }
-  for (auto [name, bytes] : entries.in("named_size")) recipe.import.named_sizes[name] = take_range(bytes);
+  recipe.import.default_size = read_ranges(entries, "default_size", 1)[0];
+  for (const auto& [name, unused] : entries.in("input_sizes"))
+    recipe.import.input_sizes[name] = read_ranges(entries, "input_sizes/" + name, 0);
+  for (const auto& [name, unused] : entries.in("named_size"))
+    recipe.import.named_sizes.emplace(name, read_ranges(entries, "named_size/" + name, 1)[0]);
+  recipe.compile.fast_math = !entries.has("disable_fast_math");
   if (entries.has("fp16")) recipe.passes.half = DType::kF16;
   if (entries.has("bf16")) recipe.passes.half = DType::kBF16;
   for (const auto& [pattern, unused] : entries.in("keep_fp32")) recipe.passes.keep_fp32.push_back(pattern);

@@ -1,6 +1,8 @@
 #include "onnx/import.hpp"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 
@@ -14,13 +16,54 @@ namespace {
 // Gives the inputs their types. Dimensions with one name and range share a symbol.
 class InputTypes {
  public:
-  InputTypes(const ImportOptions& options, Module& module) : options_(options), module_(module) {}
+  InputTypes(const std::vector<ValueInfo>& inputs, const ImportOptions& options, Module& module)
+      : options_(options), module_(module) {
+    for (const ValueInfo& input : inputs) {
+      const std::vector<Axis> axes = axes_of(input);
+      for (const Axis& axis : axes) {
+        int64_t& optimal = sizes_[axis.key()].optimal;
+        optimal = std::max(optimal, axis.range.typical);
+      }
+      if (axes.size() >= 3 || std::ranges::count_if(axes, &Axis::is_open) >= 2)
+        sizes_[axes[0].key()].is_batch = true;
+    }
+  }
 
   TensorType of(const ValueInfo& input) {
+    TensorType type{input.dtype};
+    for (const Axis& axis : axes_of(input)) type.shape.push_back(size_of(axis));
+    return type;
+  }
+
+ private:
+  static constexpr int64_t kTypicalBatch = 4;
+  using Key = std::tuple<std::string, int64_t, int64_t>;
+
+  struct Axis {
+    bool is_open() const { return range.min != range.max; }
+    Key key() const { return {name, range.min, range.max}; }
+
+    std::string name;
+    SizeRange range;
+  };
+
+  // What all the inputs that share a size say of it.
+  struct SharedSize {
+    std::optional<int64_t> typical() const {
+      if (optimal > 0) return optimal;
+      return is_batch ? std::optional(kTypicalBatch) : std::nullopt;
+    }
+
+    int64_t optimal = 0;
+    bool is_batch = false;
+    std::optional<Dim> symbol;
+  };
+
+  std::vector<Axis> axes_of(const ValueInfo& input) const {
     if (input.container.sequence)
       throw InputError() << "input '" << input.name << "' is a sequence, whose length is not known yet";
     const auto given = options_.input_sizes.find(input.name);
-    const std::vector<Interval>* ranges = given == options_.input_sizes.end() ? nullptr : &given->second;
+    const std::vector<SizeRange>* ranges = given == options_.input_sizes.end() ? nullptr : &given->second;
     if (!input.shape && ranges == nullptr) {
       throw InputError() << "the model does not give the rank of input '" << input.name
                          << "'; give its dimensions";
@@ -31,33 +74,32 @@ class InputTypes {
       throw InputError() << "input '" << input.name << "' has " << declared.size() << " dimensions, but "
                          << ranges->size() << " are given";
     }
-    TensorType type{input.dtype};
+    std::vector<Axis> axes;
     for (size_t axis = 0; axis < declared.size(); ++axis) {
-      const Interval range = options_.range_of(input, axis);
+      const SizeRange range = options_.range_of(input, axis);
       if (range.min < 0 || range.min > range.max) {
         throw InputError() << "input '" << input.name << "', dimension " << axis << ": " << range.min
                            << " to " << range.max << " is not a range of sizes";
       }
       const std::string& name = declared[axis].name;
-      type.shape.push_back(size_in(range, name.empty() ? cat(input.name, '[', axis, ']') : name));
+      axes.push_back({name.empty() ? cat(input.name, '[', axis, ']') : name, range});
     }
-    return type;
+    return axes;
   }
 
- private:
-  Dim size_in(const Interval& range, const std::string& name) {
-    if (range.min == range.max) return range.min;
-    const auto [entry, is_new] = symbols_.try_emplace({name, range.min, range.max});
-    if (is_new || options_.unshared_names.contains(name)) {
-      entry->second = Dim::symbol(name, range);
-      module_.input_sizes.push_back(entry->second);
+  Dim size_of(const Axis& axis) {
+    if (!axis.is_open()) return axis.range.min;
+    SharedSize& size = sizes_.at(axis.key());
+    if (!size.symbol || options_.unshared_names.contains(axis.name)) {
+      size.symbol = Dim::symbol(axis.name, axis.range, std::nullopt, size.typical());
+      module_.input_sizes.push_back(*size.symbol);
     }
-    return entry->second;
+    return *size.symbol;
   }
 
   const ImportOptions& options_;
   Module& module_;
-  std::map<std::tuple<std::string, int64_t, int64_t>, Dim> symbols_;
+  std::map<Key, SharedSize> sizes_;
 };
 
 void expect_known_inputs(const ModelInfo& info, const ImportOptions& options) {
@@ -163,7 +205,7 @@ Value import_until_reached(Scope& scope, const std::vector<Datum>& arguments, co
 
 }  // namespace
 
-Interval ImportOptions::range_of(const ValueInfo& input, size_t axis) const {
+SizeRange ImportOptions::range_of(const ValueInfo& input, size_t axis) const {
   if (const auto given = input_sizes.find(input.name); given != input_sizes.end()) return given->second[axis];
   const ValueInfo::Size& size = (*input.shape)[axis];
   if (size.value) return {*size.value, *size.value};
@@ -178,7 +220,7 @@ Module import_model(const Model& model, const ImportOptions& options, ValueNames
   expect_supported(model, names);
 
   Module module;
-  InputTypes types(options, module);
+  InputTypes types(model.info.inputs, options, module);
   std::vector<Datum> arguments;
   for (const ValueInfo& input : model.info.inputs) {
     arguments.push_back(Datum::tensor(module.add_parameter(input.name, types.of(input))));

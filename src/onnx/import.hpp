@@ -56,13 +56,20 @@ struct ModelInfo {
 const ModelInfo& info(const Model& model);
 
 // The sizes that an input dimension may take; a fixed one has min == max.
+struct SizeRange : Interval {
+  SizeRange(int64_t least, int64_t most, int64_t usual = 0) : Interval{least, most}, typical(usual) {}
+
+  // The size that kernels are chosen for: the largest of the user's optimals, or 0 if there are none.
+  int64_t typical;
+};
+
 struct ImportOptions {
   // The input must have that axis, in the model or in `input_sizes`.
-  Interval range_of(const ValueInfo& input, size_t axis) const;
+  SizeRange range_of(const ValueInfo& input, size_t axis) const;
 
-  std::map<std::string, std::vector<Interval>> input_sizes;  // by input name; these win
-  std::map<std::string, Interval> named_sizes;               // by dim_param
-  Interval default_size = {0, (int64_t{1} << 31) - 1};       // for every other unknown dimension
+  std::map<std::string, std::vector<SizeRange>> input_sizes;  // by input name; these win
+  std::map<std::string, SizeRange> named_sizes;               // by dim_param
+  SizeRange default_size = {0, (int64_t{1} << 31) - 1};       // for every other unknown dimension
   // Dimensions with one name are one size, unless it is among these.
   std::set<std::string> unshared_names;
 

@@ -215,7 +215,7 @@ class Narrower {
       if (was_f32(input))
         input = in_half && input_needs_[&instruction][i] != Need::kFull ? as_half(input) : as_f32(input);
     }
-    if (roles_.at(&instruction) == Role::kArithmetic) approximate(instruction);
+    if (options_.fast_math && roles_.at(&instruction) == Role::kArithmetic) approximate(instruction);
     if (!in_half) return;
     if (const auto* conv = instruction.as<op::Conv>(); conv != nullptr && conv->groups == 1)
       pad_channels(instruction);

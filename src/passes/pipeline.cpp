@@ -74,11 +74,7 @@ std::vector<std::string> disabled_names() {
   if (disabled.empty()) return disabled;
   const std::vector<std::string> known = pass_names();
   for (const std::string& name : disabled) {
-    if (contains(known, name)) continue;
-    const std::string nearest = nearest_word(name, known);
-    log(LogLevel::kWarn,
-        cat("DISABLE_PASSES: there is no pass or rule '", name, "'; ",
-            nearest.empty() ? "the names are " + join(known) : "did you mean '" + nearest + "'?"));
+    if (!contains(known, name)) log(LogLevel::kWarn, unknown_pass_text(name));
   }
   return disabled;
 }
@@ -157,6 +153,13 @@ std::vector<std::string> pass_names() {
   }
   names.insert(names.end(), FusionOptions::kNames.begin(), FusionOptions::kNames.end());
   return names;
+}
+
+std::string unknown_pass_text(const std::string& name) {
+  const std::vector<std::string> known = pass_names();
+  const std::string nearest = nearest_word(name, known);
+  return cat("DISABLE_PASSES: there is no pass or rule '", name, "'; ",
+             nearest.empty() ? "the names are " + join(known) : "did you mean '" + nearest + "'?");
 }
 
 }  // namespace dg

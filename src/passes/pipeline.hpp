@@ -13,6 +13,8 @@ struct PassOptions {
   std::optional<DType> half;
   // Wildcard patterns of ONNX node names that `half` leaves alone.
   std::vector<std::string> keep_fp32;
+  // Whether what `half` is about to round may be computed by cheaper functions.
+  bool fast_math = true;
 };
 
 // Runs every pass that the DISABLE_PASSES switch does not name, and verifies the module after each.
@@ -20,5 +22,7 @@ void optimize(Module& module, const PassOptions& options = {});
 
 // The names that DISABLE_PASSES takes: passes and single rules.
 std::vector<std::string> pass_names();
+// What to say of any other.
+std::string unknown_pass_text(const std::string& name);
 
 }  // namespace dg

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <map>
 
+#include "engine/recipe.hpp"
+
 namespace dg::provider {
 namespace {
 
@@ -71,6 +73,10 @@ Options read_options(const Config& config) {
   for (const auto& [key, text] : config) {
     if (!key.starts_with(prefix)) continue;
     const std::string name = key.substr(prefix.size());
+    if (name.starts_with("DYNAGRAPH_")) {
+      set_switch(options.compile.switches, name, text);
+      continue;
+    }
     if (!setters().contains(name)) refuse_option(name);
     try {
       setters().at(name)(options, text);

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/switches.hpp"
 #include "base/tensor.hpp"
 #include "ir/module.hpp"
 
@@ -26,6 +27,9 @@ struct CompileOptions {
   bool exhaustive_tune = false;
   int threads = 0;  // of the cpu target; 0 is one for each core
   std::shared_ptr<const Artifacts> saved;
+  // These two are for a Program, which applies them to the passes as well.
+  bool fast_math = true;
+  Switches switches;
 };
 
 // One kernel, library call or host instruction of a compiled program.

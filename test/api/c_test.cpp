@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/file.hpp"
+#include "engine/saved_program.hpp"
 
 namespace {
 
@@ -160,6 +161,41 @@ TEST_F(CApi, ResultsStayOnTheDevice) {
   EXPECT_GT(launches, 0);
   EXPECT_EQ(waits, 0);
   EXPECT_EQ(stages, 1);
+}
+
+TEST_F(CApi, OptimalsAndSwitchesReachTheProgram) {
+  const size_t usual = 300;
+  OWNED(optimals) optimals;
+  OWNED(dynamic_dimension) range;
+  OWNED(dynamic_dimensions) ranges;
+  OWNED(onnx_options) parsing;
+  OK(optimals_create(optimals.out(), &usual, 1));
+  OK(dynamic_dimension_create_min_max_optimals(range.out(), 1, 4096, optimals));
+  OK(dynamic_dimensions_create(ranges.out(), &range.handle, 1));
+  OK(onnx_options_create(parsing.out()));
+  OK(onnx_options_set_dyn_input_parameter_shape(parsing, "values", ranges));
+  OK(onnx_options_set_dim_param(parsing, "n", range));
+  OK(onnx_options_set_default_dyn_dim_value(parsing, range));
+  OK(onnx_options_set_switch(parsing, "MAX_NODES", "77"));
+
+  OWNED(compile_options) compiling;
+  OK(compile_options_create(compiling.out()));
+  OK(compile_options_set_switch(compiling, "DISABLE_PASSES", "layout"));
+  FAILS(compile_options_set_switch(compiling, "MAX_NODE", "1"), bad_param, "did you mean MAX_NODES");
+
+  OWNED(program) parsed;
+  OWNED(target) target;
+  OWNED(string) saved;
+  OK(parse_onnx(parsed.out(), kPickModel, parsing));
+  OK(target_create(target.out(), "ref"));
+  OK(program_compile(parsed, target, compiling));
+  OK(save_buffer(saved.out(), parsed));
+  const dg::Recipe recipe = dg::read_saved_program(text_of(saved)).recipe;
+  EXPECT_EQ(recipe.import.input_sizes.at("values").at(0).typical, usual);
+  EXPECT_EQ(recipe.import.named_sizes.at("n").typical, usual);
+  EXPECT_EQ(recipe.import.default_size.typical, usual);
+  EXPECT_EQ(recipe.switches, (dg::Switches{{"MAX_NODES", "77"}}));
+  EXPECT_EQ(recipe.compile.switches, (dg::Switches{{"DISABLE_PASSES", "layout"}}));
 }
 
 TEST_F(CApi, DescribesTheModel) {

@@ -2,11 +2,14 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <future>
+#include <latch>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "support/tensors.hpp"
 
@@ -51,6 +54,19 @@ TEST(Switches, AnswerToBothPrefixes) {
   EXPECT_EQ(switch_text("DISABLE_PASSES"), "c");
   unsetenv("DYNAGRAPH_DISABLE_PASSES");
   unsetenv("MIGRAPHX_DISABLE_PASSES");
+}
+
+TEST(Switches, AScopeCoversItsThreadAndItsWorkersAlone) {
+  const auto read = [] { return switch_text("FORCE_SOLVERS"); };
+  const ScopedSwitch forced("FORCE_SOLVERS", "ours");
+  EXPECT_EQ(std::async(std::launch::async, read).get(), "");
+  std::latch all_started(3);
+  run_in_parallel(3, 3, [&](size_t /*job*/) {
+    all_started.arrive_and_wait();
+    EXPECT_EQ(read(), "ours");
+  });
+  const StopScope stoppable([] { return false; });
+  EXPECT_EQ(run_detachable(read), "ours");
 }
 
 TEST(Files, ErrorsNameThePathAndTheReason) {

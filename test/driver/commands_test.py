@@ -186,6 +186,12 @@ class TimingTest(DriverCase):
 
 
 class PrintTest(DriverCase):
+    def test_fast_math_can_be_turned_off(self) -> None:
+        model = self.model("g (float[8, 8] x) => (float[] y) { a = Tanh(x)  y = MatMul(a, x) }")
+        words = ("compile", model, "--cpu", "--bf16")
+        self.assertIn("approximate", self.drive(*words))
+        self.assertNotIn("approximate", self.drive(*words, "--disable-fast-math"))
+
     def test_trim_drops_instructions(self) -> None:
         model = self.model("g (float[1] x) => (float[1] z) { y = Neg(x) z = Exp(y) }")
         self.assertEqual(self.outputs(model, "--ref", "--fill1", "x", "--trim", 1), [-1])

@@ -149,6 +149,21 @@ class ChosenSizesTest(DriverCase):
 
 
 class SizeFlagsTest(DriverCase):
+    def test_optimals_choose_the_kernels_of_a_saved_program_too(self) -> None:
+        model = self.model(
+            "g (float[rows, 8] x, float[8, 8] w) => (float[] y) { y = MatMul(x, w) }"
+        )
+        rows = "{min:1,max:100,optimals:[24,7]}"
+        listed = {"DYNAGRAPH_LIST_SOLVERS": "1", "DYNAGRAPH_FORCE_SOLVERS": "fma"}
+        for flags in (
+            ("--dyn-input-dim", "@x", f"[{rows},8]"),
+            ("--dim-param", "@rows", rows),
+            ("--default-dyn-dim", rows),
+        ):
+            self.drive("compile", model, "--ref", *flags, "-o", "saved.dgp")
+            self.drive("compile", "saved.dgp", "--sim", env=listed)
+            self.assertIn(" n~24 ", self.errors)
+
     def test_each_flag_sets_the_ranges_and_the_size_to_run(self) -> None:
         model = self.model(SUM)
         ranged = "f32[batch in 2..8, seq in 2..8, 2]"

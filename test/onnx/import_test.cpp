@@ -217,6 +217,26 @@ TEST(Import, GivesInputsTheirSizes) {
   EXPECT_EQ(sized.parameters[2].shape(), Shape{5});
 }
 
+TEST(Import, ATypicalSizeIsAnOptimalOrThatOfABatch) {
+  const auto typical_sizes = [](const std::string& name, const onnx::ImportOptions& options) {
+    Extents sizes;
+    const Module module = import_file(cat("files/", name, ".onnx"), options);
+    for (const Dim& size : module.input_sizes) sizes.push_back(typical(size));
+    return sizes;
+  };
+  // Only the second input shows that `batch` is one.
+  EXPECT_EQ(typical_sizes("named_sizes", {}), (Extents{4, 512, 512}));
+  EXPECT_EQ(typical_sizes("named_sizes", {.default_size = {1, 3}}), (Extents{3, 3, 3}));
+  EXPECT_EQ(
+      typical_sizes("named_sizes", {.named_sizes = {{"batch", {1, 64, 99}}}, .default_size = {1, 50, 7}}),
+      (Extents{64, 7, 7}));
+  EXPECT_EQ(
+      typical_sizes("named_sizes", {.input_sizes = {{"b", {{1, 9, 6}, {2, 2}}}}, .default_size = {1, 9}}),
+      (Extents{6, 9}));
+  EXPECT_EQ(typical_sizes("no_rank", {.input_sizes = {{"x", {{1, 99}, {2, 2}}}}}), Extents{99});
+  EXPECT_EQ(typical_sizes("no_rank", {.input_sizes = {{"x", {{1, 99}, {2, 2}, {2, 2}}}}}), Extents{4});
+}
+
 TEST(Import, RefusesOptionsThatDoNotSuitTheModel) {
   EXPECT_THAT(import_error("named_sizes", {.input_sizes = {{"d", {}}}}), HasSubstr("its inputs are a, b, c"));
   EXPECT_THAT(import_error("named_sizes", {.input_sizes = {{"a", {{1, 1}}}}}),

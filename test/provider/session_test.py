@@ -181,6 +181,12 @@ class Options(unittest.TestCase):
         kept = open_session(model, precision="fp16", keep_fp32="he*")
         assert_outputs(kept.run(None, FINE), [[1 + 2**-12]])
 
+    def test_switches(self):
+        unrounded = open_session(
+            PRODUCT, precision="fp16", DYNAGRAPH_DISABLE_PASSES="mixed_precision"
+        )
+        assert_outputs(unrounded.run(None, FINE), [[1 + 2**-12]])
+
     def test_any_target_serves_on_any_device(self):
         x = np.float32([1, -1, 2])
         for target in ("cpu", "ref", "sim:sm_90"):

@@ -66,6 +66,8 @@ dynagraph.InferenceSession({str(PICK)!r}, providers={HOST})"""
         for option, expected in (("trt_fp16_enable", 1 + 2**-9), ("migraphx_bf16_enable", 1)):
             self.assertEqual(simulated(model, **{option: "1"}).run(None, feed)[0][0, 0], expected)
         self.assertEqual(simulated(model, trt_fp16_enable=False).run(None, feed)[0][0, 0], x)
+        unrounded = simulated(model, trt_fp16_enable=1, DYNAGRAPH_DISABLE_PASSES="mixed_precision")
+        self.assertEqual(unrounded.run(None, feed)[0][0, 0], x)
 
     def test_what_is_not_honoured_is_refused_or_named(self):
         for options in (

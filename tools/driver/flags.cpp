@@ -15,7 +15,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Fix an input's shape. For one that has ranges: the shape to generate."},
     {kLoad, "--dyn-input-dim", "", "@NAME SIZES...",
      "A size or a range for each dimension, as \"[{min:1,max:8},3,224,224]\". "
-     "One compile serves them all, so optimals have nothing to do."},
+     "One compile serves them all; kernels are chosen for the largest of a range's optimals, as in "
+     "\"{min:1,max:8,optimals:[2]}\"."},
     {kLoad, "--default-dyn-dim", "", "RANGE", "The range of every unknown dimension, as \"{min:1,max:8}\"."},
     {kLoad, "--dim-param", "", "@NAME SIZE...", "The size or range of the dimensions with that name."},
     {kLoad, "--trim", "-t", "N", "Drop the last N instructions that `read` prints."},
@@ -39,7 +40,8 @@ constexpr auto kFlags = std::to_array<Flag>({
      "Let a GPU round the inputs of fp32 convolutions and matrix products to TF32."},
     {kCompile, "--int8", "", "", "Refused: quantise the model to QDQ form, which runs."},
     {kCompile, "--exhaustive-tune", "", "", "Have a GPU time every solver."},
-    {kCompile, "--disable-fast-math", "", "", "Has nothing to do: there are no approximations."},
+    {kCompile, "--disable-fast-math", "", "",
+     "With --fp16 or --bf16: keep erf, sigmoid, tanh and division exact where the result is rounded anyway."},
     {kCompile, "--enable-offload-copy", "", "",
      "Count the copies from and to the host in `perf` and `time`. Has nothing to do elsewhere."},
     {kCompile, "--fill0", "", "NAME...", "Generate these inputs as zeros. Has nothing to do in `compile`."},

@@ -9,6 +9,8 @@
 namespace dg::driver {
 namespace {
 
+using onnx::SizeRange;
+
 // Reads MIGraphX's notation, which is JSON whose keys need no quotes: [{min:1, max:8, optimals:[1, 4]}, 3].
 class RangeParser {
  public:
@@ -18,21 +20,21 @@ class RangeParser {
                          [](char c) { return c != ' ' && c != '"' && c != '\''; });
   }
 
-  Interval one_range() {
-    const Interval only = range();
+  SizeRange one_range() {
+    const SizeRange only = range();
     finish();
     return only;
   }
 
-  std::vector<Interval> list_of_ranges() {
-    std::vector<Interval> all = list();
+  std::vector<SizeRange> list_of_ranges() {
+    std::vector<SizeRange> all = list();
     finish();
     return all;
   }
 
  private:
-  std::vector<Interval> list() {
-    std::vector<Interval> all;
+  std::vector<SizeRange> list() {
+    std::vector<SizeRange> all;
     expect("[");
     while (!accept("]")) {
       if (!all.empty()) expect(",");
@@ -41,13 +43,14 @@ class RangeParser {
     return all;
   }
 
-  Interval range() {
+  SizeRange range() {
     if (!accept("{")) {
       const int64_t size = number();
       return {size, size};
     }
     std::optional<int64_t> least;
     std::optional<int64_t> most;
+    int64_t typical = 0;
     do {
       if (accept("min:")) {
         least = number();
@@ -56,13 +59,13 @@ class RangeParser {
       } else {
         if (!accept("optimals:[")) fail("min, max or optimals");
         while (!accept("]")) {
-          if (!accept(",")) number();
+          if (!accept(",")) typical = std::max(typical, number());
         }
       }
     } while (accept(","));
     if (!least || !most) fail("both min and max");
     expect("}");
-    return {*least, *most};
+    return {*least, *most, typical};
   }
 
   int64_t number() {
@@ -118,15 +121,15 @@ void apply_size_flags(const CommandLine& line, bool saved, onnx::ImportOptions& 
   } else if (!saved) {
     if (batch) options.default_size = {*batch, *batch};
     for (const auto& [name, extents] : shapes) {
-      std::vector<Interval>& ranges = options.input_sizes[name];
-      for (const int64_t extent : extents) ranges.push_back({extent, extent});
+      std::vector<SizeRange>& ranges = options.input_sizes[name];
+      for (const int64_t extent : extents) ranges.emplace_back(extent, extent);
     }
   }
   for (const auto& [name, words] : line.named_words("--dyn-input-dim")) {
     options.input_sizes[name] = RangeParser("--dyn-input-dim", words).list_of_ranges();
   }
   for (const auto& [name, words] : line.named_words("--dim-param")) {
-    options.named_sizes[name] = RangeParser("--dim-param", words).one_range();
+    options.named_sizes.insert_or_assign(name, RangeParser("--dim-param", words).one_range());
   }
 }
 

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "base/log.hpp"
+#include "base/switches.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
 #include "load.hpp"
@@ -250,6 +251,7 @@ ExitStatus verify_command(const CommandLine& line) {
   const std::string_view search = check_flags(line);
   Report report;
   Program program = load_and_compile(line, report);
+  const SwitchScope scope(program.switches());  // its parts are compiled as it was
   program.repeat_random_numbers();
   report.has_random_operators = onnx::has_random_operators(*program.recipe().model);
   Verifier verifier(line, search, program);

@@ -28,6 +28,7 @@ struct dynagraph_optimals {
 
 struct dynagraph_dynamic_dimension {
   dynagraph::dynamic_dimension value;
+  dynagraph::optimals optimals;
 };
 
 struct dynagraph_dynamic_dimensions {

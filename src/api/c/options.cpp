@@ -17,14 +17,19 @@ dynagraph_status dynagraph_onnx_options_set_input_parameter_shape(dynagraph_onnx
 
 dynagraph_status dynagraph_onnx_options_set_dyn_input_parameter_shape(
     dynagraph_onnx_options_t handle, const char* name, const_dynagraph_dynamic_dimensions_t dimensions) {
-  return guarded(DG_NEEDS(handle, name, dimensions),
-                 [&] { handle->value.set_dyn_input_parameter_shape(name, dimensions->value); });
+  return guarded(DG_NEEDS(handle, name, dimensions), [&] {
+    handle->value.set_dyn_input_parameter_shape(name, dimensions->value);
+    for (size_t axis = 0; axis < dimensions->items.size(); ++axis)
+      handle->value.set_input_optimals(name, axis, dimensions->items[axis].optimals);
+  });
 }
 
 dynagraph_status dynagraph_onnx_options_set_dim_param(dynagraph_onnx_options_t handle, const char* name,
                                                       const_dynagraph_dynamic_dimension_t dimension) {
-  return guarded(DG_NEEDS(handle, name, dimension),
-                 [&] { handle->value.set_dim_param(name, dimension->value); });
+  return guarded(DG_NEEDS(handle, name, dimension), [&] {
+    handle->value.set_dim_param(name, dimension->value);
+    handle->value.set_dim_param_optimals(name, dimension->optimals);
+  });
 }
 
 dynagraph_status dynagraph_onnx_options_set_default_dim_value(dynagraph_onnx_options_t handle, size_t value) {
@@ -33,8 +38,10 @@ dynagraph_status dynagraph_onnx_options_set_default_dim_value(dynagraph_onnx_opt
 
 dynagraph_status dynagraph_onnx_options_set_default_dyn_dim_value(
     dynagraph_onnx_options_t handle, const_dynagraph_dynamic_dimension_t dimension) {
-  return guarded(DG_NEEDS(handle, dimension),
-                 [&] { handle->value.set_default_dyn_dim_value(dimension->value); });
+  return guarded(DG_NEEDS(handle, dimension), [&] {
+    handle->value.set_default_dyn_dim_value(dimension->value);
+    handle->value.set_default_optimals(dimension->optimals);
+  });
 }
 
 dynagraph_status dynagraph_onnx_options_set_external_data_path(dynagraph_onnx_options_t handle,
@@ -46,6 +53,11 @@ dynagraph_status dynagraph_onnx_options_set_initializer(dynagraph_onnx_options_t
                                                         const_dynagraph_argument_t argument) {
   return guarded(DG_NEEDS(handle, name, argument),
                  [&] { handle->value.set_initializer(name, argument->value); });
+}
+
+dynagraph_status dynagraph_onnx_options_set_switch(dynagraph_onnx_options_t handle, const char* name,
+                                                   const char* value) {
+  return guarded(DG_NEEDS(handle, name, value), [&] { handle->value.set_switch(name, value); });
 }
 
 dynagraph_status dynagraph_compile_options_create(dynagraph_compile_options_t* out) {
@@ -71,6 +83,11 @@ dynagraph_status dynagraph_compile_options_set_tf32(dynagraph_compile_options_t 
 
 dynagraph_status dynagraph_compile_options_set_threads(dynagraph_compile_options_t handle, size_t count) {
   return guarded(DG_NEEDS(handle), [&] { handle->value.set_threads(count); });
+}
+
+dynagraph_status dynagraph_compile_options_set_switch(dynagraph_compile_options_t handle, const char* name,
+                                                      const char* value) {
+  return guarded(DG_NEEDS(handle, name, value), [&] { handle->value.set_switch(name, value); });
 }
 
 dynagraph_status dynagraph_file_options_create(dynagraph_file_options_t* out) {

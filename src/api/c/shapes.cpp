@@ -20,7 +20,7 @@ dynagraph_status dynagraph_dynamic_dimension_create_min_max_optimals(dynagraph_d
                                                                      size_t min, size_t max,
                                                                      const_dynagraph_optimals_t optimals) {
   return guarded(DG_NEEDS(out, optimals),
-                 [&] { *out = new dynagraph_dynamic_dimension{{min, max, optimals->value}}; });
+                 [&] { *out = new dynagraph_dynamic_dimension{{min, max}, optimals->value}; });
 }
 
 dynagraph_status dynagraph_dynamic_dimension_min(size_t* out, const_dynagraph_dynamic_dimension_t dimension) {
@@ -49,8 +49,11 @@ dynagraph_status dynagraph_dynamic_dimension_equal(bool* out, const_dynagraph_dy
 dynagraph_status dynagraph_dynamic_dimensions_create(dynagraph_dynamic_dimensions_t* out,
                                                      const const_dynagraph_dynamic_dimension_t* dimensions,
                                                      size_t size) {
-  return guarded(DG_NEEDS(out),
-                 [&] { *out = new dynagraph_dynamic_dimensions{values_at(dimensions, size)}; });
+  return guarded(DG_NEEDS(out), [&] {
+    std::vector<dynagraph_dynamic_dimension> items;
+    for (const auto* dimension : array_at(dimensions, size)) items.push_back(*dimension);
+    *out = new dynagraph_dynamic_dimensions{values_at(dimensions, size), std::move(items)};
+  });
 }
 
 dynagraph_status dynagraph_dynamic_dimensions_size(size_t* out,
