@@ -60,9 +60,31 @@ Cases attention_cases() {
                   {uniform(-0.5, 0.5)},
                   {{}},
                   5e-4};  // the weights are rounded to f16
+  // Fixed sizes and nothing but a scale, as cuDNN takes it. The later runs spoil every third query or so.
+  const auto spoilt = [](double value) {
+    std::vector<double> values(211, 0.25);
+    values[5] = value;
+    return repeating(values);
+  };
+  const Case scaled{"scaled_@",
+                    graph("(%x: f16[2, 70, 3, 64], %k: f16[2, 3, 90, 64], %packed: f16[2, 90, 6, 64])", R"(
+                      %q = transpose[permutation={0, 2, 1, 3}](%x)
+                      %part = slice[axis=2, start=3, count=3](%packed)
+                      %v = transpose[permutation={0, 2, 1, 3}](%part)
+                      %y = attention[zeroed=@](%q, %k, %v) graph(%products: f32[2, 3, 70, 90]) {
+                        %scale = constant[value=f32[]{0.375}]()
+                        %scores = mul(%products, %scale)
+                        return %scores
+                      }
+                      %out_y = transpose[permutation={0, 2, 1, 3}](%y))"),
+                    {uniform(-1, 1)},
+                    {Run{}, Run{{}, {spoilt(-HUGE_VAL), uniform(0.5, 1), uniform(-1, 1)}},
+                     Run{{}, {spoilt(HUGE_VAL), uniform(-1, 1)}}, Run{{}, {spoilt(NAN), uniform(-1, 1)}},
+                     Run{{}, {uniform(-1, 1), uniform(-1, 1), all(0)}}},
+                    1e-5};
   return joined({variants({"f32", "f16", "bf16"}, packed), variants({"f32"}, across),
                  both_forms(variants({"f16"}, across)), variants({"none", "masked"}, masked),
-                 variants({"32", "128", "256"}, wide)});
+                 variants({"32", "128", "256"}, wide), variants({"none", "masked"}, scaled)});
 }
 
 }  // namespace dg::cases

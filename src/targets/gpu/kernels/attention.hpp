@@ -81,4 +81,26 @@ DG_DEVICE void direct_attention(const Problem& problem) {
   });
 }
 
+// Writes NaN over the rows whose scores are all minus infinity, for which a library has left zeros. Nearly
+// every other row is told by its first result.
+template <int Threads, class Problem, class Results>
+DG_DEVICE void unzero_masked_rows(const Problem& problem, const Results& results) {
+  using Index = typename Problem::Index;
+  for_each_item<Threads>(problem.heads * problem.queries, [&](Index head) {
+    const Index query = take_digit(head, problem.queries);
+    const f32 first = widen(results.data[results.start(head) + query * results.step]);
+    if (first < 0 || first > 0) return;
+    const Index q = problem.q.start(head) + query * problem.q.step;
+    for (Index key = 0; key < problem.keys; ++key) {
+      const Index k = problem.k.start(head) + key * problem.k.step;
+      f32 product = 0;
+      for (int i = 0; i < Problem::kKeyWidth; ++i)
+        product = multiply_add(widen(problem.q.data[q + i]), widen(problem.k.data[k + i]), product);
+      if (problem.score(head, query, key, product) != lowest<f32>()) return;
+    }
+    for (int column = 0; column < Problem::kValueWidth; ++column)
+      problem.store(head, query, column, {{bit_cast<f32>(0x7fc00000U)}});
+  });
+}
+
 }  // namespace dgk

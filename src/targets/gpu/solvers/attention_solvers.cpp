@@ -144,6 +144,21 @@ double estimate_attention(const AttentionTiling& tiling, const Problem& problem,
 
 }  // namespace
 
+void unzero_masked_rows(const Site& site) {
+  constexpr int kThreads = 128;
+  const Problem& problem = site.problem;
+  Site own = site;
+  own.info = {"unzero_masked_rows", "", site.info.origins};
+  KernelWriter writer = start_attention(own, kThreads, 1);
+  writer.line('{');  // for the names of a second writer
+  ElementWriter code(writer, site.buffers.bindings);
+  const Code results =
+      matrices_of(code, {site.buffers.result, problem.attention->result}, problem.instances, "Index");
+  writer.run(call("unzero_masked_rows", {kThreads}, {"problem", results}));
+  writer.line('}');
+  launch_striding(std::move(writer), ceil_div(problem.instances * problem.batch, kThreads));
+}
+
 std::vector<Candidate> propose_direct_attention(const Problem& problem, const Machine& machine) {
   constexpr int kThreads = 128;
   constexpr double kMultiplicationsPerMicrosecond = 3000;

@@ -14,6 +14,9 @@ Solver bulk_solver();
 // What those of the same names propose for attention.
 std::vector<Candidate> propose_direct_attention(const Problem& problem, const Machine& machine);
 std::vector<Candidate> propose_tiled_attention(TileUnit unit, const Problem& problem, const Machine& machine);
+std::vector<Candidate> propose_cudnn_attention(const Problem& problem, const Machine& machine);
+// Adds a kernel that turns attention's result under Zeroed::kMasked into that under Zeroed::kNone.
+void unzero_masked_rows(const Site& site);
 Solver cudnn_solver();
 Solver cublas_solver();
 

@@ -12,6 +12,7 @@ namespace dg::gpu::cudnn {
 enum class Kind : int {
   kPointwise = 0, kConvolution = 1, kEngine = 2, kEngineConfig = 3, kHeuristics = 4, kPlan = 5,
   kConvolutionOperation = 10, kPointwiseOperation = 13, kGraph = 15, kVariantPack = 16, kTensor = 17,
+  kAttentionOperation = 41,
 };
 
 enum class Type : int {
@@ -30,8 +31,10 @@ enum class Attribute : int {
   kOperationPointwise = 750, kOperationX, kOperationB, kOperationY,
   kGraphHandle = 800, kGraphOperations,
   kTensorAlignment = 900, kTensorType, kTensorExtents, kTensorStrides, kTensorId = 906, kTensorIsVirtual,
+  kTensorIsByValue,
   kPackIds = 1000, kPackPointers, kPackWorkspace = 1003,
   kEngineNumericalNotes = 1303, kEngineBehaviorNotes = 1305,
+  kAttentionQ = 2800, kAttentionK, kAttentionV, kAttentionResult, kAttentionScale = 2805,
 };
 
 inline constexpr int kFloat = 0, kHalf = 2, kBfloat16 = 9;

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "base/text.hpp"
 #include "targets/gpu/solvers/built_in.hpp"
-#include "targets/gpu/solvers/cudnn_backend.hpp"
+#include "targets/gpu/solvers/cudnn_plans.hpp"
 #include "targets/gpu/solvers/vendor.hpp"
 
 namespace dg::gpu {
@@ -20,15 +20,7 @@ enum TensorId : int64_t { kX = 1, kWeights, kResult, kBias, kResidual, kFirstVir
 Descriptor make_tensor(int64_t id, DType dtype, Extents extents) {
   Extents strides = strides_of(extents);
   for (Extents* list : {&extents, &strides}) std::rotate(list->begin() + 1, list->end() - 1, list->end());
-  const int type = dtype == DType::kF32   ? cudnn::kFloat
-                   : dtype == DType::kF16 ? cudnn::kHalf
-                                          : cudnn::kBfloat16;
-  return Descriptor(Kind::kTensor)
-      .set(kTensorType, Type::kDataType, type)
-      .set(kTensorExtents, Type::kInt64, extents)
-      .set(kTensorStrides, Type::kInt64, strides)
-      .set(kTensorId, Type::kInt64, id)
-      .set(kTensorAlignment, Type::kInt64, int64_t{16})
+  return cudnn::start_tensor(id, dtype, extents, strides)
       .set(kTensorIsVirtual, Type::kBoolean, id >= kFirstVirtual)
       .finalize();
 }
@@ -40,7 +32,7 @@ class GraphWriter {
     if (problem_.axes.size() == 1) problem_.axes.insert(problem_.axes.begin(), {1, 1, 1});
   }
 
-  Descriptor write(void* handle) {
+  std::vector<Descriptor> write() {
     const Epilogue& epilogue = problem_.epilogue;
     const Extents result =
         extents(problem_.batch, &Problem::Axis::output, problem_.groups * problem_.filters);
@@ -63,10 +55,7 @@ class GraphWriter {
     for (size_t i = 0; i < steps.size(); ++i) {
       operations.push_back(pointwise(steps[i].first, links[i], steps[i].second, links[i + 1]));
     }
-    return Descriptor(Kind::kGraph)
-        .set(kGraphHandle, Type::kHandle, handle)
-        .set(kGraphOperations, operations)
-        .finalize();
+    return operations;
   }
 
  private:
@@ -141,8 +130,7 @@ class GraphWriter {
 };
 
 // An engine that is compiled at run time would add about a second to every start.
-bool is_acceptable(const Descriptor& config, bool exact_f32) {
-  const Descriptor engine = config.parts(kConfigEngine, Kind::kEngine, 1).at(0);
+bool is_acceptable(bool exact_f32, const Descriptor& engine) {
   const auto loses_precision = [&](int note) {
     return note == cudnn::kNarrowsInputs || note == cudnn::kNarrowsSums || note == cudnn::kFft ||
            note == cudnn::kNondeterministic || (note == cudnn::kTensorCore && exact_f32);
@@ -152,53 +140,20 @@ bool is_acceptable(const Descriptor& config, bool exact_f32) {
                             cudnn::kCompilesAtRunTime) == 0;
 }
 
-std::optional<Descriptor> try_plan(void* handle, const Descriptor& config) {
-  try {
-    Descriptor plan =
-        Descriptor(Kind::kPlan).set(kPlanHandle, Type::kHandle, handle).set(kPlanConfig, {config}).finalize();
-    return plan.number(kPlanWorkspace) <= kVendorWorkspaceBytes ? std::optional(plan) : std::nullopt;
-  } catch (const DeviceError&) {
-    // The heuristics also list engines that turn out not to take the graph.
-    return std::nullopt;
-  }
-}
-
-// The plan of that rank, or the last one if there are fewer.
-Descriptor find_plan(void* handle, const Descriptor& graph, bool exact_f32, int rank) {
-  constexpr int64_t kMostConfigs = 64;
-  for (const int mode : {cudnn::kQuickHeuristics, cudnn::kFallbackHeuristics}) {
-    Descriptor heuristics(Kind::kHeuristics);
-    heuristics.set(kHeuristicsGraph, {graph}).set(kHeuristicsMode, Type::kHeuristicsMode, mode).finalize();
-    std::vector<Descriptor> plans;
-    for (const Descriptor& config : heuristics.parts(kHeuristicsResults, Kind::kEngineConfig, kMostConfigs)) {
-      if (std::ssize(plans) > rank || !is_acceptable(config, exact_f32)) continue;
-      if (const std::optional<Descriptor> plan = try_plan(handle, config)) plans.push_back(*plan);
-    }
-    if (!plans.empty()) return plans.back();
-  }
-  throw DeviceError() << "cuDNN has no engine for these sizes";
-}
-
 VendorCall prepare_convolution(const Problem& problem, const SizeValues& sizes, const Device& device,
                                bool tf32, int rank) {
   void* handle = cudnn::handle(device.info().ordinal);
-  const Descriptor graph = GraphWriter(problem, sizes).write(handle);
-  const Descriptor plan = find_plan(handle, graph, problem.dtype == DType::kF32 && !tf32, rank);
+  const Descriptor plan =
+      cudnn::find_plan(handle, GraphWriter(problem, sizes).write(),
+                       std::bind_front(is_acceptable, problem.dtype == DType::kF32 && !tf32), rank);
   return [handle, plan](void* stream, const VendorAddresses& at) {
-    Extents ids;
-    std::vector<void*> pointers;
-    for (const auto& [id, pointer] : {std::pair{kX, at.x},
-                                      {kWeights, at.weights},
-                                      {kResult, at.result},
-                                      {kBias, at.bias},
-                                      {kResidual, at.residual}}) {
-      if (pointer == nullptr) continue;
-      ids.push_back(id);
-      pointers.push_back(pointer);
-    }
-    Descriptor pack(Kind::kVariantPack);
-    pack.set(kPackIds, Type::kInt64, ids).set(kPackPointers, Type::kPointer, pointers);
-    cudnn::execute(handle, stream, plan, pack.set(kPackWorkspace, Type::kPointer, at.workspace).finalize());
+    cudnn::execute(handle, stream, plan,
+                   cudnn::variant_pack({{kX, at.x},
+                                        {kWeights, at.weights},
+                                        {kResult, at.result},
+                                        {kBias, at.bias},
+                                        {kResidual, at.residual}},
+                                       at.workspace));
   };
 }
 
@@ -213,7 +168,7 @@ std::vector<Candidate> propose_convolution(const Problem& problem, const Machine
 }  // namespace
 
 Solver cudnn_solver() {
-  return {"cudnn", propose_convolution, [] { return cat(cudnn::version()); }};
+  return {"cudnn", propose_convolution, [] { return cat(cudnn::version()); }, propose_cudnn_attention};
 }
 
 }  // namespace dg::gpu

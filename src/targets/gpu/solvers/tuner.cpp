@@ -123,10 +123,11 @@ void time_entries(Bench& bench, std::span<Entry> entries, const std::string& des
   }
 }
 
-// A library's activation may be a maximum that prefers the number to NaN, where ours keeps NaN.
+// A library's activation or softmax may use a maximum that prefers the number to NaN, where ours keeps NaN.
 bool loses_nan(const Heat& heat, const Entry& entry, Device& device, double tolerance) {
-  if (!entry.option->vendor() || heat.seeded.problem().epilogue.activation == Epilogue::Activation::kNone)
-    return false;
+  const Problem& problem = heat.seeded.problem();
+  const bool is_linear = !problem.attention && problem.epilogue.activation == Epilogue::Activation::kNone;
+  if (!entry.option->vendor() || is_linear) return false;
   Bench bench(heat.seeded, device);
   const Values& parameters = bench.problem.fusion->modules[0].parameters;
   const auto x = std::ranges::find(parameters, bench.problem.x.source);

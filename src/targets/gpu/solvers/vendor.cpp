@@ -22,7 +22,7 @@ class PreparedCalls {
       : problem_(site.problem),
         symbols_(used_symbols(site.buffers.fusion)),
         subject_(cat("solver ", site.info.solver, " for ", site.buffers.fusion.place())),
-        prepare_(prepare),
+        prepare_(std::move(prepare)),
         tf32_(tf32),
         rank_(rank) {
     problem_.weights = problem_.bias = std::nullopt;
@@ -34,12 +34,14 @@ class PreparedCalls {
     const auto address = [&](size_t i, const Dim& offset = 0) {
       return reinterpret_cast<void*>(spans[i].address + (sizes.evaluate(offset) * size_of(problem_.dtype)));
     };
-    const VendorAddresses addresses = {address(0, problem_.x.at.offset),
-                                       address(1, problem_.by_filter->at.offset),
-                                       address(2),
-                                       address(3),
-                                       problem_.bias_source ? address(4) : nullptr,
-                                       problem_.epilogue.residual ? address(spans.size() - 1) : nullptr};
+    const VendorAddresses addresses = {
+        address(0, problem_.x.at.offset),
+        address(1, problem_.by_filter->at.offset),
+        address(2),
+        address(3),
+        problem_.bias_source ? address(4) : nullptr,
+        problem_.epilogue.residual ? address(spans.size() - 1) : nullptr,
+        problem_.attention ? address(4, problem_.attention->v.at.offset) : nullptr};
     return [call = find(device, sizes), addresses, &device](Queue& queue) {
       const std::scoped_lock lock(vendor_mutex());
       device.make_current();
@@ -81,12 +83,13 @@ BufferId bias_of_result_type(const Site& site) {
                      [&](const Tensor& bias) { return bias.converted(dtype); });
 }
 
-void add_library_step(const Site& site, PrepareCall prepare, bool tf32, int rank) {
+void add_library_step(const Site& site, const PrepareCall& prepare, bool tf32, int rank) {
   const Problem& problem = site.problem;
-  const Stored weights = site.weights(false);
+  const Stored weights = problem.attention ? site.stored(problem.attention->k) : site.weights(false);
   const auto calls = std::make_shared<PreparedCalls>(site, weights, prepare, tf32, rank);
   Step step = {site.info};
   step.reads = {site.buffer_of(problem.x.source), weights.buffer};
+  if (problem.attention) step.reads.push_back(site.buffer_of(problem.attention->v.source));
   if (problem.bias_source) step.reads.push_back(bias_of_result_type(site));
   if (problem.epilogue.residual) step.reads.push_back(site.buffer_of(problem.epilogue.residual));
   for (BufferId& buffer : step.reads) buffer = site.at_fixed_address(buffer);
@@ -100,14 +103,15 @@ void add_library_step(const Site& site, PrepareCall prepare, bool tf32, int rank
 }  // namespace
 
 std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machine& machine,
-                                            PrepareCall prepare) {
+                                            const PrepareCall& prepare) {
   constexpr int kRanks = 6, kUsualRanks = 2;
   // Below this much work the latency decides, where our kernels with their fused epilogue are ahead.
   constexpr double kWorthLoading = 1e9;
   const bool has_bias_type =
       !problem.bias_source || problem.bias || problem.bias_source.dtype() == problem.result_dtype();
   if (!machine.has_nvidia_gpu || !problem.host_driven || sum_type(problem.dtype) != DType::kF32 ||
-      !problem.epilogue.activation || !has_bias_type || problem.depth().interval().min < 1) {
+      (!problem.attention && !problem.epilogue.activation) || !has_bias_type ||
+      problem.depth().interval().min < 1) {
     return {};
   }
   const double work = problem.multiplications() * (is_half(problem.dtype) ? 1 : 10);
