@@ -5,7 +5,7 @@ namespace dg::cases {
 
 Cases row_cases() {
   const Case softmax{"softmax",
-                     graph("<m in 0..300, n in 1..20000>(%x: f32[m, n])", R"(
+                     graph("<m in 0..300, n in 1..50000>(%x: f32[m, n])", R"(
                        %top = reduce[kind=max, axes={1}](%x)
                        %tops = broadcast[shape={m, n}](%top)
                        %shifted = sub(%x, %tops)
@@ -58,8 +58,9 @@ Cases row_cases() {
                     %out_where = reduce[kind=argmax, axes={1}](%size))"),
                   {whole(-30, 30)},
                   {{{70, 81}}, {{0, 3}}, {{2, 3000}}, {{9, 11}, {extremes()}}}};
-  return joined(
-      {both_forms({softmax, columns}), variants({"6", "100", "768", "4096"}, normalized), {groups, best}});
+  return joined({both_forms({softmax, columns}),
+                 variants({"6", "100", "768", "4096", "40001"}, normalized),
+                 {groups, best}});
 }
 
 }  // namespace dg::cases

@@ -107,13 +107,17 @@ Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
     for (size_t lane = 0; lane < lanes.size(); ++lane) operands[lane].push_back(names[lane]);
   }
   const bool may_divide_by_zero = can_fault(instruction);
+  const bool divides_row =
+      !pinned.empty() && value.dtype() == DType::kF32 && value.as<op::Pointwise>() != nullptr &&
+      value.as<op::Pointwise>()->fn == Fn::kDiv && value.input(1).as<op::Broadcast>() != nullptr;
+  const std::string function = divides_row ? "fn::div_by_shared" : function_name(instruction);
   Names results;
   for (Names& own : operands) {
     if (may_divide_by_zero) {
       const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
       own[1] = call("fn::nonzero_divisor", {own[1], kernel().table(slot)});
     }
-    results.push_back(let(type_name(value.dtype()), call(function_name(instruction), terms(own))));
+    results.push_back(let(type_name(value.dtype()), call(function, terms(own))));
   }
   return results;
 }

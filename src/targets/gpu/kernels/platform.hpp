@@ -16,8 +16,9 @@
 //                       shuffle_up(value, delta), in which the first `delta` lanes keep their value
 // Memory                Span, Vec, fence(), load_fresh(address)
 // Atomics               atomic_add, atomic_min, atomic_max, atomic_or
-// Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros, math::,
-// math::fast:: Failure               trap(why)
+// Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros,
+//                       math::, math::fast::
+// Failure               trap(why)
 
 #if DG_CUDA
 #include "kernels/platform/cuda.hpp"

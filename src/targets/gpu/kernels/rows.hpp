@@ -36,6 +36,31 @@ struct RowTeam {
     }
   }
 
+  // Moves a thread's vectors of one chunk of the row to shared memory, and back.
+  template <int Slots, class T, int N, int Width>
+  DG_DEVICE static void stash(const T (&held)[N][Width], i32 chunk, i32 vectors) {
+    DG_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) {
+      Vec<T, Width> vector;
+      DG_UNROLL
+      for (int i = 0; i < Width; ++i) vector.v[i] = held[slot][i];
+      const i32 place = chunk + slot * Along + along();
+      if (place < vectors) reinterpret_cast<Vec<T, Width>*>(dynamic_shared())[place] = vector;
+    }
+  }
+
+  template <int Slots, class T, int N, int Width>
+  DG_DEVICE static void recall(T (&held)[N][Width], i32 chunk, i32 vectors) {
+    DG_UNROLL
+    for (int slot = 0; slot < Slots; ++slot) {
+      const i32 place = chunk + slot * Along + along();
+      const auto vector =
+          place < vectors ? reinterpret_cast<const Vec<T, Width>*>(dynamic_shared())[place] : Vec<T, Width>();
+      DG_UNROLL
+      for (int i = 0; i < Width; ++i) held[slot][i] = vector.v[i];
+    }
+  }
+
  private:
   // The lanes between two threads of a team, how many of a team are in one wave, and the team's waves.
   static constexpr int kStride = Contiguous ? 1 : kAcross;
@@ -44,5 +69,24 @@ struct RowTeam {
                                                                : kWaveSize / kStride;
   static constexpr int kWaves = Along / kInWave;
 };
+
+// A block that fills its compute unit would leave the memory idle while it computes. So it asks the L2 cache
+// for the row of the block that will follow it.
+template <class T>
+DG_DEVICE void prefetch_later_row([[maybe_unused]] Span<const T> rows, [[maybe_unused]] i64 row,
+                                  [[maybe_unused]] i64 count, [[maybe_unused]] i64 length) {
+#if DG_CUDA && __CUDA_ARCH__ >= 900
+  constexpr u32 kPiece = 1024;
+  u32 compute_units;
+  asm("mov.u32 %0, %%nsmid;" : "=r"(compute_units));
+  if (row + compute_units >= count) return;
+  const u64 start = reinterpret_cast<u64>(rows.data + (row + compute_units) * length) / 16 * 16;
+  const u32 bytes = u32(length * sizeof(T)) / 16 * 16;
+  const u32 at = thread_id() * kPiece;
+  if (at < bytes)
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start + at),
+                 "r"(least(bytes - at, kPiece)));
+#endif
+}
 
 }  // namespace dgk

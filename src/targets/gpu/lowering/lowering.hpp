@@ -26,7 +26,9 @@ class FusionKernel {
  public:
   FusionKernel(Lowering& lowering, const std::string& name, int threads, const std::string& header = "");
 
-  void launch(const Dim& blocks, const Dim& rows = 1) { std::move(kernel).launch({blocks, rows, 1}); }
+  void launch(const Dim& blocks, const Dim& rows = 1, int shared_bytes = 0) {
+    std::move(kernel).launch({blocks, rows, 1}, shared_bytes);
+  }
 
   KernelWriter kernel;
   ElementWriter code;

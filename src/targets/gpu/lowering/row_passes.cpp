@@ -1,6 +1,7 @@
 #include "targets/gpu/lowering/row_passes.hpp"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -110,10 +111,16 @@ RowPasses::RowPasses(const Module& region) : region_(region) {
     (own.is_of_row ? row_results : pass_after(own.reductions_behind).stores).push_back(i);
   }
   std::vector<RowPass> apart = with_stores_apart(passes);
+  const KeepFinder finder(region, apart, false);
+  std::set<int64_t> sizes;
+  for (const RowPass& pass : apart) {
+    for (const Value& kept : pass.keeps) sizes.insert(static_cast<int64_t>(size_of(kept.dtype())));
+  }
   work = {.widest = has_positions ? 2
                     : has_halves  ? 8
                                   : 4,
-          .held_values = KeepFinder(region, apart, false).most_alive(),
+          .held_values = finder.most_alive(),
+          .held_bytes = sizes.size() == 1 ? *sizes.begin() : 0,
           .is_heavy = operations > kMostUnrolled};
 }
 

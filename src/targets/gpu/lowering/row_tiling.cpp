@@ -11,9 +11,9 @@ namespace {
 
 constexpr int64_t kMostRowBlocks = 16384;
 constexpr int64_t kLoadsInFlight = 4;
-// A block of this many threads leaves each 128 registers, of which a few are needed for the work.
 constexpr int kMostHoldingThreads = 512;
-constexpr int64_t kMostHeld = 104;
+constexpr int64_t kMostHeld = 32;  // elements; more would spill
+constexpr int64_t kStashedBytes = 4, kBytesOfTotals = 1024;
 
 int64_t divided_up(int64_t a, int64_t b) { return a <= 0 ? 0 : ((a - 1) / b) + 1; }
 
@@ -29,7 +29,8 @@ Rows::Rows(const Instruction& reduce) : count(reduce.result().count()), length(1
   whole = axes == Extents{std::ssize(shape) - 1};
 }
 
-RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size) : contiguous(rows.contiguous) {
+RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes)
+    : contiguous(rows.contiguous) {
   const int64_t count = std::max<int64_t>(typical(rows.count), 1);
   const int64_t length = std::max<int64_t>(typical(rows.length), 1);
   const int64_t in_flight = work.is_heavy ? 1 : kLoadsInFlight;
@@ -57,11 +58,17 @@ RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size) : con
     along = power_of_two(std::min(length / in_flight, kEnoughThreads / groups), 1, threads / fewest_across);
   }
   const int64_t needed = divided_up(divided_up(rows.length.interval().max, element_lanes()), along);
-  const int64_t most_held = threads > kMostHoldingThreads ? kMostHeld / 4 : kMostHeld;
   holds_row = needed <= in_flight ||
-              (work.held_values > 0 && !work.is_heavy && needed <= most_held / width / work.held_values);
+              (work.held_values > 0 && !work.is_heavy && needed <= kMostHeld / width / work.held_values);
   slots = std::max<int64_t>(holds_row ? needed : in_flight, 1);
-  if (!holds_row && contiguous && is_long_and_few && along == kMostHoldingThreads) threads = along = 1024;
+  if (holds_row || !contiguous || along < kMostHoldingThreads) return;
+  const int64_t longest = rows.length.interval().max;
+  if (work.held_values == 1 && work.held_bytes == kStashedBytes && !work.is_heavy &&
+      longest <= (shared_bytes - kBytesOfTotals) / kStashedBytes) {
+    stash_bytes = static_cast<int>(longest * kStashedBytes);
+    width = std::min<int64_t>(width, 4);  // wider vectors would meet in its banks
+  }
+  if (is_long_and_few || stash_bytes > shared_bytes / 2) threads = along = 1024;
 }
 
 Dim RowTiling::blocks(const Dim& rows) const {

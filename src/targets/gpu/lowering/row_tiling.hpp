@@ -21,12 +21,13 @@ struct Rows {
 struct RowWork {
   int64_t widest = 4;       // the most elements worth moving at once
   int64_t held_values = 0;  // tensors whose elements it keeps from one pass to a later one
+  int64_t held_bytes = 0;   // of each of their elements, or 0 if those differ
   bool is_heavy = false;    // its code is too long to unroll
 };
 
 // How a block's threads are spread over rows and along them.
 struct RowTiling {
-  RowTiling(const Rows& rows, const RowWork& work, int wave_size);
+  RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes = 0);
 
   int across() const { return threads / along; }
   // The rows that a thread takes at once, and the elements of each.
@@ -43,6 +44,7 @@ struct RowTiling {
   int along = 1;
   int64_t slots = 1;       // the vectors that a thread takes at once
   bool holds_row = false;  // those are all that it has of a row
+  int stash_bytes = 0;     // of shared memory, in which a row that is too long for that waits between passes
 };
 
 }  // namespace dg::gpu

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "ir/ops/fusion.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
@@ -6,7 +8,8 @@
 #include "targets/gpu/plan/size_text.hpp"
 
 // A row fusion: some threads share each row, and walk along it once for each reduction that needs an earlier
-// one. What one pass hands to the next stays in registers if the row fits, and is computed again otherwise.
+// one. What one pass hands to the next stays in registers or shared memory if the row fits, and is computed
+// again otherwise.
 namespace dg::gpu {
 namespace {
 
@@ -41,14 +44,18 @@ class RowKernel {
                  tiling.threads, "kernels/rows.hpp") {
     constexpr int64_t kMostLoadedEarly = 16;
     open_rows();
-    holds_ = tiling.holds_row && role == Role::kWhole;
+    const bool holds = role == Role::kWhole && (tiling.holds_row || tiling.stash_bytes > 0);
+    bool prefetches = holds && rows.whole && tiling.threads == 1024;
     for (const RowPass& pass :
-         holds_ ? passes.held(tiling.slots * tiling.width <= kMostLoadedEarly) : passes.passes)
+         holds ? passes.held(tiling.holds_row && tiling.slots * tiling.width <= kMostLoadedEarly)
+               : passes.passes) {
       write_pass(pass);
+      if (std::exchange(prefetches, false)) prefetch_later_rows(lowering);
+    }
     code().when(cat(is_row_, " && ", along_, " == 0"), [&] { store_row_results(passes.row_results); });
     code().close();
     written_.launch(tiling.blocks(lowering.plan.bound(rows.count)),
-                    role == Role::kFindsParts ? parts_.count : 1);
+                    role == Role::kFindsParts ? parts_.count : 1, holds ? tiling.stash_bytes : 0);
   }
 
  private:
@@ -59,6 +66,8 @@ class RowKernel {
     Code number;
     Code exists;
   };
+
+  using SlotWriter = std::function<void(const Slot&)>;
 
   ElementWriter& code() { return written_.code; }
   KernelWriter& kernel() { return written_.kernel; }
@@ -81,6 +90,15 @@ class RowKernel {
     vectors_ = floor_div(rows_.length - head_, width);
   }
 
+  void prefetch_later_rows(const Lowering& lowering) {
+    for (const Value& input : region_.parameters) {
+      if (input.shape() != shape()) continue;
+      kernel().run(
+          call("prefetch_later_row", {kernel().read(lowering.bindings.stored.at(input)), code().text(row_),
+                                      kernel().size(rows_.count), kernel().size(rows_.length)}));
+    }
+  }
+
   Slot slot_at(const Dim& position, int64_t width) {
     Slot slot;
     for (int64_t lane = 0; lane < width; ++lane)
@@ -98,7 +116,7 @@ class RowKernel {
   }
 
   // A slot beyond the row repeats its last vector, so that no branch keeps the loads from overlapping.
-  void for_each_vector(const std::function<void(const Slot&)>& write) {
+  void for_each_vector(const Code& recalled, const Code& stashed, const std::vector<SlotWriter>& writers) {
     const Dim most = floor_div(rows_.length, tiling_.element_lanes());
     const Code type = index_type(most);
     const Code vectors = code().text(vectors_);
@@ -108,20 +126,27 @@ class RowKernel {
       code().open(cat("if (const ", type, " chunk = 0; ", vectors, " > 0)"));
     } else {
       code().open(cat("for (", type, " chunk = ", is_cut ? cat(type, "(block_id(1)) * ", chunk) : "0",
-                      "; chunk < ", vectors,
+                      "; chunk + ", along_, " < ", vectors,
                       "; chunk += ", is_cut ? cat(type, "(block_count(1)) * ", chunk) : cat(chunk), ')'));
     }
-    kernel().line("DG_UNROLL");
-    code().open(cat("for (int slot = 0; slot < ", tiling_.slots, "; ++slot)"));
-    const Code wanted = code().let(type, cat("chunk + slot * ", tiling_.along, " + ", along_));
-    const Code item = call("least", {type}, {wanted, vectors + " - 1"});
-    const Dim start = code().index(item, most) * tiling_.element_lanes();
-    Slot slot = slot_at(tiling_.ragged ? code().index(code().text(head_ + start), rows_.length) : start,
-                        tiling_.width);
-    slot.number = "slot";
-    slot.exists = cat(wanted, " < ", vectors);
-    write(slot);
-    code().close();
+    const auto move = [&](const char* function, const Code& array) {
+      if (!array.empty()) kernel().run(call(team() + function, {tiling_.slots}, {array, "chunk", vectors}));
+    };
+    move("::recall", recalled);
+    for (const SlotWriter& write : writers) {
+      kernel().line("DG_UNROLL");
+      code().open(cat("for (int slot = 0; slot < ", tiling_.slots, "; ++slot)"));
+      const Code wanted = code().let(type, cat("chunk + slot * ", tiling_.along, " + ", along_));
+      const Code item = call("least", {type}, {wanted, vectors + " - 1"});
+      const Dim start = code().index(item, most) * tiling_.element_lanes();
+      Slot slot = slot_at(tiling_.ragged ? code().index(code().text(head_ + start), rows_.length) : start,
+                          tiling_.width);
+      slot.number = "slot";
+      slot.exists = cat(wanted, " < ", vectors);
+      write(slot);
+      code().close();
+    }
+    move("::stash", stashed);
     code().close();
     if (!tiling_.ragged) return;
 
@@ -134,15 +159,25 @@ class RowKernel {
           Slot single = slot_at(code().index(position, rows_.length), 1);
           single.number = cat(tiling_.slots);
           single.exists = "true";
-          write(single);
+          for (const SlotWriter& write : writers) write(single);
         });
   }
 
-  Names kept_names(const Value& value, const Slot& slot) const {
+  Code array_for(const Value& value) {
+    return code().variable(value.dtype(), {tiling_.slots + (tiling_.ragged ? 1 : 0), tiling_.width});
+  }
+
+  static Names places_in(const Code& array, const Slot& slot) {
     Names names;
     for (size_t lane = 0; lane < slot.lanes.size(); ++lane)
-      names.push_back(subscript(subscript(kept_.at(value), slot.number), lane));
+      names.push_back(subscript(subscript(array, slot.number), lane));
     return names;
+  }
+
+  void compute_into(const Code& array, const Value& value, const Slot& slot) {
+    const Names values = code().elements(value, lanes_of(value, slot));
+    const Names places = places_in(array, slot);
+    for (size_t lane = 0; lane < values.size(); ++lane) kernel().assign(places[lane], values[lane]);
   }
 
   // The slot's elements of a value that has those of the reduced tensor, perhaps under another shape.
@@ -188,26 +223,29 @@ class RowKernel {
       arrays_[reduction] = array;
     }
     const auto earlier = kept_;
-    for (const Value& value : pass.keeps)
-      kept_[value] =
-          code().variable(value.dtype(), {tiling_.slots + (tiling_.ragged ? 1 : 0), tiling_.width});
+    for (const Value& value : pass.keeps) kept_[value] = array_for(value);
+    std::map<size_t, Code> to_store;
+    for (const size_t result : pass.stores) to_store[result] = array_for(region_.outputs[result]);
 
-    for_each_vector([&](const Slot& slot) {
-      for (const auto& [value, array] : earlier) code().remember(value, slot.lanes, kept_names(value, slot));
-      for (const Value& value : pass.keeps) {
-        const Names values = code().elements(value, lanes_of(value, slot));
-        const Names places = kept_names(value, slot);
-        for (size_t lane = 0; lane < values.size(); ++lane) kernel().assign(places[lane], values[lane]);
-      }
+    std::vector<SlotWriter> writers = {[&](const Slot& slot) {
+      for (const auto& [value, array] : earlier) code().remember(value, slot.lanes, places_in(array, slot));
+      for (const Value& value : pass.keeps) compute_into(kept_.at(value), value, slot);
       for (size_t i = 0; i < totals.size(); ++i) accumulate(*pass.reductions[i], totals[i], slot);
-      if (pass.stores.empty()) return;
-      code().when(cat(is_row_, " && ", slot.exists), [&] {
-        for (const size_t result : pass.stores) {
-          const Lanes lanes = lanes_of(region_.outputs[result], slot);
-          code().store(results_[result], lanes, code().elements(region_.outputs[result], lanes));
-        }
+      for (const auto& [result, array] : to_store) compute_into(array, region_.outputs[result], slot);
+    }};
+    // The stores of all slots come last, since no load may pass a store.
+    if (!to_store.empty()) {
+      writers.emplace_back([&](const Slot& slot) {
+        code().when(cat(is_row_, " && ", slot.exists), [&] {
+          for (const auto& [result, array] : to_store)
+            code().store(results_[result], lanes_of(region_.outputs[result], slot), places_in(array, slot));
+        });
       });
-    });
+    }
+    const Code recalled = stashed_;
+    const bool stashes = tiling_.stash_bytes > 0 && !pass.keeps.empty();
+    if (stashes) stashed_ = kept_.at(pass.keeps[0]);
+    for_each_vector(recalled, stashes ? stashed_ : "", writers);
 
     for (size_t i = 0; i < totals.size(); ++i) {
       const Instruction& reduction = *pass.reductions[i];
@@ -241,11 +279,11 @@ class RowKernel {
   Role role_;
   Parts parts_;
   FusionKernel written_;
-  bool holds_ = false;
   Code along_, is_row_;
-  Dim row_;      // the thread's first
-  Dim head_;     // the elements before the row's first vector
-  Dim vectors_;  // in the row
+  Code stashed_;  // the array whose vectors are in shared memory
+  Dim row_;       // the thread's first
+  Dim head_;      // the elements before the row's first vector
+  Dim vectors_;   // in the row
   std::unordered_map<Value, Code> kept_;
   std::unordered_map<const Instruction*, Code> arrays_;  // of each reduction's totals
 };
@@ -258,7 +296,8 @@ void lower_rows(Lowering& lowering) {
   const int wave_size = plan.architecture().wave_size;
   const RowPasses passes(lowering.region());
   const Rows rows(op::hero_of(lowering.fusion));
-  const RowTiling tiling(rows, passes.work, wave_size);
+  const RowTiling tiling(rows, passes.work, wave_size,
+                         static_cast<int64_t>(plan.architecture().shared_bytes));
   std::vector<BufferId> results;
   while (results.size() < lowering.fusion.types.size())
     results.push_back(lowering.add_result(results.size()));

@@ -32,7 +32,7 @@ class KernelWriter {
   int threads() const { return threads_; }
   size_t argument_count() const { return arguments_.size(); }
 
-  // As "kernels/reduce.hpp".
+  // As "kernels/rows.hpp".
   void include(const std::string& header) { includes_.insert(header); }
   // Says that it uses barriers, wave operations or shared memory, as any with "kernels/block.hpp" does.
   void cooperative() { cooperative_ = true; }

@@ -21,7 +21,7 @@ struct Epilogue {
   std::optional<Activation> activation;
   int64_t operations = 0;
   int64_t loads = 0;  // of other tensors
-  std::string text;   // as "add max convert:f16"
+  std::string text;   // as "add max to_f16"
 
   int64_t sums_per_result() const { return halves.empty() ? 1 : 2; }
 };
