@@ -49,11 +49,14 @@ DG_DEVICE T lowest() {
   }
 }
 
-// A converted integer whose origin NVRTC cannot see. It would compare the integer instead: see integer_less.
+// A number whose origin NVRTC cannot see. It would compare the integer behind a float (see integer_less), and
+// forget that a negation in 16 bits wraps around.
 template <class T>
 DG_DEVICE T opaque(T x) {
 #if DG_CUDA
-  if constexpr (kSame<T, f32>) {
+  if constexpr (kSame<T, i32>) {
+    asm("" : "+r"(x));
+  } else if constexpr (kSame<T, f32>) {
     asm("" : "+f"(x));
   } else {
     asm("" : "+d"(x));
@@ -78,7 +81,7 @@ DG_DEVICE To convert(From from) {
   } else if constexpr (!kIsFloat<From> && kIsFloat<To>) {
     return opaque(To(x));
   } else if constexpr (!kIsFloat<From> && sizeof(To) <= 4 && !kSame<To, bool>) {
-    return To(narrowed(x));
+    return To(sizeof(To) < 4 ? opaque(narrowed(x)) : narrowed(x));
   } else {
     return To(x);
   }
