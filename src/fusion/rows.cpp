@@ -28,14 +28,16 @@ int64_t widening_of(const Instruction& instruction) {
 
 // Each step of a serial loop over such elements waits for two loads in turn.
 bool is_gathered(Value value, const FusionCosts& costs) {
-  constexpr size_t kFarthest = 64;
-  Values open = {value};
-  for (size_t next = 0; next < std::min(open.size(), kFarthest); ++next) {
-    const Instruction& instruction = *open[next].instruction;
+  constexpr size_t kMostSeen = 256;
+  absl::flat_hash_set<const Instruction*> seen;
+  for (Values open = {value}; !open.empty() && seen.size() < kMostSeen;) {
+    const Instruction& instruction = *open.back().instruction;
+    open.pop_back();
     if (const auto* gather = instruction.as<op::Gather>(); gather != nullptr && gather->batch > 0)
       return true;
-    if (costs.inlines(instruction) && instruction.inputs.size() <= kFarthest)
-      open.insert(open.end(), instruction.inputs.begin(), instruction.inputs.end());
+    if (seen.insert(&instruction).second && costs.inlines(instruction) &&
+        instruction.inputs.size() <= kMostSeen)
+      open.insert(open.end(), instruction.inputs.rbegin(), instruction.inputs.rend());
   }
   return false;
 }

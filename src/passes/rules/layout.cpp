@@ -41,14 +41,19 @@ bool comes_from_layer(Value x) {
   return is_one_of<op::Conv, op::Pool, op::RoiAlign>(*x.instruction);
 }
 
+// Few elements are behind it, so their order matters little.
+bool is_spread(Value x) {
+  return x.as<op::Transpose>() != nullptr && x.input(0).as<op::Broadcast>() != nullptr;
+}
+
 // Operands in the layout that they would have before a transpose by `permutation`.
 struct Untransposed {
   Values operands;
   Extents permutation;
 };
 
-// An operand that is not free to follow does so only for a layer's sake, or two could pull each other
-// forever.
+// An operand that is not free to follow does so only for a layer's sake or if it is spread, or two could pull
+// each other forever.
 std::optional<Untransposed> untransposed(Rewriter& rw, const Values& operands) {
   std::set<std::pair<Extents, bool>> tried;
   for (const Value leader : operands) {
@@ -61,6 +66,7 @@ std::optional<Untransposed> untransposed(Rewriter& rw, const Values& operands) {
       Value moved = transposed_for_free(rw, operand, inverse);
       const bool rival = operand.as<op::Transpose>() != nullptr || comes_from_layer(operand);
       if (!moved && !rival && for_layer) moved = rw.transpose(operand, inverse);
+      if (!moved && is_spread(operand) && !is_spread(leader)) moved = rw.transpose(operand, inverse);
       if (!moved) break;
       result.operands.push_back(moved);
     }
