@@ -47,8 +47,10 @@ bool is_gathered(Value value, const FusionCosts& costs) {
 class Stretches {
  public:
   size_t start_of(size_t position) const {
-    auto after = ends_.upper_bound(position);
-    return after == ends_.begin() || (--after)->second < position ? position : after->first;
+    const auto after = ends_.upper_bound(position);
+    if (after == ends_.begin()) return position;
+    const auto [first, last] = *std::prev(after);
+    return last < position ? position : first;
   }
 
   void add(size_t first, size_t last) {
