@@ -84,6 +84,21 @@ TEST(Layout, AHeadOfAnyHeightIsAReshapeToo) {
                    "reshape");
 }
 
+TEST(Layout, SamplesAreWeightedAndSummedInTheLayoutThatTheyAreGatheredIn) {
+  expect_kernels(R"(graph(%x: f32[2, 50, 8], %weights: f32[5, 2, 1, 3]) {
+    %at = constant[value=i64[2, 5, 3]{0, 9, 4, 7, 1, 49, 3, 3, 8, 20, 21, 22, 5, 6, 7,
+                                      1, 8, 5, 6, 2, 48, 4, 4, 9, 30, 31, 32, 0, 1, 2}]()
+    %samples = gather[axis=1, batch=1](%x, %at)
+    %planes = transpose[permutation={0, 3, 1, 2}](%samples)
+    %spread = broadcast[shape={5, 2, 8, 3}](%weights)
+    %factors = transpose[permutation={1, 2, 0, 3}](%spread)
+    %terms = mul(%planes, %factors)
+    %sums = reduce[axes={3}](%terms)
+    %y = transpose[permutation={0, 2, 3, 1}](%sums)
+    return %y })",
+                 "row(gather transpose mul reduce)", kRounding);
+}
+
 TEST(Layout, AReshapeThatMixesTheMovedAxesKeepsItsTranspose) {
   expect_declined("sink_transposes", "joins axes", R"(graph(%x: f32[1, 4, 5, 6]) {
     %a = transpose[permutation={0, 3, 1, 2}](%x)
