@@ -8,7 +8,7 @@ namespace dg {
 
 SizeReport report_size(const Instruction& instruction, const Dim& symbol, const SizeValues& sizes) {
   SizeReport report = {instruction.place(), sizes.evaluate(symbol), symbol.interval().max};
-  const Dim bound = symbol.bound();
+  const Dim& bound = symbol.bound();
   try {
     if (std::ranges::all_of(bound.symbols(), [&](const Dim& other) { return sizes.has(other); }))
       report.bound = std::min(report.bound, sizes.evaluate(bound));

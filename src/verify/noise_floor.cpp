@@ -34,7 +34,7 @@ std::string floor_text(const Difference& floor) {
 Verdict compare_outputs(std::span<const std::string> names, std::span<const Tensor> actual,
                         std::span<const Tensor> expected, const Tolerance& tolerance,
                         const NoiseFloor& floor) {
-  const Verdict strict = compare_outputs(names, actual, expected, tolerance);
+  Verdict strict = compare_outputs(names, actual, expected, tolerance);
   if (actual.size() != expected.size() || floor.plain.size() != actual.size()) return strict;
   Verdict verdict = {.largest_error = strict.largest_error, .floor = 0};
   for (size_t i = 0; i < actual.size(); ++i) {

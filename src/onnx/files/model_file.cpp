@@ -37,13 +37,13 @@ Opsets read_opsets(const google::protobuf::RepeatedPtrField<pb::OperatorSetIdPro
   return opsets;
 }
 
-const pb::TypeProto& without_optional(const pb::TypeProto& type) {
-  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+const pb::TypeProto& type_without_optional(const pb::ValueInfoProto& proto) {
+  return proto.type().has_optional_type() ? proto.type().optional_type().elem_type() : proto.type();
 }
 
 // What lies inside an optional, a sequence, or an optional sequence.
 const pb::TypeProto& unwrapped_type(const pb::ValueInfoProto& proto) {
-  const pb::TypeProto& type = without_optional(proto.type());
+  const pb::TypeProto& type = type_without_optional(proto);
   return type.has_sequence_type() ? type.sequence_type().elem_type() : type;
 }
 
@@ -57,7 +57,7 @@ ValueInfo::Size read_size(const pb::TensorShapeProto::Dimension& dim) {
 ValueInfo read_value_info(const pb::ValueInfoProto& proto) {
   const pb::TypeProto::Tensor& type = unwrapped_type(proto).tensor_type();
   ValueInfo value{proto.name(), find_dtype(type.elem_type()).value_or(DType::kF32)};
-  value.container = {.sequence = without_optional(proto.type()).has_sequence_type(),
+  value.container = {.sequence = type_without_optional(proto).has_sequence_type(),
                      .optional = proto.type().has_optional_type()};
   if (type.has_shape()) {
     value.shape.emplace();
