@@ -8,10 +8,12 @@ namespace dg::gpu {
 BufferId Lowering::add_result(size_t index) {
   const Value result = fusion.result(index);
   const auto destination = destinations.find(result);
-  return bindings.stored[result] = destination != destinations.end() ? destination->second : plan.add_arena(result.type());
+  return bindings.stored[result] =
+             destination != destinations.end() ? destination->second : plan.add_arena(result.type());
 }
 
-FusionKernel::FusionKernel(Lowering& lowering, const std::string& name, int threads, const std::string& header)
+FusionKernel::FusionKernel(Lowering& lowering, const std::string& name, int threads,
+                           const std::string& header)
     : kernel(lowering.plan, {name, "", lowering.fusion.origins}, threads, &lowering.fusion),
       code(kernel, lowering.bindings) {
   if (header.empty()) return;
@@ -28,7 +30,8 @@ Shape without_axes(Shape shape, const Extents& axes) {
   return shape;
 }
 
-Index index_in_row(CodeScope& code, const Shape& shape, const Extents& axes, const Dim& row, const Dim& position) {
+Index index_in_row(CodeScope& code, const Shape& shape, const Extents& axes, const Dim& row,
+                   const Dim& position) {
   const Shape others = without_axes(shape, axes);
   Shape along;
   for (const int64_t axis : axes) along.push_back(shape[axis]);
