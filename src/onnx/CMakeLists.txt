@@ -25,7 +25,7 @@ if(${schema_name}.proto IS_NEWER_THAN ${schema_name}.pb.cc)
                   WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} COMMAND_ERROR_IS_FATAL ANY)
 endif()
 
-dg_layer(onnx USES ir FOLDERS ops files)
+dg_layer(onnx USES ir FOLDERS ops contrib files)
 target_sources(dg_onnx PRIVATE ${schema_name}.pb.cc)
 target_include_directories(dg_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${Protobuf_INCLUDE_DIRS})
 

@@ -124,7 +124,8 @@ int code_of(DType dtype) {
   return std::ranges::find(kElementTypes, std::optional(dtype), &ElementType::dtype) - kElementTypes.begin();
 }
 
-StoredTensor::StoredTensor(std::function<Tensor()> load) : state_(std::make_shared<State>()) {
+StoredTensor::StoredTensor(std::function<Tensor()> load, const NarrowType* narrow)
+    : state_(std::make_shared<State>()), narrow_(narrow) {
   state_->load = std::move(load);
 }
 

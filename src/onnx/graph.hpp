@@ -15,7 +15,9 @@
 // The contents of an ONNX file, free of protobuf.
 namespace dg::onnx {
 
-// The element type with that code in ONNX. Throws ModelError for one that is not supported.
+struct NarrowType;
+
+// The element type with that code in ONNX. Throws ModelError for one that the IR lacks.
 DType dtype_of_code(int64_t code);
 std::optional<DType> find_dtype(int64_t code);
 int code_of(DType dtype);
@@ -23,8 +25,10 @@ int code_of(DType dtype);
 // A tensor that is decoded or read when it is first needed. Copies share the result.
 class StoredTensor {
  public:
-  explicit StoredTensor(std::function<Tensor()> load);
+  explicit StoredTensor(std::function<Tensor()> load, const NarrowType* narrow = nullptr);
   const Tensor& get() const;
+  // Set if the tensor has this type's carrier in its place.
+  const NarrowType* narrow() const { return narrow_; }
 
  private:
   struct State {
@@ -34,6 +38,7 @@ class StoredTensor {
   };
 
   std::shared_ptr<State> state_;
+  const NarrowType* narrow_;
 };
 
 struct Graph;
@@ -107,6 +112,7 @@ class Model {
   ModelInfo info;
   Graph graph;
   Opsets opsets;
+  std::map<std::string, const NarrowType*> narrow_inputs;             // `info` has their carriers
   std::map<std::pair<std::string, std::string>, Function> functions;  // by operator name and overload
 
   std::shared_ptr<const pb::ModelProto> proto;                    // most weights stay where it holds them

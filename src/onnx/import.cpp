@@ -8,6 +8,7 @@
 
 #include "ir/edit.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/narrowing.hpp"
 #include "onnx/scope.hpp"
 
 namespace dg::onnx {
@@ -150,8 +151,7 @@ void expect_supported(const Model& model, const std::vector<std::string>& target
   ModelError error;
   error << "the model uses operators that are not supported: " << join(names);
   if (std::ranges::any_of(names, is_tensorrt_plugin)) {
-    error << ". TensorRT plugins run only in TensorRT: export the model again for plain ONNX, with "
-             "NonMaxSuppression in place of an NMS plugin";
+    error << ". Only the common TensorRT plugins are read: export the model again for plain ONNX";
   }
   if (std::ranges::any_of(names,
                           [](std::string_view name) { return name.starts_with("com.microsoft.nchwc."); })) {
@@ -229,6 +229,13 @@ Module import_model(const Model& model, const ImportOptions& options, ValueNames
   if (options.takes_random_state)
     state.random_state = module.add_parameter("(random state)", {DType::kU64, {2}});
   Builder builder(module);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto narrow = model.narrow_inputs.find(model.info.inputs[i].name);
+    if (narrow == model.narrow_inputs.end()) continue;
+    builder.origins = {{"Cast", narrow->first}};
+    arguments[i] = narrowed_to(*narrow->second, {builder, arguments[i].values[0]}, false);
+    builder.origins = {};
+  }
   Scope scope(state, builder);
   if (names.size() == 1 && !defines(model.graph, names[0])) {
     module.outputs = {import_until_reached(scope, arguments, names[0])};

@@ -5,6 +5,7 @@
 #include "ir/known_values.hpp"
 #include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
+#include "onnx/narrow_types.hpp"
 #include "onnx/scope.hpp"
 
 namespace dg::onnx {
@@ -56,6 +57,21 @@ std::vector<Datum> Node::data() const {
   std::vector<Datum> all;
   for (size_t position = 0; position < input_count(); ++position) all.push_back(datum(position));
   return all;
+}
+
+const NarrowType* Node::narrow_input(size_t position) const {
+  return position < input_count() ? scope_.narrow_type_of(definition_.inputs[position]) : nullptr;
+}
+
+NodeDef Node::respelled(const std::string& type, const std::vector<size_t>& positions,
+                        std::vector<Attribute> attributes) const {
+  NodeDef other = {.name = definition_.name,
+                   .type = type,
+                   .outputs = definition_.outputs,
+                   .attributes = std::move(attributes)};
+  for (const size_t position : positions)
+    other.inputs.push_back(position < input_count() ? definition_.inputs[position] : "");
+  return other;
 }
 
 Value Node::input(size_t position) const {
@@ -154,6 +170,14 @@ std::vector<std::string> Node::texts(std::string_view name, std::vector<std::str
 
 Tensor Node::tensor(std::string_view name) const {
   return attribute_as<StoredTensor>(*this, name, "a tensor").get();
+}
+
+const NarrowType* Node::narrow_type(std::string_view name) const {
+  const Attribute* attribute = find_attribute(name);
+  if (attribute == nullptr) return nullptr;
+  if (const auto* stored = std::get_if<StoredTensor>(&attribute->value)) return stored->narrow();
+  const auto* code = std::get_if<int64_t>(&attribute->value);
+  return code != nullptr ? find_narrow_type(*code) : nullptr;
 }
 
 const Graph& Node::graph(std::string_view name) const {

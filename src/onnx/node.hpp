@@ -15,6 +15,7 @@ namespace dg::onnx {
 
 struct Attribute;
 struct Graph;
+struct NarrowType;
 struct NodeDef;
 class Scope;
 
@@ -30,8 +31,11 @@ struct Datum {
 
   Kind kind = Kind::kNothing;
   Values values;
+  const NarrowType* narrow = nullptr;  // of a tensor: the element type for which its own is the carrier
 
-  static Datum tensor(Value value) { return value ? Datum{Kind::kTensor, {value}} : Datum{}; }
+  static Datum tensor(Value value, const NarrowType* narrow = nullptr) {
+    return value ? Datum{Kind::kTensor, {value}, narrow} : Datum{};
+  }
   // Throws ModelError, which begins with `what`, unless it is a tensor.
   Value as_tensor(std::string_view what) const;
 };
@@ -77,6 +81,11 @@ class Node {
   Expr expr(Value value) const { return {builder(), value}; }
   Datum datum(size_t position) const;
   std::vector<Datum> data() const;
+  // Null unless that input has a narrow type.
+  const NarrowType* narrow_input(size_t position) const;
+  // The same inputs, in that order, under another type and other attributes.
+  NodeDef respelled(const std::string& type, const std::vector<size_t>& positions,
+                    std::vector<Attribute> attributes) const;
 
   // For an input that decides a rank, an axis or the like. Throws NeedsValue if it depends on data.
   Tensor constant_input(size_t position) const;
@@ -104,6 +113,8 @@ class Node {
   std::vector<double> reals(std::string_view name, std::vector<double> otherwise) const;
   std::vector<std::string> texts(std::string_view name, std::vector<std::string> otherwise) const;
   Tensor tensor(std::string_view name) const;
+  // Null unless that attribute is a tensor of a narrow type, or the code of one.
+  const NarrowType* narrow_type(std::string_view name) const;
   const Graph& graph(std::string_view name) const;
   // An integer attribute that holds one of ONNX's codes for element types. Code 0, undefined, gives the
   // default.

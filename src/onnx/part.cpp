@@ -133,7 +133,7 @@ class DataFile {
 
   void gather(pb::TensorProto& proto) {
     if (proto.data_location() != pb::TensorProto::EXTERNAL) return;
-    const Tensor tensor = reader_.read(proto).get();
+    const Tensor tensor = reader_.read_packed(proto).get();
     proto.clear_external_data();
     const auto set = [&](const char* key, const std::string& value) {
       pb::StringStringEntryProto& entry = *proto.add_external_data();

@@ -7,6 +7,7 @@
 #include "ir/edit.hpp"
 #include "ir/known_values.hpp"
 #include "ir/ops/sources.hpp"
+#include "onnx/narrow_types.hpp"
 #include "onnx/operators.hpp"
 
 namespace dg::onnx {
@@ -104,7 +105,13 @@ std::vector<Datum> Scope::run(const std::vector<Datum>& arguments, const std::ve
   builder_.origins = origins;
 
   std::vector<Datum> results;
-  for (const std::string& target : targets) results.push_back(lookup(target));
+  for (const std::string& target : targets) {
+    results.push_back(lookup(target));
+    const NarrowType* narrow = results.back().narrow;
+    if (narrow != nullptr && outer_ != nullptr)
+      throw ModelError() << "'" << target << "' is " << narrow->name
+                         << ", which cannot leave a branch or a loop";
+  }
   return results;
 }
 
@@ -135,9 +142,7 @@ Results Scope::lower(const Node& node, const NodeDef& definition) {
     if (arguments.size() < function->body.inputs.size()) arguments.resize(function->body.inputs.size());
     return Scope(node, *function).run(arguments);
   }
-  const Importer importer = find_importer(definition.operator_name());
-  expect(importer != nullptr, "the operator is not supported");
-  return importer(node);
+  return import_operator(node, definition);
 }
 
 int64_t Scope::opset(const std::string& domain) const {
@@ -179,6 +184,13 @@ Datum Scope::lookup(const std::string& name) {
   return datum;
 }
 
+const NarrowType* Scope::narrow_type_of(const std::string& name) const {
+  if (const auto found = data_.find(name); found != data_.end()) return found->second.narrow;
+  if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end())
+    return found->second.narrow();
+  return is_captured(name) ? outer_->narrow_type_of(name) : nullptr;
+}
+
 ValueNames Scope::value_names() const {
   ValueNames names;
   for (const auto& [name, datum] : data_) {
@@ -203,7 +215,7 @@ Datum Scope::find(const std::string& name) {
   if (const Tensor* known = known_value(name)) return Datum::tensor(builder_.constant(*known));
   if (const auto found = data_.find(name); found != data_.end()) return found->second;
   if (const auto found = graph_.initializers.find(name); found != graph_.initializers.end()) {
-    return define(name, Datum::tensor(builder_.constant(found->second.get())));
+    return define(name, Datum::tensor(builder_.constant(found->second.get()), found->second.narrow()));
   }
   expect(is_captured(name), "the model has no value named '", name, "'");
   Datum datum = outer_->lookup(name);

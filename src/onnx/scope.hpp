@@ -83,6 +83,8 @@ class Scope {
   const Attribute* call_attribute(std::string_view name) const;
 
   Datum lookup(const std::string& name);
+  // Null unless that name, which may be empty, is a tensor of a narrow type.
+  const NarrowType* narrow_type_of(const std::string& name) const;
   // A value of the scope around this one, as seen from here.
   Value adopt(Value outer) const { return sub_module_ != nullptr ? sub_module_->adopt(outer) : outer; }
 

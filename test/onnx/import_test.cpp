@@ -7,6 +7,7 @@
 #include "ir/ops/sources.hpp"
 #include "onnx/generated.hpp"
 #include "onnx/models.hpp"
+#include "onnx/part.hpp"
 
 namespace dg::test {
 namespace {
@@ -99,6 +100,18 @@ TEST(LoadModel, ReadsSparseWeights) {
     expect_adds(*onnx::load_model(generated(cat("files/sparse_", index_bits, ".onnx"))), f32({0, 0, 5}));
 }
 
+TEST(LoadModel, ReadsPackedWeights) {
+  for (const char* storage : {"raw", "typed", "external"}) {
+    const auto model = onnx::load_model(generated(cat("files/int4_", storage, ".onnx")));
+    expect_adds(*model, f32({1, 2, -3}));
+    expect_adds(*onnx::parse_model(onnx::serialize(*model), ""), f32({1, 2, -3}));
+    const std::filesystem::path copy = generated(cat("files/int4_", storage, "_saved.onnx"));
+    onnx::save_model(*model, copy);
+    expect_adds(*onnx::load_model(copy), f32({1, 2, -3}));
+  }
+  expect_import_errors({{"int4_unpacked", "tensor 'w': it has 3 bytes of packed data, but int4[3] takes 2"}});
+}
+
 TEST(ExternalData, IsFoundBesideTheModelAndInAHubCache) {
   expect_adds(*onnx::load_model(generated("files/external/MODÈLE 1.ONNX")), f32({1, 2, 3}));
   expect_adds(*onnx::load_model(generated("files/hub/snapshots/main/model.onnx")), f32({1, 2, 3}));
@@ -137,7 +150,7 @@ TEST(Import, NamesTheNodeAndItsFault) {
       {"float_indices", "Gather 'y': indices must be integers, not f32"},
       {"impossible_reshape", "Reshape 'y': cannot reshape [6] to [4, 1]"},
       {"overflowing_shape", "overflows"},
-      {"float8_cast", "Cast 'y': the element type float8e4m3fn is not supported"},
+      {"complex_cast", "Cast 'y': the element type complex64 is not supported"},
       {"sequence_output", "output 'y' is a sequence"},
       {"vector_for_an_image", "QLinearConv 'y': expected a tensor of [batch, spatial..., channels]"},
       {"countless_coordinates", "GatherND 'y': the indices address 9223372036854775807 axes"},
@@ -147,7 +160,7 @@ TEST(Import, NamesTheNodeAndItsFault) {
 
 TEST(Import, ListsAllUnsupportedOperatorsThatAreUsed) {
   const std::string error = import_error("unsupported");
-  EXPECT_THAT(error, HasSubstr("not supported: EfficientNMS_TRT, Hidden, com.microsoft.nchwc.Conv."));
+  EXPECT_THAT(error, HasSubstr("not supported: Hidden, ProposalLayer_TRT, com.microsoft.nchwc.Conv."));
   EXPECT_THAT(error, HasSubstr("TensorRT plugins"));
   EXPECT_THAT(error, HasSubstr("ORT_ENABLE_EXTENDED"));
   EXPECT_THAT(import_error("unsupported", {.outputs = {"a"}}), Not(HasSubstr("nchwc")));
@@ -178,7 +191,9 @@ TEST(Import, RefusesMuchWorkFromASmallFile) {
 }
 
 TEST(Import, NamesTheNodeThatFailsARun) {
-  EXPECT_EQ(error_of([] { run(import_file("files/division.onnx"), {i64({1}), i64({0})}); }),
+  EXPECT_EQ(error_of([] {
+              run(import_file("files/division.onnx"), {i64({1}), i64({0})});
+            }),
             "Div 'y': integer division by zero");
   const ScopedSwitch fewer("MAX_LOOP_ITERATIONS", "10");
   EXPECT_THAT(error_of([] { run(import_file("files/endless_loop.onnx"), {f32({}, {1})}); }),
@@ -189,18 +204,26 @@ TEST(Import, EndsAnUnrolledLoopThatDoesNotEnd) {
   const ScopedSwitch fewer("MAX_NEEDED_VALUES", "8");
   const auto model = onnx::load_model(generated("models/staged_loop_changes_a_rank/model.onnx"));
   onnx::ImportOptions options;
-  EXPECT_THAT(error_of([&] { run_model(*model, {f32({}, {0}), bools({1}).reshaped({})}, options); }),
+  EXPECT_THAT(error_of([&] {
+                run_model(*model, {f32({}, {0}), bools({1}).reshaped({})}, options);
+              }),
               HasSubstr("too many ranks, axes or iterations depend on data"));
 }
 
 TEST(Import, ChecksAtRunTimeWhatItCannotProve) {
-  EXPECT_EQ(error_of([] { run(import_file("files/top_k.onnx"), {f32({1, 2}), i64({3})}); }),
+  EXPECT_EQ(error_of([] {
+              run(import_file("files/top_k.onnx"), {f32({1, 2}), i64({3})});
+            }),
             "TopK 'y': k is 3, but axis 0 has 2 elements");
   const Module branches = import_file("models/if_with_an_impossible_branch/model.onnx");
-  EXPECT_EQ(error_of([&] { run(branches, {seeded(DType::kF32, {6}, 1), bools({1}).reshaped({})}); }),
+  EXPECT_EQ(error_of([&] {
+              run(branches, {seeded(DType::kF32, {6}, 1), bools({1}).reshaped({})});
+            }),
             "If 'y': Reshape 'p': cannot reshape [6] to [7]");
   const Module reshape = import_file("models/reshape_by_data/model.onnx");
-  EXPECT_THAT(error_of([&] { run(reshape, {seeded(DType::kF32, {2, 3, 4}, 1), i64({-1, -1, 4})}); }),
+  EXPECT_THAT(error_of([&] {
+                run(reshape, {seeded(DType::kF32, {2, 3, 4}, 1), i64({-1, -1, 4})});
+              }),
               HasSubstr("at most one size can be -1"));
 }
 

@@ -23,7 +23,7 @@ MODELS = {
     "defined_twice": "(float x) => (float y) { y = Neg(x)  y = Abs(x) }",
     "string_input": "(string x) => (string y) { y = Identity(x) }",
     "sequence_output": "(float x) => (float y) { y = SequenceConstruct(x) }",
-    "float8_cast": "(float x) => (float y) { y = Cast<to = 17>(x) }",
+    "complex_cast": "(float x) => (float y) { y = Cast<to = 14>(x) }",
     "wrong_attribute": "(float[2] x) => (float[] y) { y = Concat<axis = 0.5>(x, x) }",
     "missing_attribute": "(float[2] x) => (float[] y) { y = Concat(x, x) }",
     "wrong_choice": '(float[2] x, int64[2] p) => (float[] y) { y = Pad<mode = "mirror">(x, p) }',
@@ -37,7 +37,7 @@ MODELS = {
     "overflowing_shape": """() => (float[] y)
         <int64[2] s = {4294967296, 4294967296}> { y = ConstantOfShape(s) }""",
     "unsupported": """(float x, bool c) => (float y) {
-        a = EfficientNMS_TRT(x)
+        a = ProposalLayer_TRT(x)
         unused = Forgotten(x)
         b = com.microsoft.nchwc.Conv(a)
         y = If(c) <then_branch = t() => (float p) { p = local.Wrapper(b) },
@@ -100,6 +100,13 @@ def with_external_weights(location: str, offset: str = "4") -> bytes:
     return with_weights(weights)
 
 
+def with_int4_weights(**storage) -> bytes:
+    """Its bytes should be 0x21 and 0x0d, for 1, 2 and -3."""
+    model = parse("(float[3] x) => (float[3] y) { f = Cast<to = 1>(w)  y = Add(x, f) }")
+    model.graph.initializer.add(name="w", data_type=TensorProto.INT4, dims=[3], **storage)
+    return bytes(model.SerializeToString())
+
+
 def nested_ifs(depth: int) -> bytes:
     """Built from the outside in, since protobuf would refuse to copy so deep a message."""
     model = parse("(float x) => (float y) { c = Constant<value = bool {1}>() }")
@@ -157,6 +164,14 @@ def write_models() -> None:
         "huge_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[2**40, 2**40])),
         "negative_tensor.onnx": with_weights(TensorProto(data_type=1, dims=[-3])),
         **{f"sparse_{bits}.onnx": with_sparse_weights(3, f"INT{bits}") for bits in (8, 16, 32, 64)},
+        "int4_raw.onnx": with_int4_weights(raw_data=b"\x21\x0d"),
+        "int4_typed.onnx": with_int4_weights(int32_data=[0x21, 0x0D]),
+        "int4_unpacked.onnx": with_int4_weights(raw_data=b"\x01\x02\x0d"),
+        "int4.bin": b"\x21\x0d",
+        "int4_external.onnx": with_int4_weights(
+            data_location=TensorProto.EXTERNAL,
+            external_data=[{"key": "location", "value": "int4.bin"}],
+        ),
         "huge_sparse.onnx": with_sparse_weights(2**40),
         "many_axes.onnx": with_weights(TensorProto(data_type=1, dims=[1] * 65, float_data=[1])),
         "flatbuffer.onnx": b"\x14\0\0\0ORTM" + bytes(20),

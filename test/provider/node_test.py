@@ -76,7 +76,7 @@ def main():
     listed = node_tests.listed_failures(DEVICE)
     names = defaultdict(list)
     for folder in sorted((Path(onnx.__file__).parent / "backend/test/data/node").glob("test_*")):
-        if folder.name in listed or not node_tests.is_eligible(folder):
+        if folder.name in listed or not node_tests.is_eligible(folder, node_tests.NUMPY_TYPES):
             continue
         try:
             names[outcome(folder)].append(folder.name)

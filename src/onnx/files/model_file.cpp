@@ -16,6 +16,7 @@
 #include "onnx/files/wrong_file.hpp"
 #include "onnx/graph.hpp"
 #include "onnx/limits.hpp"
+#include "onnx/narrow_types.hpp"
 
 namespace dg::onnx {
 namespace {
@@ -57,6 +58,7 @@ ValueInfo::Size read_size(const pb::TensorShapeProto::Dimension& dim) {
 ValueInfo read_value_info(const pb::ValueInfoProto& proto) {
   const pb::TypeProto::Tensor& type = unwrapped_type(proto).tensor_type();
   ValueInfo value{proto.name(), find_dtype(type.elem_type()).value_or(DType::kF32)};
+  if (const NarrowType* narrow = find_narrow_type(type.elem_type())) value.dtype = narrow->carrier;
   value.container = {.sequence = type_without_optional(proto).has_sequence_type(),
                      .optional = proto.type().has_optional_type()};
   if (type.has_shape()) {
@@ -70,7 +72,8 @@ ValueInfo read_value_info(const pb::ValueInfoProto& proto) {
 void expect_tensor_input(const pb::ValueInfoProto& input) try {
   if (!unwrapped_type(input).has_tensor_type())
     throw ModelError() << "only tensors, and sequences of them, can enter a model";
-  dtype_of_code(unwrapped_type(input).tensor_type().elem_type());
+  if (find_narrow_type(input.type().tensor_type().elem_type()) == nullptr)
+    dtype_of_code(unwrapped_type(input).tensor_type().elem_type());
 } catch (Error& error) {
   error.prepend(cat("input '", input.name(), "'"));
   throw;
@@ -254,6 +257,10 @@ std::shared_ptr<Model> read_model(const std::shared_ptr<pb::ModelProto>& proto,
   expect_closed(model->graph);
   if (model->graph.outputs.empty()) throw ModelError() << "the model has no outputs";
   model->info = read_info(*proto, model->graph);
+  for (const pb::ValueInfoProto& input : proto->graph().input()) {
+    if (const NarrowType* narrow = find_narrow_type(input.type().tensor_type().elem_type()))
+      model->narrow_inputs[input.name()] = narrow;
+  }
   for (const pb::FunctionProto& function : proto->functions()) {
     const NodeDef call{.type = function.name(), .domain = read_domain(function.domain())};
     model->functions.insert_or_assign({call.operator_name(), function.overload()}, reader.read(function));

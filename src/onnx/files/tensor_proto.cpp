@@ -10,6 +10,7 @@
 #include "onnx/files/elements.hpp"
 #include "onnx/files/wrong_file.hpp"
 #include "onnx/limits.hpp"
+#include "onnx/narrow_types.hpp"
 
 namespace dg::onnx {
 namespace {
@@ -70,6 +71,17 @@ ExternalTensor describe_external(const pb::TensorProto& proto, DType dtype, cons
   return tensor;
 }
 
+int64_t checked_packed_size(const pb::TensorProto& proto, const NarrowType& type, const Extents& extents) {
+  const int64_t needed = packed_size(type, extents);
+  if (proto.data_location() == pb::TensorProto::EXTERNAL) return needed;
+  const auto [bytes, width] = stored_elements(proto, DType::kU8);
+  if (std::cmp_not_equal(bytes.size() / width, needed)) {
+    throw ModelError() << "it has " << bytes.size() / width << " bytes of packed data, but " << type.name
+                       << extents << " takes " << needed;
+  }
+  return needed;
+}
+
 // `indices` holds one offset, or one row of coordinates, for each value.
 Tensor densify(const Extents& extents, const Tensor& values, const Tensor& indices) {
   // No bytes of the file bear out this shape.
@@ -103,9 +115,21 @@ Tensor densify(const Extents& extents, const Tensor& values, const Tensor& indic
 
 }  // namespace
 
-StoredTensor TensorReader::read(const pb::TensorProto& proto) const try {
+StoredTensor TensorReader::read(const pb::TensorProto& proto) const {
+  StoredTensor stored = read_packed(proto);
+  const NarrowType* narrow = find_narrow_type(proto.data_type());
+  if (narrow == nullptr) return stored;
   const Extents extents(proto.dims().begin(), proto.dims().end());
-  const std::optional<DType> dtype = find_dtype(proto.data_type());
+  return StoredTensor([=] { return unpack(*narrow, extents, stored.get()); }, narrow);
+}
+
+StoredTensor TensorReader::read_packed(const pb::TensorProto& proto) const try {
+  Extents extents(proto.dims().begin(), proto.dims().end());
+  std::optional<DType> dtype = find_dtype(proto.data_type());
+  if (const NarrowType* narrow = find_narrow_type(proto.data_type())) {
+    extents = {checked_packed_size(proto, *narrow, extents)};
+    dtype = DType::kU8;
+  }
   if (!dtype) return StoredTensor([code = proto.data_type()] { return Tensor(dtype_of_code(code), {0}); });
   if (proto.data_location() == pb::TensorProto::EXTERNAL)
     return external(describe_external(proto, *dtype, extents));
@@ -127,7 +151,7 @@ StoredTensor TensorReader::read(const pb::SparseTensorProto& proto) const {
   const StoredTensor values = read(proto.values());
   const StoredTensor indices = read(proto.indices());
   const Extents extents(proto.dims().begin(), proto.dims().end());
-  return StoredTensor([=] { return densify(extents, values.get(), indices.get()); });
+  return StoredTensor([=] { return densify(extents, values.get(), indices.get()); }, values.narrow());
 }
 
 NamedTensor parse_tensor_proto(std::string_view bytes, const std::filesystem::path& folder) {

@@ -19,6 +19,8 @@ class TensorProto;
 struct TensorReader {
   StoredTensor read(const pb::TensorProto& proto) const;
   StoredTensor read(const pb::SparseTensorProto& proto) const;
+  // The same, except that a narrow type stays as the bytes in which it is packed.
+  StoredTensor read_packed(const pb::TensorProto& proto) const;
 
   std::shared_ptr<void> owner;
   ExternalSource external;

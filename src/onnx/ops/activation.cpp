@@ -146,10 +146,10 @@ OperatorTable activation_operators() {
   OperatorTable table = {{"Gelu", import_gelu},
                          {"PRelu", import_prelu},
                          {"Shrink", import_shrink},
-                         {"com.microsoft.BiasGelu", import_biased_gelu},
-                         {"com.microsoft.FastGelu", import_fast_gelu},
-                         {"com.microsoft.Gelu", import_biased_gelu},
-                         {"com.microsoft.QuickGelu", import_quick_gelu}};
+                         {"com.microsoft.BiasGelu", import_biased_gelu, Accepted{2}},
+                         {"com.microsoft.FastGelu", import_fast_gelu, Accepted{2}},
+                         {"com.microsoft.Gelu", import_biased_gelu, Accepted{1}},
+                         {"com.microsoft.QuickGelu", import_quick_gelu, Accepted{1, "alpha"}}};
   for (const std::string_view name : {"Affine", "Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu",
                                       "Mish", "ParametricSoftplus", "Relu", "ScaledTanh", "Selu", "Sigmoid",
                                       "Softplus", "Softsign", "Swish", "Tanh", "ThresholdedRelu"}) {

@@ -25,13 +25,18 @@ Tensor constant_attribute(const Node& node) {
   return node.tensor("value");
 }
 
-Results import_constant(const Node& node) { return node.builder().constant(constant_attribute(node)); }
+Results import_constant(const Node& node) {
+  return Datum::tensor(node.builder().constant(constant_attribute(node)),
+                       node.narrow_type(node.has("value") ? "value" : "sparse_value"));
+}
 
 Results import_constant_of_shape(const Node& node) {
   Builder& builder = node.builder();
   const Value value =
       node.has("value") ? builder.constant(node.tensor("value")) : builder.scalar(DType::kF32, 0);
-  return builder.broadcast(as_scalar(builder, value), as_shape(builder, node.input_dims(0), "a size"));
+  return Datum::tensor(
+      builder.broadcast(as_scalar(builder, value), as_shape(builder, node.input_dims(0), "a size")),
+      node.narrow_type("value"));
 }
 
 // Whether few steps may cover a distance that is too large for a size, or even for int64.

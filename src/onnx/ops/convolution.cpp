@@ -44,6 +44,12 @@ Expr plain_conv(const Node& node, bool unrounded) {
 
 Results conv(const Node& node) { return plain_conv(node, false); }
 
+// The weights are channels-last too.
+Results nhwc_conv(const Node& node) {
+  expect(node.input(1).rank() >= 3, "the weights must have rank 3 or more, but are ", node.input(1).type());
+  return convolve(node, node.input(0), channels_first(node.builder(), node.input(1)), node.optional_input(2));
+}
+
 Results fused_conv(const Node& node) {
   Expr y = plain_conv(node, node.has_input(3) || node.has("activation"));
   if (node.has_input(3)) y = y + node.expr(3).widened();
@@ -174,7 +180,10 @@ OperatorTable convolution_operators() {
           {"Conv", conv},
           {"ConvTranspose", conv_transpose},
           {"DeformConv", deform_conv},
-          {"com.microsoft.FusedConv", fused_conv}};
+          {"com.microsoft.FusedConv", fused_conv,
+           Accepted{4, "activation activation_params auto_pad dilations group kernel_shape pads strides"}},
+          {"com.microsoft.NhwcConv", nhwc_conv,
+           Accepted{3, "auto_pad dilations group kernel_shape pads strides"}}};
 }
 
 }  // namespace dg::onnx

@@ -5,6 +5,7 @@
 #include "ir/ops/sources.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
+#include "onnx/ops/narrowing.hpp"
 
 namespace dg::onnx {
 namespace {
@@ -141,10 +142,16 @@ Value cast(Builder& builder, Value x, DType dtype) {
   return builder.add(op::Sizes{sizes->values, sizes->extents, dtype});
 }
 
-Results import_cast(const Node& node) { return cast(node.builder(), node.input(0), node.dtype("to")); }
+Results import_cast(const Node& node) {
+  if (const NarrowType* narrow = node.narrow_type("to")) return cast_to_narrow(node, *narrow);
+  return cast(node.builder(), node.input(0), node.dtype("to"));
+}
+
 Results import_cast_like(const Node& node) {
+  if (const NarrowType* narrow = node.narrow_input(1)) return cast_to_narrow(node, *narrow);
   return cast(node.builder(), node.input(0), node.input(1).dtype());
 }
+
 Results import_bit_cast(const Node& node) {
   return node.builder().add(op::Bitcast{node.dtype("to")}, {node.input(0)});
 }

@@ -142,11 +142,14 @@ Expr gemm_product(const Node& node, Value a, Value b, ProductOptions options) {
 }
 
 OperatorTable matrix_operators() {
-  return {{"Det", det},
-          {"Gemm", gemm},
-          {"MatMul", matmul},
-          {"com.microsoft.FusedGemm", fused_gemm},
-          {"com.microsoft.FusedMatMul", fused_matmul}};
+  return {
+      {"Det", det},
+      {"Gemm", gemm},
+      {"MatMul", matmul},
+      {"com.microsoft.FusedGemm", fused_gemm,
+       Accepted{3, "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"}},
+      {"com.microsoft.FusedMatMul", fused_matmul, Accepted{2, "alpha transA transB transBatchA transBatchB"}},
+      {"com.microsoft.TransposeMatMul", fused_matmul, Accepted{2, "alpha transA transB"}}};
 }
 
 }  // namespace dg::onnx

@@ -1,3 +1,5 @@
+#include "onnx/ops/normalization.hpp"
+
 #include "ir/ops/pooling.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
@@ -20,11 +22,6 @@ struct Moments {
 
 Expr deviation(const Node& node, const Expr& variance, double epsilon = kEpsilon) {
   return (variance + node.real("epsilon", epsilon)).apply(Fn::kSqrt);
-}
-
-Expr standardized(const Node& node, const Expr& x, const Extents& axes) {
-  const Moments moments(x, axes);
-  return moments.centered / deviation(node, moments.variance);
 }
 
 Expr batch_of_channels(const Node& node) {
@@ -119,7 +116,7 @@ Results skip_layer_normalization(const Node& node) {
 
 Results rms_normalization(const Node& node) {
   const Expr x = node.expr(0).widened();
-  const Expr spread = deviation(node, mean(node.builder(), x * x, normalized_axes(node, x)));
+  const Expr spread = root_mean_square(node, x, normalized_axes(node, x));
   return Values{rescaled(node, x / spread, 1).to(node.input(1).dtype()),
                 (1 / spread).to(node.dtype("stash_type", DType::kF32))};
 }
@@ -157,6 +154,15 @@ Results local_response_normalization(const Node& node) {
 
 }  // namespace
 
+Expr standardized(const Node& node, const Expr& x, const Extents& axes, double epsilon) {
+  const Moments moments(x, axes);
+  return moments.centered / deviation(node, moments.variance, epsilon);
+}
+
+Expr root_mean_square(const Node& node, const Expr& x, const Extents& axes, double epsilon) {
+  return deviation(node, mean(node.builder(), x * x, axes), epsilon);
+}
+
 OperatorTable normalization_operators() {
   return {{"BatchNormalization", batch_normalization},
           {"GroupNormalization", group_normalization},
@@ -167,8 +173,8 @@ OperatorTable normalization_operators() {
           {"MeanVarianceNormalization", mean_variance_normalization},
           {"RMSNormalization", rms_normalization},
           // onnxruntime's optimiser writes this one into the default domain.
-          {"SimplifiedLayerNormalization", rms_normalization},
-          {"com.microsoft.SkipLayerNormalization", skip_layer_normalization}};
+          {"SimplifiedLayerNormalization", rms_normalization, Accepted{2, "axis epsilon stash_type"}},
+          {"com.microsoft.SkipLayerNormalization", skip_layer_normalization, Accepted{5, "epsilon"}}};
 }
 
 }  // namespace dg::onnx

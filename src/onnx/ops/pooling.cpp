@@ -140,7 +140,8 @@ OperatorTable pooling_operators() {
           {"LpPool", lp_pool},
           {"MaxPool", max_pool},
           {"MaxUnpool", max_unpool},
-          {"com.microsoft.NhwcMaxPool", nhwc_max_pool}};
+          {"com.microsoft.NhwcMaxPool", nhwc_max_pool,
+           Accepted{1, "auto_pad ceil_mode dilations kernel_shape pads strides"}}};
 }
 
 }  // namespace dg::onnx

@@ -6,13 +6,32 @@
 #include "onnx/operators.hpp"
 #include "onnx/ops/activation.hpp"
 #include "onnx/ops/matrix.hpp"
+#include "onnx/ops/quantization.hpp"
 #include "onnx/ops/repeat.hpp"
 
 // RNN, GRU and LSTM. The inputs of all time steps are projected by one product before the loop.
 namespace dg::onnx {
 namespace {
 
-enum Input : uint8_t { kX, kWeights, kRecurrence, kBias, kLengths, kInitialState, kPeepholes = 7 };
+enum Input : uint8_t {
+  kX,
+  kWeights,
+  kRecurrence,
+  kBias,
+  kLengths,
+  kInitialState,
+  kPeepholes = 7,
+  kWeightScale,
+  kRecurrenceScale = 10
+};
+
+// x times the transposed weights. With a scale, the weights are centred integers and x is quantised too.
+Expr gate_sums(const Expr& x, Value weights, Value scale) {
+  if (!scale) return matrix_product(x, weights, {.transposed_b = true});
+  const DynamicQuantization steps = quantize_by_range(x);
+  const Expr sums = matrix_product(centered(steps.values, steps.zero), weights, {.transposed_b = true});
+  return sums.to(DType::kF32) * (steps.scale * scale);
+}
 
 struct GateFunction {
   std::string name;
@@ -28,6 +47,7 @@ struct TimeStep {
   Expr recurrence;          // [gates * hidden, hidden]
   Expr bias;                // of the recurrence
   Expr peepholes;
+  Value recurrence_scale;  // null unless it is quantised
 
   // Of `count` gates from `first` on, along that axis.
   Expr gates(const Expr& x, int64_t axis, int64_t first, int64_t count = 1) const {
@@ -35,7 +55,7 @@ struct TimeStep {
     return {x.builder(), x.builder().slice(x, axis, first * hidden, count * hidden)};
   }
   Expr recurred(const Expr& hidden, int64_t first, int64_t count) const {
-    return matrix_product(hidden, gates(recurrence, 0, first, count), {.transposed_b = true}) +
+    return gate_sums(hidden, gates(recurrence, 0, first, count), recurrence_scale) +
            gates(bias, 0, first, count);
   }
   Expr activate(size_t which, const Expr& x) const {
@@ -51,6 +71,7 @@ struct Cell {
   size_t states;
   std::vector<std::string> activations;
   Values (*advance)(const TimeStep& step);
+  bool quantized = false;  // the weights are then transposed, and have scales and zero points
 };
 
 Values advance_rnn(const TimeStep& step) {
@@ -135,7 +156,7 @@ class Layer {
         activations_(read_activations(node, cell, directions_)),
         x_(ranked_input(kX)),
         hidden_(node.has("hidden_size") ? Dim(node.integer("hidden_size"))
-                                        : ranked_input(kRecurrence).dim(2)) {}
+                                        : ranked_input(kRecurrence).dim(cell.quantized ? 1 : 2)) {}
 
   // Y, and then each final state.
   Values outputs() const {
@@ -181,6 +202,22 @@ class Layer {
     return node_.expr(builder_.slice(all, 0, direction, 1)).reshape(shape);
   }
 
+  // One direction's scale or zero point, for all gates or for each.
+  Expr quantization_part(size_t position, int64_t direction) const {
+    return part(position, direction,
+                node_.input(position).rank() == 1 ? Shape{} : Shape{cell_.gates * hidden_});
+  }
+
+  // One direction's weights as [gates * hidden, depth], and their scale, which is null for floats.
+  std::pair<Value, Value> weights(size_t position, size_t scale, int64_t direction, const Dim& depth) const {
+    const Dim width = cell_.gates * hidden_;
+    if (!cell_.quantized) return {part(position, direction, {width, depth}), {}};
+    expect(node_.has_input(position), "input ", position, " is missing");
+    const Expr steps =
+        centered(part(position, direction, {depth, width}), quantization_part(scale + 1, direction));
+    return {builder_.transpose(steps, {1, 0}), quantization_part(scale, direction)};
+  }
+
   Expr sequence_lengths() const {
     if (!node_.has_input(kLengths)) return size_as(builder_, length());
     return node_.expr(kLengths).to(DType::kI64).reshape({x_.dim(1), 1});
@@ -191,15 +228,15 @@ class Layer {
     const bool reversed = direction_ == Direction::kReverse || direction == 1;
     const Dim width = cell_.gates * hidden_;
     const Expr biases = part(kBias, direction, {2 * width});
-    const Expr projected =
-        matrix_product(x_, part(kWeights, direction, {width, x_.dim(2)}), {.transposed_b = true}) +
-        builder_.slice(biases, 0, 0, width);
+    const auto [input_weights, input_scale] = weights(kWeights, kWeightScale, direction, x_.dim(2));
+    const auto [recurrence, recurrence_scale] = weights(kRecurrence, kRecurrenceScale, direction, hidden_);
+    const Expr projected = gate_sums(x_, input_weights, input_scale) + builder_.slice(biases, 0, 0, width);
     Values states;
     for (size_t i = 0; i < cell_.states; ++i)
       states.push_back(part(kInitialState + i, direction, {x_.dim(1), hidden_}));
-    const Values invariant = {projected, part(kRecurrence, direction, {width, hidden_}),
-                              builder_.slice(biases, 0, width, width),
-                              part(kPeepholes, direction, {3 * hidden_}), sequence_lengths()};
+    Values invariant = {projected, recurrence, builder_.slice(biases, 0, width, width),
+                        part(kPeepholes, direction, {3 * hidden_}), sequence_lengths()};
+    if (recurrence_scale) invariant.push_back(recurrence_scale);
 
     Values results =
         repeat(builder_, length(), states, invariant, [&](const Expr& iteration, const Values& values) {
@@ -222,6 +259,7 @@ class Layer {
                      .recurrence = invariant(1),
                      .bias = invariant(2),
                      .peepholes = invariant(3)};
+    if (cell_.quantized) step.recurrence_scale = invariant(5);
     for (size_t i = 0; i < cell_.states; ++i) step.state.emplace_back(builder, values[i]);
 
     Values next = cell_.advance(step);
@@ -246,12 +284,20 @@ class Layer {
 
 Results rnn(const Node& node) { return Layer(node, {1, 1, {"Tanh"}, advance_rnn}).outputs(); }
 Results gru(const Node& node) { return Layer(node, {3, 1, {"Sigmoid", "Tanh"}, advance_gru}).outputs(); }
+template <bool kQuantized>
 Results lstm(const Node& node) {
-  return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, advance_lstm}).outputs();
+  return Layer(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, advance_lstm, kQuantized}).outputs();
 }
 
 }  // namespace
 
-OperatorTable recurrent_operators() { return {{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}}; }
+OperatorTable recurrent_operators() {
+  return {
+      {"GRU", gru},
+      {"LSTM", lstm<false>},
+      {"RNN", rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", lstm<true>,
+       Accepted{12, "activation_alpha activation_beta activations clip direction hidden_size input_forget"}}};
+}
 
 }  // namespace dg::onnx

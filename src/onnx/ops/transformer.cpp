@@ -1,4 +1,4 @@
-#include <limits>
+#include "onnx/ops/transformer.hpp"
 
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
@@ -8,8 +8,6 @@
 namespace dg::onnx {
 namespace {
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
 enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
 // An input as [batch, heads, length, size]. One of rank 3 has its heads side by side on the last axis.
@@ -17,16 +15,10 @@ Expr by_heads(const Node& node, size_t position, std::string_view heads_attribut
   const Expr x = node.expr(position);
   if (x.rank() == 4) return x;
   expect(x.rank() == 3, "input ", position, " must have rank 3 or 4, but is ", x.value().type());
-  const int64_t heads = node.integer(heads_attribute);
-  const Dim size = split_evenly(node.builder(), x.dim(2), heads, "features", "heads");
-  return node.expr(node.builder().transpose(x.reshape({x.dim(0), x.dim(1), heads, size}), {0, 2, 1, 3}));
+  return split_heads(x, node.integer(heads_attribute));
 }
 
-Value in_layout_of(Value original, const Expr& y) {
-  if (original.rank() == 4) return y;
-  return y.builder().reshape(y.builder().transpose(y, {0, 2, 1, 3}),
-                             {y.dim(0), y.dim(2), y.dim(1) * y.dim(3)});
-}
+Value in_layout_of(Value original, const Expr& y) { return original.rank() == 4 ? y : merge_heads(y); }
 
 Expr with_past(const Node& node, size_t position, size_t past) {
   const Expr current = by_heads(node, position, "kv_num_heads");
@@ -70,29 +62,19 @@ Expr masked(const Node& node, Expr scores) {
   return where(key <= with_trailing_axes(iota(builder, scores.dim(2)), 1) + earlier_keys, scores, kMasked);
 }
 
-// Softmax, except that a query which may see no key gets zeros.
-Expr attention_weights(const Expr& scores) {
-  const Expr largest = scores.reduce(Reduction::kMax, {3});
-  const Expr powers = (scores - where(equals(largest, kMasked), 0, largest)).apply(Fn::kExp);
-  return powers / maximum(powers.reduce(Reduction::kSum, {3}), 1);
-}
-
 Results attention(const Node& node) {
   const DType dtype = node.input(kQuery).dtype();
   const Expr query = by_heads(node, kQuery, "q_num_heads");
   const Expr key = with_past(node, kKey, kPastKey);
   const Expr value = with_past(node, kValue, kPastValue);
 
-  const Expr products = product_by_heads(query, key, true);
   const Expr scaled =
-      node.has("scale") ? products * node.real("scale")
-                        : products / size_as(node.builder(), query.dim(3), products.dtype()).apply(Fn::kSqrt);
-  const double cap = node.real("softcap", 0);
-  const Expr capped = cap > 0 ? (scaled / cap).apply(Fn::kTanh) * cap : scaled;
+      attention_scores(query, key, node.has("scale") ? std::optional(node.real("scale")) : std::nullopt);
+  const Expr capped = soft_capped(scaled, node.real("softcap", 0));
   const Expr scores = masked(node, capped);
   const bool precise = node.dtype("softmax_precision", dtype) == DType::kF64;
-  const Expr weights = attention_weights(precise ? scores.to(DType::kF64) : scores).to(products.dtype());
-  const Expr y = product_by_heads(weights.to(value.dtype()), value, false).to(dtype);
+  const Expr weights = attention_weights(precise ? scores.to(DType::kF64) : scores).to(scaled.dtype());
+  const Expr y = weighted_values(weights, value).to(dtype);
 
   const std::array stages = {scaled, capped, scores, weights};
   const int64_t shown = node.integer("qk_matmul_output_mode", 0);
@@ -114,25 +96,63 @@ Expr angle_table(const Node& node, size_t position, const Dim& angles) {
 
 Results rotary_embedding(const Node& node) {
   Builder& builder = node.builder();
-  const Expr x = by_heads(node, 0, "num_heads").widened();
+  const Expr x = by_heads(node, 0, "num_heads");
   const int64_t given = node.integer("rotary_embedding_dim", 0);
   const Dim turned = given == 0 ? x.dim(3) : given;
   const Dim angles = split_evenly(builder, turned, 2, "features", "halves");
   const Expr cosine = angle_table(node, 1, angles);
   const Expr sine = angle_table(node, 2, angles);
-
-  const bool interleaved = node.flag("interleaved");
-  const Expr real = node.expr(builder.slice(x, 3, 0, angles, interleaved ? 2 : 1));
-  const Expr imaginary =
-      node.expr(builder.slice(x, 3, interleaved ? 1 : angles, angles, interleaved ? 2 : 1));
-  const Value pairs = stack(builder, {cosine * real - sine * imaginary, sine * real + cosine * imaginary},
-                            interleaved ? 4 : 3);
-  Value y = builder.reshape(pairs, {x.dim(0), x.dim(1), x.dim(2), turned});
-  if (turned != x.dim(3)) y = builder.concat({y, builder.slice(x, 3, turned, x.dim(3) - turned)}, 3);
-  return in_layout_of(node.input(0), node.expr(y).to(node.input(0).dtype()));
+  return in_layout_of(node.input(0), rotated(x, cosine, sine, node.flag("interleaved")));
 }
 
 }  // namespace
+
+Expr split_heads(const Expr& x, const Dim& heads) {
+  const Dim size = split_evenly(x.builder(), x.dim(2), heads, "features", "heads");
+  return {x.builder(), x.builder().transpose(x.reshape({x.dim(0), x.dim(1), heads, size}), {0, 2, 1, 3})};
+}
+
+Expr merge_heads(const Expr& x) {
+  return Expr(x.builder(), x.builder().transpose(x, {0, 2, 1, 3}))
+      .reshape({x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+Expr attention_scores(const Expr& query, const Expr& key, std::optional<double> scale) {
+  const Expr products = product_by_heads(query, key, true);
+  if (scale) return products * *scale;
+  return products / size_as(query.builder(), query.dim(3), products.dtype()).apply(Fn::kSqrt);
+}
+
+Expr soft_capped(const Expr& scores, double cap) {
+  return cap > 0 ? (scores / cap).apply(Fn::kTanh) * cap : scores;
+}
+
+Expr attention_weights(const Expr& scores) {
+  const Expr largest = scores.reduce(Reduction::kMax, {3});
+  const Expr powers = (scores - where(equals(largest, kMasked), 0, largest)).apply(Fn::kExp);
+  return powers / maximum(powers.reduce(Reduction::kSum, {3}), 1);
+}
+
+Expr weighted_values(const Expr& weights, const Expr& value) {
+  return product_by_heads(weights.to(value.dtype()), value, false);
+}
+
+Expr rotated(const Expr& x, const Expr& cosine, const Expr& sine, bool interleaved) {
+  Builder& builder = x.builder();
+  const Expr wide = x.widened();
+  const Dim angles = cosine.shape().back();
+  const Dim turned = 2 * angles;
+  builder.require(less_equal(turned, x.dim(3)), "{} features are to be rotated, but a head has {}",
+                  {turned, x.dim(3)});
+  const Expr real(builder, builder.slice(wide, 3, 0, angles, interleaved ? 2 : 1));
+  const Expr imaginary(builder,
+                       builder.slice(wide, 3, interleaved ? 1 : angles, angles, interleaved ? 2 : 1));
+  const Value pairs = stack(builder, {cosine * real - sine * imaginary, sine * real + cosine * imaginary},
+                            interleaved ? 4 : 3);
+  Value y = builder.reshape(pairs, with_size(x.shape(), 3, turned));
+  if (turned != x.dim(3)) y = builder.concat({y, builder.slice(wide, 3, turned, x.dim(3) - turned)}, 3);
+  return Expr(builder, y).to(x.dtype());
+}
 
 OperatorTable transformer_operators() {
   return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};

@@ -7,14 +7,17 @@ import tempfile
 import zlib
 from pathlib import Path
 
+import contrib_cases
 import numpy as np
 import onnx
 import onnxruntime
+import operator_cases
 import runner
 from numpy.typing import NDArray
-from onnx import helper
-from operator_cases import CASES, Case
+from onnx import helper, numpy_helper
+from operator_cases import Case
 
+CASES = operator_cases.CASES | contrib_cases.CASES
 TOLERANCE = 1e-4
 # For a model with float16 in it, whose last digit is worth this much.
 HALF_TOLERANCE = 2e-3
@@ -30,6 +33,9 @@ def parse(case: Case) -> onnx.ModelProto:
         name for node in model.graph.node for name in node.output if re.fullmatch(r"y\d*", name)
     ]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(array, name) for name, array in case.weights.items()
+    )
     return model
 
 
@@ -59,7 +65,7 @@ def write_folder(folder: Path, case: Case) -> None:
     folder.mkdir()
     onnx.save(model, folder / "model.onnx")
     session = None
-    if not case.error:
+    if not case.error and not case.formula:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1
@@ -69,7 +75,15 @@ def write_folder(folder: Path, case: Case) -> None:
         )
     for number, sizes in enumerate(case.sizes):
         inputs = random_inputs(model.graph, sizes, zlib.crc32(folder.name.encode()) + number)
-        outputs = session.run(None, inputs) if session else [np.zeros(0)]
+        if case.feed:
+            inputs |= {
+                name: np.asarray(array, inputs[name].dtype)
+                for name, array in case.feed(**inputs).items()
+            }
+        if case.formula:
+            outputs = case.formula(**inputs, **case.weights)
+        else:
+            outputs = session.run(None, inputs) if session else [np.zeros(0)]
         runner.write_data_set(folder, number, inputs.values(), outputs)
 
 

@@ -16,11 +16,13 @@ RTOL = 1e-3
 REQUIRED_SHARE = {"ref": 0.97, "cpu": 0.97, "sim": 0.95, "gpu": 0.95}
 FAILURES = Path(__file__).with_name("failures.txt")
 
-NUMPY_TYPES = {
-    code
-    for name, code in TensorProto.DataType.items()
-    if re.fullmatch(r"BOOL|U?INT(8|16|32|64)|FLOAT(16)?|DOUBLE", name)
-}
+
+def type_codes(pattern: str) -> set[int]:
+    return {code for name, code in TensorProto.DataType.items() if re.fullmatch(pattern, name)}
+
+
+NUMPY_TYPES = type_codes(r"BOOL|U?INT(8|16|32|64)|FLOAT(16)?|DOUBLE")
+NUMERIC_TYPES = NUMPY_TYPES | type_codes(r"U?INT[24]|FLOAT[48]E.*")
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -39,12 +41,12 @@ def element_type(kind: onnx.TypeProto) -> int:
     return kind.tensor_type.elem_type
 
 
-def is_eligible(folder: Path) -> bool:
-    """In the default domain, on elements of NumPy's numeric types, not random or for training."""
+def is_eligible(folder: Path, types: set[int] = NUMERIC_TYPES) -> bool:
+    """In the default domain, on elements of those types, not random or for training."""
     graph = onnx.load(folder / "model.onnx").graph
     return (
         "training" not in folder.name
-        and all(element_type(value.type) in NUMPY_TYPES for value in [*graph.input, *graph.output])
+        and all(element_type(value.type) in types for value in [*graph.input, *graph.output])
         and all(
             node.domain in ("", "ai.onnx") and not node.op_type.startswith(RANDOM)
             for node in nodes_of(graph)

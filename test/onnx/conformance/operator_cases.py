@@ -1,8 +1,12 @@
 """Small models in ONNX's text form: attributes, types and symbolic sizes that node tests lack."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
 
 Sizes = tuple[dict[str, int], ...]
+Arrays = dict[str, np.ndarray]
 
 # One compiled program sees the sizes grow and then shrink.
 SIZES: Sizes = ({"n": 1, "h": 7, "w": 6}, {"n": 3, "h": 12, "w": 13}, {"n": 2, "h": 5, "w": 8})
@@ -19,6 +23,11 @@ class Case:
         None  # what onnxruntime runs instead, where it lacks the operator or the form
     )
     error: str = ""  # a part of the message, if the model must be refused
+    weights: Arrays = field(default_factory=dict)  # further initializers
+    # From the random inputs by name: those that replace some of them.
+    feed: Callable[..., Arrays] | None = None
+    # From the inputs and weights by name: the outputs, where onnxruntime has nothing like them.
+    formula: Callable[..., list[np.ndarray]] | None = None
 
 
 IMAGE = "float[n,4,h,w] x"
