@@ -71,11 +71,14 @@ bool next_index(Extents& index, const Extents& extents) {
 
 Tensor::Tensor(DType dtype, Extents extents)
     : dtype_(dtype), extents_(std::move(extents)), count_(element_count(extents_)) {
-  data_ = std::aligned_alloc(kHostAlignment, ((bytes() / kHostAlignment) + 1) * kHostAlignment);
-  if (data_ == nullptr) {
+  // glibc's aligned_alloc is slow, and seldom reuses the block that a tensor of the same size has freed.
+  size_t room = bytes() + kHostAlignment;
+  void* block = std::malloc(room);
+  if (block == nullptr) {
     throw RunError() << "out of host memory: " << dtype_ << extents_ << " needs " << bytes() << " bytes";
   }
-  owner_.reset(data_, std::free);
+  owner_.reset(block, std::free);
+  data_ = std::align(kHostAlignment, bytes(), block, room);
 }
 
 Tensor::Tensor(DType dtype, Extents extents, void* data, Memory memory, std::shared_ptr<void> owner)

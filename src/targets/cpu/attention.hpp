@@ -4,7 +4,7 @@
 
 namespace dg::cpu {
 
-// Writes each `attention` out as two products and a softmax, which oneDNN and the readers then compute.
+// Writes out as two products and a softmax each `attention` that has no operation here, as in half types.
 void dissolve_attentions(Module& module);
 
 }  // namespace dg::cpu

@@ -1,83 +1,49 @@
-#include "ir/ops/contraction.hpp"
+#include "targets/cpu/contraction.hpp"
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/blocks.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reader.hpp"
+#include "targets/cpu/store.hpp"
 #include "targets/cpu/threads.hpp"
 #include "targets/cpu/winograd.hpp"
 
 namespace dg::cpu {
 namespace {
 
-// The tensors of one run, none of them empty.
-struct Operands {
-  // Adds the bias to rows of sums, and applies the epilogue while they are in the cache. It serves one
-  // thread. The epilogue is ours and not oneDNN's, whose relu and clip turn NaN into a number.
-  Winograd::Finish finisher() const {
-    const std::shared_ptr<Reader> reader = epilogue ? make_reader(epilogue, frame) : nullptr;
-    return [this, reader, tile = Positions()](int64_t first, int64_t rows) mutable {
-      const int64_t columns = sums.extents().back();
-      if (inputs.size() == 3)
-        kernels().add_bias(sums.data<float>() + (first * columns), inputs[2].data<float>(), rows, columns);
-      if (!reader) return;
-      const int64_t each = columns / (sums.count() / result.count());
-      const size_t width = size_of(result.dtype());
-      for (int64_t at = first * each, end = (first + rows) * each; at < end; at += kTile)
-        reader->read_into(tile.assign({at, std::min(kTile, end - at)}), result.data() + (at * width), width);
-    };
-  }
-
-  void finish() const {
-    if (inputs.size() == 2 && !epilogue) return;
-    const int64_t columns = sums.extents().back();
-    parallel_for(sums.count() / columns, columns,
-                 [&](int64_t begin, int64_t end) { finisher()(begin, end - begin); });
-  }
-
-  std::vector<Tensor> inputs;
-  Tensor sums;
-  Value epilogue;  // null if the sums are the result
-  Tensor result;
-  const Frame& frame;
-};
-
-// Computes the sums and finishes them, or declines.
-struct Method {
-  std::string solver;
-  std::function<bool(const Operands&)> compute;
-};
+// Up to so many rows, a product waits for its second operand, and gains nothing from packing that.
+constexpr int64_t kFewRows = 3;
 
 // What the method declines, and empty tensors, are left to the reference evaluation.
 void run_contraction(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
   const Value product = instruction.result();
   const Tensor result = frame.allocate(root);
-  const bool in_place = root.dtype() == DType::kF32 && root.count() == product.count();
+  const bool in_place = size_of(root.dtype()) == size_of(product.dtype()) && root.count() == product.count();
   const Extents extents = frame.extents(product);
   const Operands operands{frame.tensors(instruction.inputs),
-                          in_place ? result.reshaped(extents) : Tensor(DType::kF32, extents),
+                          in_place
+                              ? Tensor(product.dtype(), extents, result.data(), Memory::kHost, result.owner())
+                              : Tensor(product.dtype(), extents),
                           root == product ? Value() : root, result, frame};
   frame.set(product, operands.sums);
   if (operands.inputs[0].count() > 0 && result.count() > 0 && method.compute(operands))
     return frame.set(root, result);
   frame.evaluate(instruction);
-  if (root != product) store(root, frame);
+  store(root, frame);
 }
 
-template <class Make, class Prepared = std::invoke_result_t<Make>>
-Prepared shared(PreparedWeights& prepared, const Tensor& weights, const std::string& form, const Make& make) {
-  std::any& entry = prepared[{weights.data(), cat(form, weights.extents())}];
-  if (!entry.has_value()) entry = make();
-  return std::any_cast<Prepared>(entry);
-}
-
-const Tensor* constant_weights(const Instruction& instruction) {
-  const auto* constant = instruction.inputs[1].as<op::Constant>();
-  return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
+void multiply_few_rows(const Product& product) {
+  // The same columns share a step of the kernel on any number of threads.
+  constexpr int64_t kColumns = 64;
+  parallel_for((product.n + kColumns - 1) / kColumns, product.m * product.k * kColumns / 16,
+               [&](int64_t begin, int64_t end) {
+                 product_kernels().multiply_unpacked(product, begin * kColumns,
+                                                     std::min(end * kColumns, product.n));
+               });
 }
 
 // Where there are rows enough, the threads share them out evenly, and finish each block while it is in the
@@ -99,7 +65,7 @@ bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
   const int64_t wanted_rows = std::max(kBlockElements / (k + n), kLeastBlockRows);
   parallel_for(rows, k + n, [&](int64_t begin, int64_t end) {
     const ScopedThreads alone(1);
-    const Winograd::Finish finish = run.finisher();
+    const Finish finish = run.finisher();
     const int64_t blocks = std::max<int64_t>((end - begin) / wanted_rows, 1);
     const int64_t block = (end - begin + blocks - 1) / blocks;
     for (int64_t first = begin; first < end; first += block) {
@@ -111,8 +77,17 @@ bool multiply_rows(const PackedMatrix& weights, const Operands& run) {
   return true;
 }
 
-Method packed_product(const PackedMatrix& weights) {
-  return {"onednn", [weights](const Operands& run) { return multiply_rows(weights, run); }};
+// `weights` has that matrix as it is packed.
+Method packed_product(const PackedMatrix& weights, bool transposed_b) {
+  return {
+      "onednn", [weights, transposed_b](const Operands& run) {
+        const int64_t n = run.sums.extents().back();
+        if (run.sums.count() > kFewRows * n) return multiply_rows(weights, run);
+        multiply_few_rows({run.inputs[0].data<float>(), run.inputs[1].data<float>(), transposed_b,
+                           run.sums.data<float>(), run.sums.count() / n, n, run.inputs[0].extents().back()});
+        run.finish();
+        return true;
+      }};
 }
 
 bool is_product(const op::Conv& conv, const Instruction& instruction, const Tensor& weights) {
@@ -140,7 +115,7 @@ Method convolution(const Instruction& instruction, const op::Conv& conv, Prepare
       const auto pack = [&] {
         return PackedMatrix(weights->reshaped({weights->extent(0), weights->extents().back()}));
       };
-      return packed_product(shared(prepared, *weights, "rows", pack));
+      return packed_product(shared(prepared, *weights, "rows", pack), true);
     }
     if (Winograd::suits(conv, weights->extents(),
                         static_cast<double>(typical(instruction.result().count())))) {
@@ -162,10 +137,8 @@ Method convolution(const Instruction& instruction, const op::Conv& conv, Prepare
 
 Tensor transposed(const Tensor& matrix) {
   Tensor other(DType::kF32, {matrix.extent(1), matrix.extent(0)});
-  const float* from = matrix.data<float>();
-  for (int64_t row = 0; row < matrix.extent(0); ++row) {
-    for (int64_t at = row; at < other.count(); at += matrix.extent(0)) other.data<float>()[at] = *from++;
-  }
+  copy_block(other.data(), matrix.extent(0), matrix.data(),
+             {0, matrix.extent(0), matrix.extent(1), matrix.extent(1), 1}, sizeof(float));
   return other;
 }
 
@@ -177,8 +150,8 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
   const int64_t m = a.count() / k / batch;
   parallel_for(batch, m * std::max(n, k), [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      multiply(a.data<float>() + (i * m * k), b.data<float>() + (i * k * n), transposed_b,
-               result.data<float>() + (i * m * n), m, n, k);
+      multiply({a.data<float>() + (i * m * k), b.data<float>() + (i * k * n), transposed_b,
+                result.data<float>() + (i * m * n), m, n, k});
     }
   });
 }
@@ -186,7 +159,8 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
 Method matrix_product(const Instruction& instruction, const op::MatMul& matmul, PreparedWeights& prepared) {
   if (const Tensor* weights = constant_weights(instruction); weights != nullptr && weights->rank() == 2) {
     const auto pack = [&] { return PackedMatrix(matmul.transposed_b ? *weights : transposed(*weights)); };
-    return packed_product(shared(prepared, *weights, matmul.transposed_b ? "rows" : "columns", pack));
+    return packed_product(shared(prepared, *weights, matmul.transposed_b ? "rows" : "columns", pack),
+                          matmul.transposed_b);
   }
   return {"sgemm", [&matmul](const Operands& run) {
             multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.sums);
@@ -197,17 +171,54 @@ Method matrix_product(const Instruction& instruction, const op::MatMul& matmul, 
 
 }  // namespace
 
+Finish Operands::finisher() const {
+  const std::shared_ptr<Reader> reader = epilogue ? make_reader(epilogue, frame) : nullptr;
+  const int64_t each = sums.extents().back() / (sums.count() / result.count());
+  return [this, reader, each](int64_t first, int64_t rows) {
+    if (inputs.size() == 3) kernels().add_bias(sums, inputs[2], first, rows);
+    const size_t width = size_of(result.dtype());
+    if (reader)
+      reader->read_range(first * each, (first + rows) * each, result.data() + (first * each * width), width);
+  };
+}
+
+void Operands::finish() const {
+  if (inputs.size() == 2 && !epilogue) return;
+  const int64_t columns = sums.extents().back();
+  parallel_for(sums.count() / columns, columns,
+               [&](int64_t begin, int64_t end) { finisher()(begin, end - begin); });
+}
+
+const Tensor* constant_weights(const Instruction& instruction) {
+  const auto* constant = instruction.inputs[1].as<op::Constant>();
+  return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
+}
+
+void multiply(const Product& product) {
+  // oneDNN takes as long to start as our loop takes over so many.
+  constexpr double kFewProducts = 1 << 14;
+  const auto [a, b, transposed_b, result, m, n, k] = product;
+  if (static_cast<double>(m * n) * static_cast<double>(k) <= kFewProducts)
+    return product_kernels().multiply_unpacked(product, 0, n);
+  m <= kFewRows ? multiply_few_rows(product) : sgemm(a, b, transposed_b, result, m, n, k);
+}
+
 bool has_own_contraction(const Instruction& instruction) {
+  if (sums_of(instruction.op) == nullptr) return false;
   const auto* conv = instruction.as<op::Conv>();
-  return sums_of(instruction.op) != nullptr &&
-         std::ranges::all_of(instruction.inputs, [](Value input) { return input.dtype() == DType::kF32; }) &&
+  if (instruction.inputs[0].dtype() == DType::kI32)
+    return conv == nullptr || (!conv->transposed && conv->window.rank() >= 1);
+  return std::ranges::all_of(instruction.inputs, [](Value input) { return input.dtype() == DType::kF32; }) &&
          (conv == nullptr || (conv->window.rank() >= 1 && conv->window.rank() <= 3));
 }
 
 Operation contraction_operation(const Instruction& instruction, Value root, PreparedWeights& prepared) {
-  const auto* matmul = instruction.as<op::MatMul>();
-  const Method method = matmul != nullptr ? matrix_product(instruction, *matmul, prepared)
-                                          : convolution(instruction, *instruction.as<op::Conv>(), prepared);
+  const Method method = [&] {
+    if (instruction.inputs[0].dtype() == DType::kI32) return integer_method(instruction, prepared);
+    if (const auto* matmul = instruction.as<op::MatMul>())
+      return matrix_product(instruction, *matmul, prepared);
+    return convolution(instruction, *instruction.as<op::Conv>(), prepared);
+  }();
   return {.run = [&instruction, root,
                   method](Frame& frame) { run_contraction(instruction, root, method, frame); },
           .solver = method.solver};

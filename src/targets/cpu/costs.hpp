@@ -9,7 +9,7 @@ namespace dg::cpu {
 
 const FusionCosts& fusion_costs();
 
-// That of a pooling, a reduction or a selection, if it has code of its own here.
+// That of any instruction but a convolution or a product, if it has code of its own here.
 std::optional<Operation> own_operation(const Instruction& instruction);
 
 }  // namespace dg::cpu

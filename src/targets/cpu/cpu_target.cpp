@@ -11,6 +11,7 @@
 #include "targets/cpu/costs.hpp"
 #include "targets/cpu/halves.hpp"
 #include "targets/cpu/onednn.hpp"
+#include "targets/cpu/reduction.hpp"
 #include "targets/cpu/routine.hpp"
 #include "targets/cpu/threads.hpp"
 
@@ -135,6 +136,7 @@ class CpuTarget : public Target {
     const int threads = options.threads > 0 ? options.threads : static_cast<int>(available_cores());
     dissolve_attentions(module);
     widen_halves(module);
+    split_reductions(module);
     return compile_in_stages(std::move(module), fusion_costs(), [&](std::span<const Stage> stages) {
       return std::make_unique<CpuBackend>(stages, threads);
     });

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <unordered_map>
+#include <absl/container/flat_hash_map.h>
+
 #include <vector>
 
 #include "ir/dim_values.hpp"
@@ -8,27 +9,49 @@
 
 namespace dg::cpu {
 
+// The elements of a value from position `first` on.
+struct Slab {
+  const std::byte* data = nullptr;
+  int64_t first = 0;
+};
+
 // The stored values and the sizes of one run of a module.
 class Frame {
  public:
   // Where in the arena each value goes. Those that are not listed get memory of their own.
-  using Places = std::unordered_map<Value, std::byte*>;
+  using Places = absl::flat_hash_map<Value, std::byte*>;
+  // What each parameter of a region, or of an attention's sub-module, stands for.
+  using Arguments = absl::flat_hash_map<Value, Value>;
 
-  Frame(SizeValues& sizes, const Places& places) : sizes(sizes), places_(places) {}
+  Frame(SizeValues& sizes, const Places& places, const Arguments& arguments)
+      : sizes(sizes), places_(places), arguments_(arguments) {}
+
+  // For one thread, which sees all of this frame and may add values of its own.
+  Frame inner() const;
 
   Extents extents(Value value) const { return sizes.evaluate(value.shape()); }
   int64_t count(Value value) const { return element_count(extents(value)); }
 
-  // Null if the value is not stored, or not yet.
+  // Null if the value is not stored, or not yet. A constant always is.
   const Tensor* find(Value value) const;
-  // Of a value that is stored, or is a reshape of one that is.
+  // Of a value that is stored, or is a reshape of one that is, or a parameter that stands for one.
   Tensor tensor(Value value) const;
   std::vector<Tensor> tensors(const Values& values) const;
 
   // Memory for the value, which counts as stored once it is `set`.
   Tensor allocate(Value value) const;
-  void set(Value value, Tensor tensor) { stored_[value] = std::move(tensor); }
+  void set(Value value, Tensor tensor) { stored_.insert_or_assign(value, std::move(tensor)); }
+  // The value is then no longer stored.
+  Tensor take(Value value);
+  void reserve(size_t values) { stored_.reserve(values); }
   void release(Value value) { stored_.erase(value); }
+
+  // Readers that are made from now on find the value in `slab`, which may move between their reads.
+  void hold(Value value, const Slab* slab) { held_[value] = slab; }
+  const Slab* slab_of(Value value) const;
+  bool is_at_hand(Value value) const { return find(value) != nullptr || slab_of(value) != nullptr; }
+
+  Value argument_of(Value parameter) const { return arguments_.at(parameter); }
 
   // Runs the reference evaluation of an instruction whose inputs are stored.
   void evaluate(const Instruction& instruction);
@@ -37,8 +60,14 @@ class Frame {
 
  private:
   const Places& places_;
-  std::unordered_map<Value, Tensor> stored_;
+  const Arguments& arguments_;
+  const Frame* outer_ = nullptr;
+  absl::flat_hash_map<Value, Tensor> stored_;
+  absl::flat_hash_map<Value, const Slab*> held_;
 };
+
+// The coordinates of a row-major position.
+Extents index_at(int64_t position, const Extents& extents);
 
 // The product of the extents from axis `first` up to, but not including, `last`.
 int64_t product(const Extents& extents, int64_t first, int64_t last = kUnbounded);

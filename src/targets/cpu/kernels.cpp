@@ -2,91 +2,86 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
-#include <numbers>
-#include <numeric>
 
-#include "base/switches.hpp"
+#include "ir/ops/scalar.hpp"
+#include "targets/cpu/instruction_sets.hpp"
 
-// These loops mostly wait for memory, so on x86 AVX2 and the baseline are enough.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3 | HWY_AVX3_DL)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels.cpp"
 #include <hwy/foreach_target.h>
 
-// These must come after it.
-#include <hwy/contrib/math/math-inl.h>
-#include <hwy/highway.h>
+// This must come after it.
+#include "targets/cpu/vector_math.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dg::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 using Bool = uint8_t;
-
-// Fills `result` with what `compute` gives for each vector, and then for each single float that is left.
-template <class Compute>
-HWY_INLINE void fill_lanes(float* result, int64_t count, const Compute& compute) {
-  const hn::ScalableTag<float> d;
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  int64_t at = 0;
-  for (; at + lanes <= count; at += lanes) hn::StoreU(compute(d, at), d, result + at);
-  for (const hn::CappedTag<float, 1> one; at < count; ++at) hn::StoreU(compute(one, at), one, result + at);
-}
-
-// Highway's own is undefined for NaN and beyond these limits.
-template <class D, class V>
-HWY_INLINE V exponential(D d, V x) {
-  const V limit = hn::Set(d, 104);
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Clamp(x, hn::Neg(limit), limit)));
-}
-
-// 1 + exp(-x). Nothing below 2^-24 matters in that sum, nor anything near
-// overflow in its reciprocal, which makes this twice as fast as the full exponential. NaN gives a
-// number.
-template <class D, class V>
-HWY_INLINE V one_plus_decay(D d, V x) {
-  const auto constant = [d](float value) HWY_ATTR { return hn::Set(d, value); };
-  const V t = hn::Clamp(x, constant(-89), constant(30));
-  // exp(-t) = 2^(n + f). Adding this rounds to a whole number, and leaves the biased exponent in the lowest
-  // bits.
-  const V rounder = constant(0x1.8p23F + 127);
-  const V biased = hn::NegMulAdd(t, constant(std::numbers::log2e_v<float>), rounder);
-  const V f = hn::NegMulAdd(t, constant(std::numbers::log2e_v<float>), hn::Sub(rounder, biased));
-  // A minimax fit of 2^f, good to 1e-7.
-  V series = constant(0.00132647247F);
-#pragma GCC unroll 5
-  for (const float coefficient : {0.00967151458F, 0.0555073358F, 0.240222426F, 0.693146974F, 1.0F})
-    series = hn::MulAdd(series, f, constant(coefficient));
-  const V power = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
-  return hn::MulAdd(series, power, constant(1));
-}
-
-template <class D, class V>
-HWY_INLINE V sigmoid(D d, V x) {
-  return hn::IfThenElse(hn::IsNaN(x), x, hn::Div(hn::Set(d, 1), one_plus_decay(d, x)));
-}
 
 template <Fn kFn>
 void vector_kernel(void* result, const void* const* operands, int64_t count) {
+  // The limits of Highway's own functions.
+  constexpr float kHuge = std::numeric_limits<float>::max();
+  constexpr float kWidestAngle = 39000;
   const auto* from = static_cast<const float*>(operands[0]);
-  fill_lanes(static_cast<float*>(result), count, [=](auto d, int64_t at) HWY_ATTR {
+  for_each_vector(count, [=](auto d, int64_t at) HWY_ATTR {
     auto x = hn::LoadU(d, from + at);
     if constexpr (kFn == Fn::kExp) x = exponential(d, x);
     if constexpr (kFn == Fn::kSigmoid) x = sigmoid(d, x);
-    if constexpr (kFn == Fn::kTanh) x = hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
+    if constexpr (kFn == Fn::kTanh) x = hyperbolic_tangent(d, x);
+    if constexpr (kFn == Fn::kErf) x = error_function(d, x);
     if constexpr (kFn == Fn::kSqrt) x = hn::Sqrt(x);
-    return x;
+    if constexpr (kFn == Fn::kLog) x = within(d, x, 0, kHuge, hn::Log(d, x), std::log);
+    if constexpr (kFn == Fn::kLog1p) x = within(d, x, 0, kHuge, hn::Log1p(d, x), std::log1p);
+    if constexpr (kFn == Fn::kSin) x = within(d, x, -kWidestAngle, kWidestAngle, hn::Sin(d, x), std::sin);
+    if constexpr (kFn == Fn::kCos) x = within(d, x, -kWidestAngle, kWidestAngle, hn::Cos(d, x), std::cos);
+    if constexpr (kFn == Fn::kRound) x = rounded(d, x);
+    if constexpr (kFn == Fn::kFloor) x = rounded_down(d, x);
+    if constexpr (kFn == Fn::kCeil) x = hn::Neg(rounded_down(d, hn::Neg(x)));
+    hn::StoreU(x, d, static_cast<float*>(result) + at);
   });
+}
+
+// Quantisation ends with this. NaN gives 0.
+template <class Byte>
+void byte_kernel(void* result, const void* const* operands, int64_t count) {
+  const auto* from = static_cast<const float*>(operands[0]);
+  for_each_vector(count, [=](auto d, int64_t at) HWY_ATTR {
+    using Limits = std::numeric_limits<Byte>;
+    const hn::Rebind<Byte, decltype(d)> bytes;
+    const auto x = hn::LoadU(d, from + at);
+    const auto inside =
+        hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(d, Limits::min()), hn::Set(d, Limits::max()));
+    const auto whole = hn::ConvertTo(hn::RebindToSigned<decltype(d)>(), inside);
+    hn::StoreU(hn::DemoteTo(bytes, whole), bytes, static_cast<Byte*>(result) + at);
+  });
+}
+
+// Squares and cubes, as of norms and GELU, need no logarithm.
+void power_kernel(void* result, const void* const* operands, int64_t count) {
+  const auto* x = static_cast<const float*>(operands[0]);
+  const auto* y = static_cast<const float*>(operands[1]);
+  auto* to = static_cast<float*>(result);
+  const auto by_products = [=](int64_t at) { return x[at] * x[at] * (y[at] == 3 ? x[at] : 1); };
+  int32_t others = 0;
+  for (int64_t at = 0; at < count; ++at) others |= static_cast<int32_t>(y[at] != 2 && y[at] != 3);
+  if (others == 0) {
+    for (int64_t at = 0; at < count; ++at) to[at] = by_products(at);
+    return;
+  }
+  for (int64_t at = 0; at < count; ++at)
+    to[at] = y[at] == 2 || y[at] == 3 ? by_products(at) : std::pow(x[at], y[at]);
 }
 
 // Plain loops, which the compiler vectorises for each instruction set.
 template <class Function, class Result, class... Operands>
 HWY_INLINE void apply(int64_t count, Result* result, const Operands*... operands) {
 #pragma GCC ivdep
+#pragma GCC unroll 2
   for (int64_t at = 0; at < count; ++at) result[at] = Function()(operands[at]...);
 }
 
@@ -118,20 +113,69 @@ Kernel ordering_kernel(Fn fn) {
     case Fn::kEqual: return loop([](T a, T b) -> Bool { return a == b; });
     case Fn::kLess: return loop([](T a, T b) -> Bool { return a < b; });
     case Fn::kLessEqual: return loop([](T a, T b) -> Bool { return a <= b; });
-    case Fn::kWhere: return loop([](Bool condition, T a, T b) { return condition != 0 ? a : b; });
     default: return nullptr;
   }
+}
+
+template <class Word>
+Kernel choice_kernel() {
+  return loop([](Bool condition, Word a, Word b) { return condition != 0 ? a : b; });
 }
 
 // Signed integers come here as unsigned ones, which wrap around.
 template <class T>
 Kernel arithmetic_kernel(Fn fn) {
   switch (fn) {
-    case Fn::kNeg: return loop([](T a) { return -a; });
-    case Fn::kAdd: return loop([](T a, T b) { return a + b; });
-    case Fn::kSub: return loop([](T a, T b) { return a - b; });
-    case Fn::kMul: return loop([](T a, T b) { return a * b; });
+    case Fn::kNeg: return loop([](T a) -> T { return -a; });
+    case Fn::kAdd: return loop([](T a, T b) -> T { return a + b; });
+    case Fn::kSub: return loop([](T a, T b) -> T { return a - b; });
+    case Fn::kMul: return loop([](T a, T b) -> T { return a * b; });
     default: return nullptr;
+  }
+}
+
+template <class T>
+Kernel bitwise_kernel(Fn fn) {
+  switch (fn) {
+    case Fn::kAnd: return loop([](T a, T b) -> T { return a & b; });
+    case Fn::kOr: return loop([](T a, T b) -> T { return a | b; });
+    case Fn::kXor: return loop([](T a, T b) -> T { return a ^ b; });
+    default: return arithmetic_kernel<T>(fn);
+  }
+}
+
+// No divisor is 0. The lowest number over -1 would trap.
+template <class T, class Unsigned = std::make_unsigned_t<T>>
+Kernel signed_kernel(Fn fn) {
+  switch (fn) {
+    case Fn::kAbs: return loop([](T a) -> T { return a < 0 ? -static_cast<Unsigned>(a) : a; });
+    case Fn::kDiv: return loop([](T a, T b) -> T { return b == -1 ? -static_cast<Unsigned>(a) : a / b; });
+    case Fn::kRem: return loop([](T a, T b) -> T { return b == -1 ? 0 : a % b; });
+    case Fn::kMod: return loop([](T a, T b) -> T {
+      const T rest = b == -1 ? 0 : a % b;
+      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+    });
+    default: return bitwise_kernel<Unsigned>(fn);
+  }
+}
+
+template <class T>
+Kernel real_kernel(Fn fn) {
+  switch (fn) {
+    case Fn::kAbs: return loop([](T a) { return std::abs(a); });
+    case Fn::kSign: return loop([](T a) { return a > 0 ? 1 : (a < 0 ? -1 : a); });
+    case Fn::kDiv: return loop([](T a, T b) { return a / b; });
+    default: return arithmetic_kernel<T>(fn);
+  }
+}
+
+// The rarer functions of f32 are the reference evaluation's, so that they at least can be fused.
+template <Fn kFn>
+Kernel scalar_kernel() {
+  if constexpr (kFn <= Fn::kSign) {
+    return loop([](float a) -> float { return apply_to_floats(kFn, a, 0); });
+  } else {
+    return loop([](float a, float b) -> float { return apply_to_floats(kFn, a, b); });
   }
 }
 
@@ -140,19 +184,23 @@ Kernel float_kernel(Fn fn) {
     case Fn::kExp: return vector_kernel<Fn::kExp>;
     case Fn::kSigmoid: return vector_kernel<Fn::kSigmoid>;
     case Fn::kTanh: return vector_kernel<Fn::kTanh>;
+    case Fn::kErf: return vector_kernel<Fn::kErf>;
     case Fn::kSqrt: return vector_kernel<Fn::kSqrt>;
-    case Fn::kLog: return loop([](float a) { return std::log(a); });
-    case Fn::kLog1p: return loop([](float a) { return std::log1p(a); });
-    case Fn::kSin: return loop([](float a) { return std::sin(a); });
-    case Fn::kCos: return loop([](float a) { return std::cos(a); });
-    case Fn::kErf: return loop([](float a) { return std::erf(a); });
-    case Fn::kFloor: return loop([](float a) { return std::floor(a); });
-    case Fn::kCeil: return loop([](float a) { return std::ceil(a); });
-    case Fn::kRound: return loop([](float a) { return std::nearbyint(a); });
-    case Fn::kAbs: return loop([](float a) { return std::abs(a); });
-    case Fn::kDiv: return loop([](float a, float b) { return a / b; });
-    case Fn::kPow: return loop([](float a, float b) { return b == 2 ? a * a : std::pow(a, b); });
-    default: return arithmetic_kernel<float>(fn);
+    case Fn::kLog: return vector_kernel<Fn::kLog>;
+    case Fn::kLog1p: return vector_kernel<Fn::kLog1p>;
+    case Fn::kSin: return vector_kernel<Fn::kSin>;
+    case Fn::kCos: return vector_kernel<Fn::kCos>;
+    case Fn::kFloor: return vector_kernel<Fn::kFloor>;
+    case Fn::kCeil: return vector_kernel<Fn::kCeil>;
+    case Fn::kRound: return vector_kernel<Fn::kRound>;
+    case Fn::kPow: return power_kernel;
+    case Fn::kTan: return scalar_kernel<Fn::kTan>();
+    case Fn::kAsin: return scalar_kernel<Fn::kAsin>();
+    case Fn::kAcos: return scalar_kernel<Fn::kAcos>();
+    case Fn::kAtan: return scalar_kernel<Fn::kAtan>();
+    case Fn::kRem: return scalar_kernel<Fn::kRem>();
+    case Fn::kMod: return scalar_kernel<Fn::kMod>();
+    default: return real_kernel<float>(fn);
   }
 }
 
@@ -161,17 +209,26 @@ Kernel logic_kernel(Fn fn) {
     case Fn::kNot: return loop([](Bool a) -> Bool { return a == 0; });
     case Fn::kAnd: return loop([](Bool a, Bool b) -> Bool { return std::min(a, b) != 0; });
     case Fn::kOr: return loop([](Bool a, Bool b) -> Bool { return (a | b) != 0; });
+    case Fn::kXor: return bitwise_kernel<Bool>(fn);
     default: return nullptr;
   }
 }
 
 Kernel pointwise(Fn fn, DType dtype) {
+  if (fn == Fn::kWhere) {
+    const std::array choices = {choice_kernel<uint8_t>(), choice_kernel<uint16_t>(), choice_kernel<uint32_t>(),
+                                choice_kernel<uint64_t>()};
+    return choices[std::countr_zero(size_of(dtype))];
+  }
   const auto either = [](Kernel a, Kernel b) { return a != nullptr ? a : b; };
   switch (dtype) {
     case DType::kF32: return either(float_kernel(fn), ordering_kernel<float>(fn));
-    case DType::kI32: return either(arithmetic_kernel<uint32_t>(fn), ordering_kernel<int32_t>(fn));
-    case DType::kI64: return either(arithmetic_kernel<uint64_t>(fn), ordering_kernel<int64_t>(fn));
-    case DType::kBool: return logic_kernel(fn);
+    case DType::kF64: return either(real_kernel<double>(fn), ordering_kernel<double>(fn));
+    case DType::kI32: return either(signed_kernel<int32_t>(fn), ordering_kernel<int32_t>(fn));
+    case DType::kI64: return either(signed_kernel<int64_t>(fn), ordering_kernel<int64_t>(fn));
+    case DType::kI8: return either(bitwise_kernel<uint8_t>(fn), ordering_kernel<int8_t>(fn));
+    case DType::kU8: return either(bitwise_kernel<uint8_t>(fn), ordering_kernel<uint8_t>(fn));
+    case DType::kBool: return either(logic_kernel(fn), ordering_kernel<Bool>(fn));
     default: return nullptr;
   }
 }
@@ -179,13 +236,13 @@ Kernel pointwise(Fn fn, DType dtype) {
 template <class From, class To>
 Kernel conversion() {
   return loop([](From x) -> To {
-    if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-      using Limits = std::numeric_limits<To>;
-      if (std::isnan(x)) return 0;
-      if (x >= static_cast<From>(Limits::max())) return Limits::max();
-      if (x <= static_cast<From>(Limits::min())) return Limits::min();
+    using Limits = std::numeric_limits<To>;
+    if constexpr (!std::is_floating_point_v<From> || std::is_floating_point_v<To>) {
+      return static_cast<To>(x);
+    } else {
+      const From number = std::max<From>(std::isnan(x) ? 0 : x, Limits::min());
+      return number >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(number);
     }
-    return static_cast<To>(x);
   });
 }
 
@@ -198,11 +255,14 @@ Kernel conversion_from(DType to) {
     case DType::kI32: return conversion<From, int32_t>();
     case DType::kI64: return conversion<From, int64_t>();
     case DType::kF32: return conversion<From, float>();
+    case DType::kF64: return conversion<From, double>();
     default: return nullptr;
   }
 }
 
 Kernel convert(DType from, DType to) {
+  if (from == DType::kF32 && to == DType::kI8) return byte_kernel<int8_t>;
+  if (from == DType::kF32 && to == DType::kU8) return byte_kernel<uint8_t>;
   if (from == DType::kF32 && to == DType::kF16) return loop([](float x) { return float_to_f16(x); });
   if (from == DType::kF32 && to == DType::kBF16) return loop([](float x) { return float_to_bf16(x); });
   if (from == DType::kF16 && to == DType::kF32) return loop([](uint16_t x) { return f16_to_float(x); });
@@ -214,32 +274,23 @@ Kernel convert(DType from, DType to) {
     case DType::kI32: return conversion_from<int32_t>(to);
     case DType::kI64: return conversion_from<int64_t>(to);
     case DType::kF32: return conversion_from<float>(to);
+    case DType::kF64: return conversion_from<double>(to);
     default: return nullptr;
   }
 }
 // clang-format on
 
-void add_bias(float* sums, const float* bias, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows * columns; row += columns) {
-    fill_lanes(sums + row, columns, [=](auto d, int64_t at) HWY_ATTR {
-      return hn::Add(hn::LoadU(d, sums + row + at), hn::LoadU(d, bias + at));
-    });
+template <class T>
+void add_to_rows(const Tensor& sums, const Tensor& bias, int64_t first, int64_t rows) {
+  const int64_t columns = bias.count();
+  const T* HWY_RESTRICT row = bias.data<T>();
+  for (T* HWY_RESTRICT to = sums.data<T>() + (first * columns); rows > 0; --rows, to += columns) {
+    for (int64_t at = 0; at < columns; ++at) to[at] += row[at];
   }
 }
 
-void add_rows(double* totals, const float* x, int64_t rows, int64_t columns) {
-  // A single column is folded into several, so that no addition waits for the one before.
-  constexpr int64_t kFolds = 16;
-  if (columns == 1 && rows >= 2 * kFolds) {
-    std::array<double, kFolds> folds{};
-    add_rows(folds.data(), x, rows / kFolds, kFolds);
-    *totals = std::accumulate(folds.begin(), folds.end(), *totals);
-    x += rows / kFolds * kFolds;
-    rows %= kFolds;
-  }
-  for (int64_t row = 0; row < rows; ++row, x += columns) {
-    for (int64_t at = 0; at < columns; ++at) totals[at] += x[at];
-  }
+void add_bias(const Tensor& sums, const Tensor& bias, int64_t first, int64_t rows) {
+  (sums.dtype() == DType::kF32 ? add_to_rows<float> : add_to_rows<uint32_t>)(sums, bias, first, rows);
 }
 
 // Both transforms are separable: the same sums down the columns, and then along the rows.
@@ -282,7 +333,7 @@ void collect_tile(const float* planes, int64_t spacing, float* const* pixels, in
   }
 }
 
-constexpr Kernels kKernels = {pointwise, convert, add_bias, add_rows, spread_tile, collect_tile};
+constexpr Kernels kKernels = {pointwise, convert, add_bias, spread_tile, collect_tile};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE
@@ -291,15 +342,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dg::cpu {
 
-// Highway's own dispatch lives in a shared library, without which the driver would not start.
-const Kernels& kernels() {
-#if HWY_TARGETS & HWY_AVX2
-  static const bool use_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                               __builtin_cpu_supports("bmi2") && !switch_on("CPU_BASELINE");
-  if (use_avx2) return N_AVX2::kKernels;
-#endif
-  return HWY_STATIC_DISPATCH(kKernels);
-}
+const Kernels& kernels() { return DG_FOR_THIS_PROCESSOR(kKernels); }
 
 }  // namespace dg::cpu
 #endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "ir/ops/pointwise.hpp"
@@ -11,15 +12,17 @@ namespace dg::cpu {
 // Computes `count` elements. The result may be one of the operands.
 using Kernel = void (*)(void* result, const void* const* operands, int64_t count);
 
+inline void combine(Kernel kernel, void* result, const void* a, const void* b, int64_t count) {
+  kernel(result, std::array{a, b}.data(), count);
+}
+
 struct Kernels {
   // These give null for what is left to the reference evaluation. `dtype` is that of the last operand.
   Kernel (*pointwise)(Fn fn, DType dtype);
   Kernel (*convert)(DType from, DType to);
 
-  void (*add_bias)(float* sums, const float* bias, int64_t rows, int64_t columns);
-
-  // Adds each column of `x` to its total.
-  void (*add_rows)(double* totals, const float* x, int64_t rows, int64_t columns);
+  // To so many rows of f32 or i32 from `first` on.
+  void (*add_bias)(const Tensor& sums, const Tensor& bias, int64_t first, int64_t rows);
 
   // The two transforms of Winograd's F(2x2, 3x3) for one tile, whose pixels are given row by row. Its 16
   // transformed planes lie `spacing` apart.

@@ -278,13 +278,13 @@ std::string onednn_version() {
   return cat(version.major, '.', version.minor, '.', version.patch);
 }
 
-void multiply(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
-              int64_t k) {
+void sgemm(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
+           int64_t k) {
   if (m > 1 && is_too_long(m * n, k)) {
     const int64_t half = m / 2;
-    multiply(a, b, transposed_b, product, half, n, k);
+    sgemm(a, b, transposed_b, product, half, n, k);
     check_stop();
-    return multiply(a + (half * k), b, transposed_b, product + (half * n), m - half, n, k);
+    return sgemm(a + (half * k), b, transposed_b, product + (half * n), m - half, n, k);
   }
   DNNL_CHECKED(sgemm, 'N', transposed_b ? 'T' : 'N', m, n, k, 1, a, k, b, transposed_b ? k : n, 0, product,
                n);

@@ -14,8 +14,8 @@ const SharedLibrary& onednn();
 std::string onednn_version();
 
 // product [m, n] = a [m, k] times b, which is [k, n] or, if transposed, [n, k].
-void multiply(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
-              int64_t k);
+void sgemm(const float* a, const float* b, bool transposed_b, float* product, int64_t m, int64_t n,
+           int64_t k);
 
 // A convolution as op::Conv defines it, for inputs of any size. Its weights are packed when it first runs,
 // and only the packed form is kept. Any number of threads may use it at once.

@@ -3,51 +3,42 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <optional>
 
-#include "ir/ops/indexing.hpp"
+#include "ir/faults.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/blocks.hpp"
 #include "targets/cpu/kernels.hpp"
-#include "targets/cpu/threads.hpp"
 #include "targets/cpu/views.hpp"
 
 namespace dg::cpu {
 namespace {
 
-template <class Word>
 class Stored : public Reader {
  public:
-  explicit Stored(const Tensor& tensor) : elements_(tensor.data<Word>()) {}
+  Stored(const Slab* slab, DType dtype) : slab_(slab), width_(size_of(dtype)) {}
+  explicit Stored(const Tensor& tensor, std::shared_ptr<void> owner = nullptr)
+      : owner_(std::move(owner)), whole_{tensor.data()}, slab_(&whole_), width_(size_of(tensor.dtype())) {}
 
   const void* read(const Positions& at, void* buffer) override {
-    if (at.runs().size() == 1 && at.runs()[0].stride == 1) return elements_ + at.runs()[0].start;
-    auto* to = static_cast<Word*>(buffer);
+    if (at.runs().size() == 1 && at.runs()[0].stride == 1)
+      return slab_->data + ((at.runs()[0].start - slab_->first) * width_);
+    auto* to = static_cast<std::byte*>(buffer);
     for (const auto [start, count, stride] : at.runs()) {
-      const Word* from = elements_ + start;
-      if (stride == 0) {
-        std::fill_n(to, count, *from);
-      } else if (stride == 1 && count > 1) {
-        std::copy_n(from, count, to);
-      } else {
-        for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
-      }
-      to += count;
+      copy_block(to, count, slab_->data, {start - slab_->first, count, stride}, width_);
+      to += count * width_;
     }
     return buffer;
   }
 
- private:
-  const Word* elements_;
-};
+  const Slab* slab() const override { return slab_; }
 
-std::unique_ptr<Reader> read_stored(const Tensor& tensor) {
-  const size_t width = size_of(tensor.dtype());
-  if (width == 1) return std::make_unique<Stored<uint8_t>>(tensor);
-  if (width == 2) return std::make_unique<Stored<uint16_t>>(tensor);
-  if (width == 4) return std::make_unique<Stored<uint32_t>>(tensor);
-  return std::make_unique<Stored<uint64_t>>(tensor);
-}
+ private:
+  std::shared_ptr<void> owner_;
+  Slab whole_;
+  const Slab* slab_;
+  size_t width_;
+};
 
 class Counter : public Reader {
  public:
@@ -72,141 +63,166 @@ bool keeps_bytes(const Instruction& instruction) {
   return instruction.as<op::Reshape>() != nullptr || instruction.as<op::Bitcast>() != nullptr;
 }
 
+void check_divisors(const Instruction& division, const void* divisors, int64_t count) {
+  const auto has_zero = [&]<class T>(const T* all) { return std::find(all, all + count, 0) != all + count; };
+  if (division.types[0].dtype == DType::kI32 ? has_zero(static_cast<const int32_t*>(divisors))
+                                             : has_zero(static_cast<const int64_t*>(divisors))) {
+    throw division_fault(division.place());
+  }
+}
+
 // Elementwise instructions that all read the same positions, so that each is computed once for a tile.
 class Formula : public Reader {
  public:
   Formula(Value result, const Frame& frame) {
-    std::unordered_map<Value, size_t> numbers;
-    add(result, frame, numbers);
+    terms_.reserve(16);
+    add(result, false, frame);
+    assign_buffers();
   }
 
   const void* read(const Positions& at, void* buffer) override {
+    if (at.count() > scalars_filled_) fill_scalars(at.count());
+    terms_.back().buffer = buffer;
     for (Term& term : terms_) {
-      void* to = &term == &terms_.back() ? buffer : term.buffer.data();
-      if (term.source) term.elements = term.source->read(at, to);
-      if (term.kernel == nullptr) continue;
-      std::array<const void*, 3> operands{};
-      for (size_t i = 0; i < term.operands.size(); ++i) operands[i] = terms_[term.operands[i]].elements;
-      term.kernel(to, operands.data(), at.count());
-      term.elements = to;
+      if (term.kernel == nullptr) {
+        if (!term.is_scalar) term.elements = term.source->read(at, term.buffer);
+        continue;
+      }
+      const std::array operands = {terms_[term.operands[0]].elements, terms_[term.operands[1]].elements,
+                                   terms_[term.operands[2]].elements};
+      if (term.divides) check_divisors(*term.value.instruction, operands[1], at.count());
+      term.kernel(term.buffer, operands.data(), at.count());
+      term.elements = term.buffer;
     }
     return buffer;
   }
 
  private:
-  // It has a source, or a kernel, or elements that never change.
+  // It has a source or a kernel.
   struct Term {
+    Value value;
+    bool is_scalar = false;  // its one element stands at every position
+    bool divides = false;    // integers
     std::unique_ptr<Reader> source;
     Kernel kernel = nullptr;
-    std::vector<size_t> operands;
-    TileBuffer buffer;
+    std::array<size_t, 3> operands{};
+    size_t last_user = 0;
+    void* buffer = nullptr;
     const void* elements = nullptr;
   };
 
-  size_t add(Value value, const Frame& frame, std::unordered_map<Value, size_t>& numbers) {
+  size_t add(Value value, bool is_scalar, const Frame& frame) {
     value = skip_reshapes(value, frame);
-    if (const auto found = numbers.find(value); found != numbers.end()) return found->second;
-    Term term{.kernel = frame.find(value) == nullptr ? kernel_of(*value.instruction) : nullptr};
+    for (size_t i = 0; i < terms_.size(); ++i) {
+      if (terms_[i].value == value && terms_[i].is_scalar == is_scalar) return i;
+    }
+    Term term{value, is_scalar};
+    if (!is_scalar && !frame.is_at_hand(value)) term.kernel = kernel_of(*value.instruction);
     if (term.kernel == nullptr) {
       term.source = make_reader(value, frame);
     } else {
-      for (const Value& input : value.instruction->inputs) {
-        term.operands.push_back(input.rank() < value.rank() ? add_scalar(input, frame)
-                                                            : add(input, frame, numbers));
+      const Values& inputs = value.instruction->inputs;
+      const auto* pointwise = value.as<op::Pointwise>();
+      term.divides = pointwise != nullptr && is_division(pointwise->fn) && !is_float(value.dtype());
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const size_t operand = add(inputs[i], inputs[i].rank() < value.rank(), frame);
+        std::fill(term.operands.begin() + i, term.operands.end(), operand);
       }
+      for (const size_t operand : term.operands) terms_[operand].last_user = terms_.size();
     }
     terms_.push_back(std::move(term));
-    return numbers[value] = terms_.size() - 1;
-  }
-
-  size_t add_scalar(Value value, const Frame& frame) {
-    Term& term = terms_.emplace_back();
-    term.elements = make_reader(value, frame)->read(Positions().assign({0, kTile, 0}), term.buffer.data());
     return terms_.size() - 1;
   }
 
-  std::vector<Term> terms_;
-};
+  // Terms take turns with few buffers, which then stay in the first level of cache.
+  void assign_buffers() {
+    std::vector<void*> idle;
+    for (size_t number = 0; number + 1 < terms_.size(); ++number) {
+      Term& term = terms_[number];
+      if (term.is_scalar || idle.empty()) idle.push_back(buffers_.emplace_back().data());
+      term.buffer = idle.back();
+      idle.pop_back();
+      if (term.kernel == nullptr) continue;
+      for (const size_t position : term.operands) {
+        Term& operand = terms_[position];
+        if (operand.is_scalar || operand.last_user != number) continue;
+        idle.push_back(operand.buffer);
+        operand.last_user = 0;
+      }
+    }
+  }
 
-// The length of the last axis, if a transpose brought it there and it is too short to make runs worth
-// translating, as an image's three colours are. Otherwise 1.
-int64_t interleaved_columns(Value value, const Frame& frame) {
-  constexpr int64_t kMostColumns = 8;
-  value = skip_reshapes(value, frame);
-  const auto* transpose = value.as<op::Transpose>();
-  if (transpose == nullptr || value.rank() == 0 || transpose->permutation.back() == value.rank() - 1)
-    return 1;
-  const int64_t columns = frame.extents(value).back();
-  return columns > 0 && columns <= kMostColumns ? columns : 1;
-}
+  void fill_scalars(int64_t count) {
+    for (Term& term : terms_) {
+      if (!term.is_scalar) continue;
+      int64_t one = 0;
+      term.source->read_range(0, 1, reinterpret_cast<std::byte*>(&one), size_of(term.value.dtype()));
+      copy_block(term.buffer, count, &one, {0, count, 0}, size_of(term.value.dtype()));
+      term.elements = term.buffer;
+    }
+    scalars_filled_ = count;
+  }
+
+  std::vector<Term> terms_;
+  std::vector<TileBuffer> buffers_;
+  int64_t scalars_filled_ = 0;
+};
 
 }  // namespace
 
-void Positions::clear() {
-  runs_.clear();
-  count_ = 0;
+struct alignas(64) TileBuffer::Room {
+  std::array<int64_t, kTile> words;
+};
+
+std::vector<std::unique_ptr<TileBuffer::Room>>& TileBuffer::spares() {
+  thread_local std::vector<std::unique_ptr<Room>> rooms;
+  return rooms;
 }
 
-const Positions& Positions::assign(Run run) {
-  clear();
-  add(run);
-  return *this;
+TileBuffer::TileBuffer() {
+  auto& rooms = spares();
+  if (rooms.empty()) rooms.push_back(std::make_unique<Room>());
+  room_.reset(rooms.back().release());
+  rooms.pop_back();
 }
 
-void spread_out(const void* elements, Run places, void* array, size_t width) {
-  const auto copy = [&]<class Word>(Word /*word*/) {
-    for (int64_t i = 0; i < places.count; ++i)
-      static_cast<Word*>(array)[places.start + (i * places.stride)] = static_cast<const Word*>(elements)[i];
-  };
-  if (width == 1) copy(uint8_t{});
-  if (width == 2) copy(uint16_t{});
-  if (width == 4) copy(uint32_t{});
-  if (width == 8) copy(uint64_t{});
-}
+void TileBuffer::Return::operator()(Room* room) const { spares().emplace_back(room); }
 
 void Reader::read_into(const Positions& at, void* buffer, size_t width) {
   const void* elements = read(at, buffer);
   if (elements != buffer) std::memcpy(buffer, elements, at.count() * width);
 }
 
+void Reader::read_range(int64_t begin, int64_t end, std::byte* to, size_t width) {
+  for (int64_t at = begin; at < end; at += kTile)
+    read_into(range_.assign({at, std::min(kTile, end - at)}), to + ((at - begin) * width), width);
+}
+
 bool is_fusable(const Instruction& instruction) {
   return keeps_bytes(instruction) || is_view(instruction) || instruction.as<op::Iota>() != nullptr ||
-         kernel_of(instruction) != nullptr;
+         instruction.as<op::Sizes>() != nullptr || kernel_of(instruction) != nullptr;
 }
 
 Value skip_reshapes(Value value, const Frame& frame) {
-  while (frame.find(value) == nullptr && keeps_bytes(*value.instruction)) value = value.input(0);
-  return value;
+  while (true) {
+    const bool is_parameter = value.as<op::Parameter>() != nullptr;
+    if ((!is_parameter && !keeps_bytes(*value.instruction)) || frame.is_at_hand(value)) return value;
+    value = is_parameter ? frame.argument_of(value) : value.input(0);
+  }
 }
 
 std::unique_ptr<Reader> make_reader(Value value, const Frame& frame) {
   value = skip_reshapes(value, frame);
-  if (const Tensor* stored = frame.find(value)) return read_stored(*stored);
+  if (const Slab* slab = frame.slab_of(value)) return std::make_unique<Stored>(slab, value.dtype());
+  if (const Tensor* stored = frame.find(value)) return std::make_unique<Stored>(*stored);
+  if (const auto* sizes = value.as<op::Sizes>()) {
+    const Tensor elements =
+        Tensor::from_ints(sizes->dtype, sizes->extents, frame.sizes.evaluate(sizes->values));
+    return std::make_unique<Stored>(elements, elements.owner());
+  }
   if (value.as<op::Iota>() != nullptr) return std::make_unique<Counter>();
   if (is_view(*value.instruction)) return make_view(*value.instruction, frame);
   return std::make_unique<Formula>(value, frame);
-}
-
-void store(Value value, Frame& frame) {
-  const Tensor result = frame.allocate(value);
-  const size_t width = size_of(result.dtype());
-  const int64_t columns = interleaved_columns(value, frame);
-  parallel_for(result.count() / columns, columns, [&](int64_t begin, int64_t end) {
-    const std::unique_ptr<Reader> reader = make_reader(value, frame);
-    const std::optional<TileBuffer> buffer = columns > 1 ? std::optional(TileBuffer()) : std::nullopt;
-    Positions tile;
-    for (int64_t row = begin; row < end; row += kTile) {
-      for (int64_t at = row * columns; at < (row + 1) * columns; ++at) {
-        tile.assign({at, std::min(kTile, end - row), columns});
-        if (buffer) {
-          spread_out(reader->read(tile, buffer->data()), tile.runs()[0], result.data(), width);
-        } else {
-          reader->read_into(tile, result.data() + (at * width), width);
-        }
-      }
-    }
-  });
-  frame.set(value, result);
 }
 
 }  // namespace dg::cpu

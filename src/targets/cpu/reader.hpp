@@ -25,8 +25,15 @@ class Positions {
  public:
   // Joins the run to the last one if it carries on from it.
   inline void add(Run run);
-  void clear();
-  const Positions& assign(Run run);
+  void clear() {
+    runs_.clear();
+    count_ = 0;
+  }
+  const Positions& assign(Run run) {
+    clear();
+    add(run);
+    return *this;
+  }
 
   const std::vector<Run>& runs() const { return runs_; }
   int64_t count() const { return count_; }
@@ -50,8 +57,14 @@ class Positions {
   runs_.emplace_back() = run;
 }
 
-// Writes dense elements of `width` bytes to those places in an array.
-void spread_out(const void* elements, Run places, void* array, size_t width);
+// Calls `visit` with the number and the value of each position.
+template <class Visit>
+void for_each_position(const Positions& positions, const Visit& visit) {
+  int64_t number = 0;
+  for (const Run& run : positions.runs()) {
+    for (int64_t i = 0; i < run.count; ++i) visit(number++, run.start + (i * run.stride));
+  }
+}
 
 // Serves one thread.
 class Reader {
@@ -62,30 +75,42 @@ class Reader {
   virtual const void* read(const Positions& at, void* buffer) = 0;
   // The same, but always in `buffer`.
   void read_into(const Positions& at, void* buffer, size_t width);
+  // Copies any number of positions in a row, from `begin` on, to `to`.
+  void read_range(int64_t begin, int64_t end, std::byte* to, size_t width);
+  // Null unless the elements lie in memory.
+  virtual const Slab* slab() const { return nullptr; }
+
+ private:
+  Positions range_;
 };
 
-// Room for a tile of any type.
+// Room for a tile of any type. Each thread keeps those that it has used.
 class TileBuffer {
  public:
+  TileBuffer();
+
   template <class T = std::byte>
   T* data() const {
-    return bytes_.data<T>();
+    return reinterpret_cast<T*>(room_.get());
   }
 
  private:
-  Tensor bytes_{DType::kI64, {kTile}};
+  struct Room;
+  struct Return {
+    void operator()(Room* room) const;
+  };
+  static std::vector<std::unique_ptr<Room>>& spares();
+
+  std::unique_ptr<Room, Return> room_;
 };
 
 // Whether a reader can compute the instruction's result from readers of its inputs. The indices of a gather
 // are the exception: they must be stored, and have been checked.
 bool is_fusable(const Instruction& instruction);
 
-// The value whose bytes this one has, as far back as the first that is stored.
+// The value whose bytes this one has, as far back as the first that is at hand.
 Value skip_reshapes(Value value, const Frame& frame);
 
 std::unique_ptr<Reader> make_reader(Value value, const Frame& frame);
-
-// Computes the whole of a fusable value, on all threads.
-void store(Value value, Frame& frame);
 
 }  // namespace dg::cpu

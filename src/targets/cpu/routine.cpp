@@ -6,6 +6,7 @@
 
 #include "base/stop.hpp"
 #include "ir/edit.hpp"
+#include "ir/ops/attention.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "ir/ops/fusion.hpp"
@@ -15,38 +16,62 @@
 #include "runtime/size_report.hpp"
 #include "targets/cpu/costs.hpp"
 #include "targets/cpu/operations.hpp"
-#include "targets/cpu/views.hpp"
+#include "targets/cpu/reader.hpp"
+#include "targets/cpu/store.hpp"
 
 namespace dg::cpu {
 namespace {
 
-// Empty where it is left to the reference evaluation.
-std::optional<Operation> operation_for(const Instruction& fusion, PreparedWeights& weights) {
-  const Values& results = fusion.modules[0].outputs;
-  if (fusion.as<op::Fusion>()->kind == op::Fusion::Kind::kLoop) {
-    return Operation{[&results](Frame& frame) {
-      for (const Value& result : results) store(result, frame);
-    }};
+// Readers compute a region's results. What they cannot compute is stored before, by code of our own or else
+// by the reference evaluation.
+Operation in_steps(const Module& region) {
+  std::vector<std::pair<const Instruction*, std::optional<Operation>>> steps;
+  for (const auto& inner : region.instructions) {
+    if (!is_fusable(*inner) && inner->as<op::Parameter>() == nullptr && inner->as<op::Constant>() == nullptr)
+      steps.emplace_back(inner.get(), own_operation(*inner));
   }
-  const Instruction& hero = op::hero_of(fusion);
-  if (has_own_contraction(hero)) return contraction_operation(hero, results[0], weights);
-  return results == hero.results() ? own_operation(hero) : std::nullopt;
+  return {[&region, steps](Frame& frame) {
+    for (const auto& [instruction, own] : steps) {
+      if (!own || !own->streams) {
+        for (const Value& input : instruction->inputs) store(op::without_reshapes(input), frame);
+      }
+      own ? own->run(frame) : frame.evaluate(*instruction);
+    }
+    for (const Value& result : region.outputs) store(result, frame);
+  }};
 }
 
-// Its parameters and constants count as stored while `run` computes its results.
-void run_region(const Instruction& fusion, const std::function<void(Frame&)>& run, Frame& frame) {
+// Empty where all of it is left to the reference evaluation.
+std::optional<Operation> operation_for(const Instruction& fusion, PreparedWeights& weights) {
+  using Kind = op::Fusion::Kind;
   const Module& region = fusion.modules[0];
-  for (size_t i = 0; i < fusion.inputs.size(); ++i)
-    frame.set(region.parameters[i], frame.tensor(fusion.inputs[i]));
+  const Kind kind = fusion.as<op::Fusion>()->kind;
+  if (kind == Kind::kLoop) return in_steps(region);
+  if (kind == Kind::kRow) return row_operation(fusion).value_or(in_steps(region));
+  const Instruction& hero = op::hero_of(fusion);
+  if (has_own_contraction(hero)) return contraction_operation(hero, region.outputs[0], weights);
+  if (is_fusable(hero)) return in_steps(region);
+  return region.outputs == hero.results() ? own_operation(hero) : std::nullopt;
+}
+
+// The region's results become the fusion's, and whatever else `run` has stored is dropped.
+std::function<void(Frame&)> as_step(const Instruction& fusion, std::function<void(Frame&)> run) {
+  const Module& region = fusion.modules[0];
+  Values stored;
   for (const auto& inner : region.instructions) {
-    if (const auto* constant = inner->as<op::Constant>()) frame.set(inner->result(), constant->value);
+    if (inner->inputs.empty() || is_fusable(*inner)) continue;
+    for (const Value& input : inner->inputs) stored.push_back(op::without_reshapes(input));
+    std::ranges::copy(inner->results(), std::back_inserter(stored));
   }
-  run(frame);
-  for (size_t i = 0; i < region.outputs.size(); ++i)
-    frame.set(fusion.result(i), frame.tensor(region.outputs[i]));
-  for (const auto& inner : region.instructions) {
-    for (const Value& value : inner->results()) frame.release(value);
-  }
+  std::erase_if(stored, [&](Value value) {
+    return value.as<op::Parameter>() != nullptr || std::ranges::count(region.outputs, value) > 0;
+  });
+  return [&fusion, &region, run = std::move(run), stored](Frame& frame) {
+    run(frame);
+    for (size_t i = 0; i < region.outputs.size(); ++i)
+      frame.set(fusion.result(i), frame.take(region.outputs[i]));
+    for (const Value& value : stored) frame.release(value);
+  };
 }
 
 // A gather, and the value outside its region, or the constant, that holds its indices.
@@ -81,7 +106,6 @@ Routine::Routine(const Module& module) : module_(&module) {
   for (const auto& owned : module.instructions) {
     check_stop();
     const Instruction& instruction = *owned;
-    if (instruction.as<op::Constant>()) constants_.push_back(instruction.result());
     if (instruction.as<op::Constant>() || instruction.as<op::Parameter>() || instruction.as<op::Reshape>())
       continue;
     while (!gathers.empty() && gathers.begin()->first <= instruction.position &&
@@ -102,9 +126,8 @@ Routine::Routine(const Module& module) : module_(&module) {
           (is_loop ? *instruction.modules[0].outputs.at(0).instruction : op::hero_of(instruction)).op.name();
       if (const std::optional<Operation> operation = operation_for(instruction, weights)) {
         step.info.solver = operation->solver;
-        step.run = [&instruction, run = operation->run](Frame& frame) {
-          run_region(instruction, run, frame);
-        };
+        step.run = as_step(instruction, operation->run);
+        list_arguments(instruction);
         step.uses_arena = true;
       }
     }
@@ -113,12 +136,22 @@ Routine::Routine(const Module& module) : module_(&module) {
   plan_memory();
 }
 
+// An attention's sub-module takes its products first, which no input holds.
+void Routine::list_arguments(const Instruction& instruction) {
+  const Module& inner = instruction.modules[0];
+  const size_t given = inner.parameters.size() - (instruction.as<op::Attention>() != nullptr ? 1 : 0);
+  for (size_t i = 1; i <= given; ++i)
+    arguments_[*(inner.parameters.end() - i)] = *(instruction.inputs.end() - i);
+  for (const auto& member : inner.instructions) {
+    if (member->as<op::Attention>() != nullptr) list_arguments(*member);
+  }
+}
+
 void Routine::add_index_check(const Instruction& gather, Value indices) {
-  const auto* constant = indices.as<op::Constant>();
-  const auto check = [&gather, indices, constant](Frame& frame) {
-    check_indices(gather, constant != nullptr ? constant->value : frame.tensor(indices), frame.sizes);
+  const auto check = [&gather, indices](Frame& frame) {
+    check_indices(gather, frame.tensor(indices), frame.sizes);
   };
-  add_step({.instruction = &gather, .run = check}, constant != nullptr ? Values() : Values{indices});
+  add_step({.instruction = &gather, .run = check}, {indices});
 }
 
 void Routine::add_step(Step step, const Values& inputs) {
@@ -184,9 +217,12 @@ void Routine::run_step(const Step& step, Frame& frame, Workspace& workspace) {
     for (size_t i = 0; i < results.size(); ++i) frame.set(instruction.result(i), results[i]);
     return;
   }
-  const auto started = std::chrono::steady_clock::now();
+  const auto now = [&] {
+    return workspace.observer ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
+  };
+  const auto started = now();
   step.run(frame);
-  const std::chrono::duration<double, std::milli> spent = std::chrono::steady_clock::now() - started;
+  const std::chrono::duration<double, std::milli> spent = now() - started;
   for (const Dim& symbol : step.defines) {
     workspace.stats.sizes.push_back(report_size(instruction, symbol, frame.sizes));
   }
@@ -204,9 +240,9 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& siz
                                  Workspace& workspace) const {
   std::vector<Tensor> results;
   {
-    Frame frame(sizes, lay_out(workspace.arenas[this], sizes));
+    Frame frame(sizes, lay_out(workspace.arenas[this], sizes), arguments_);
+    frame.reserve(inputs.size() + 8);
     for (size_t i = 0; i < inputs.size(); ++i) frame.set(module_->parameters[i], inputs[i]);
-    for (const Value& constant : constants_) frame.set(constant, constant.as<op::Constant>()->value);
     for (const Step& step : steps_) {
       run_step(step, frame, workspace);
       check_stop();

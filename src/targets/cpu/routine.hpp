@@ -52,12 +52,13 @@ class Routine {
 
   void add_step(Step step, const Values& inputs);
   void add_index_check(const Instruction& gather, Value indices);
+  void list_arguments(const Instruction& instruction);
   void plan_memory();
   const Frame::Places& lay_out(Workspace::Arena& arena, const SizeValues& sizes) const;
   static void run_step(const Step& step, Frame& frame, Workspace& workspace);
 
   const Module* module_;
-  Values constants_;
+  Frame::Arguments arguments_;
   std::vector<Step> steps_;
   Values in_arena_;               // results of regions
   std::vector<Dim> arena_sizes_;  // the symbols that the layout depends on

@@ -1,9 +1,7 @@
 #include "ir/ops/selection.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -11,19 +9,25 @@
 #include "base/stop.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/pointwise.hpp"
+#include "targets/cpu/blocks.hpp"
 #include "targets/cpu/operations.hpp"
-#include "targets/cpu/reader.hpp"
+#include "targets/cpu/ranking.hpp"
 #include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {
 
-// Calls `visit` with the number and the value of each position.
+// Eight flags at a time, each of which is 0 or 1.
 template <class Visit>
-void for_each_position(const Positions& positions, const Visit& visit) {
-  int64_t number = 0;
-  for (const Run& run : positions.runs()) {
-    for (int64_t i = 0; i < run.count; ++i) visit(number++, run.start + (i * run.stride));
+void for_each_true(const uint8_t* flags, int64_t count, const Visit& visit) {
+  static_assert(std::endian::native == std::endian::little);
+  int64_t at = 0;
+  for (uint64_t word = 0; at + 8 <= count; at += 8) {
+    std::memcpy(&word, flags + at, sizeof word);
+    for (; word != 0; word &= word - 1) visit(at + (std::countr_zero(word) / 8));
+  }
+  for (; at < count; ++at) {
+    if (flags[at] != 0) visit(at);
   }
 }
 
@@ -44,7 +48,7 @@ class Sieve {
  private:
   void add_terms(Value mask, const Frame& frame) {
     mask = skip_reshapes(mask, frame);
-    const auto* pointwise = frame.find(mask) == nullptr ? mask.as<op::Pointwise>() : nullptr;
+    const auto* pointwise = !frame.is_at_hand(mask) ? mask.as<op::Pointwise>() : nullptr;
     if (pointwise != nullptr && pointwise->fn == Fn::kAnd && mask.input(0).rank() == mask.input(1).rank() &&
         terms_.size() < kMostTerms) {
       add_terms(mask.input(0), frame);
@@ -58,22 +62,10 @@ class Sieve {
     const auto* flags = static_cast<const uint8_t*>(term.read(left_, flags_.data()));
     passed_.clear();
     for (const Run& run : left_.runs()) {
-      for (int64_t i = next_true(flags, 0, run.count); i < run.count;
-           i = next_true(flags, i + 1, run.count)) {
-        passed_.add({run.start + (i * run.stride), 1});
-      }
+      for_each_true(flags, run.count, [&](int64_t i) { passed_.add({run.start + (i * run.stride), 1}); });
       flags += run.count;
     }
     std::swap(left_, passed_);
-  }
-
-  static int64_t next_true(const uint8_t* flags, int64_t at, int64_t end) {
-    for (std::array<uint64_t, 4> words; end - at >= int64_t{sizeof words}; at += sizeof words) {
-      std::memcpy(words.data(), flags + at, sizeof words);
-      if ((words[0] | words[1] | words[2] | words[3]) != 0) break;
-    }
-    while (at < end && flags[at] == 0) ++at;
-    return at;
   }
 
   static constexpr size_t kMostTerms = 8;
@@ -84,69 +76,10 @@ class Sieve {
   Positions passed_;
 };
 
-// The best keys so far. The order is total, so the outcome does not depend on how the work was divided.
-class Ranking {
- public:
-  Ranking(DType dtype, int64_t limit, bool largest)
-      : dtype_(dtype), limit_(limit), flip_(largest ? ~0ULL : 0) {}
-
-  // Positions must rise from call to call.
-  void add(const Positions& at, const void* keys) {
-    const Tensor tile(dtype_, {at.count()}, const_cast<void*>(keys), Memory::kHost);
-    for_each_position(at, [&](int64_t number, int64_t position) {
-      const uint64_t rank = ordinal(tile, number) ^ flip_;
-      if (!cut_ || rank < *cut_) entries_.emplace_back(rank, position);
-    });
-    if (std::ssize(entries_) / 2 > limit_) trim();
-  }
-
-  void merge(const Ranking& other) {
-    entries_.insert(entries_.end(), other.entries_.begin(), other.entries_.end());
-  }
-
-  // Best first. The ranking is then empty again.
-  Extents take_positions() {
-    trim();
-    int64_t comparisons = 0;
-    std::ranges::sort(entries_, [&](const auto& a, const auto& b) {
-      check_stop(++comparisons);
-      return a < b;
-    });
-    Extents positions;
-    for (const auto& [rank, position] : entries_) positions.push_back(position);
-    entries_.clear();
-    cut_.reset();
-    return positions;
-  }
-
- private:
-  // Rises with the key. NaN is the largest, and the two zeros are equal.
-  static uint64_t ordinal(const Tensor& keys, int64_t at) {
-    constexpr uint64_t kSign = uint64_t{1} << 63;
-    if (!is_float(keys.dtype())) return keys.int_at(at) ^ (is_unsigned(keys.dtype()) ? 0 : kSign);
-    const double key = keys.dtype() == DType::kF32 ? keys.data<float>()[at] : keys.float_at(at);
-    if (std::isnan(key)) return ~uint64_t{0};
-    return key < 0 ? ~std::bit_cast<uint64_t>(key) : std::bit_cast<uint64_t>(key) | kSign;
-  }
-
-  void trim() {
-    if (std::ssize(entries_) <= limit_) return;
-    std::ranges::nth_element(entries_, entries_.begin() + limit_);
-    cut_ = entries_[limit_].first;
-    entries_.resize(limit_);
-  }
-
-  DType dtype_;
-  int64_t limit_;
-  uint64_t flip_;
-  std::vector<std::pair<uint64_t, int64_t>> entries_;  // the lowest rank is the best
-  std::optional<uint64_t> cut_;
-};
-
-void read_all(Reader& keys, const Extents& positions, const Tensor& into) {
+void read_all(Reader& keys, const Extents& positions, Positions& tile, const Tensor& into) {
   const size_t width = size_of(into.dtype());
   std::byte* to = into.data();
-  Positions tile;
+  tile.clear();
   for (size_t i = 0; i < positions.size(); ++i) {
     tile.add({positions[i], 1});
     if (tile.count() < kTile && i + 1 < positions.size()) continue;
@@ -205,9 +138,10 @@ void select_segment(const Instruction& instruction, size_t segment, Frame& frame
   });
 
   frame.sizes.bind(instruction.symbols[segment], passed);
-  const Extents positions = best.take_positions();
+  const Extents& positions = best.take_positions();
+  Positions tile;
   const Tensor values = frame.allocate(instruction.result(2 * segment));
-  if (!positions.empty()) read_all(*make_reader(keys, frame), positions, values);
+  if (!positions.empty()) read_all(*make_reader(keys, frame), positions, tile, values);
   frame.set(instruction.result(2 * segment), values);
   set_positions(frame, instruction.result((2 * segment) + 1), positions);
 }
@@ -223,6 +157,7 @@ void topk(const Instruction& instruction, Frame& frame) {
   const Tensor indices = frame.allocate(instruction.result(1));
   const Lanes from(frame.extents(instruction.inputs[0]), topk.axis);
   const Lanes to(values.extents(), topk.axis);
+  const size_t width = size_of(values.dtype());
   parallel_for(to.length > 0 ? to.count() : 0, from.length, [&](int64_t begin, int64_t end) {
     const std::unique_ptr<Reader> reader = make_reader(instruction.inputs[0], frame);
     const TileBuffer buffer;
@@ -235,12 +170,13 @@ void topk(const Instruction& instruction, Frame& frame) {
         tile.assign({from.offset(lane, at), std::min(kTile, from.length - at), from.inner});
         best.add(tile, reader->read(tile, buffer.data()));
       }
-      const Extents positions = best.take_positions();
-      read_all(*reader, positions, kept);
-      for (int64_t i = 0; i < to.length; ++i) {
-        copy_elements(values, to.offset(lane, i), kept, i);
-        indices.data<int64_t>()[to.offset(lane, i)] = positions[i] / from.inner % from.length;
-      }
+      const Extents& positions = best.take_positions();
+      read_all(*reader, positions, tile, kept);
+      const int64_t first = to.offset(lane, 0);
+      const int64_t origin = from.offset(lane, 0);
+      copy_block(values.data() + (first * width), to.inner, kept.data(), {0, 1, 1, to.length, 1}, width);
+      for (int64_t i = 0; i < to.length; ++i)
+        indices.data<int64_t>()[first + (i * to.inner)] = (positions[i] - origin) / from.inner;
     }
   });
   frame.set(instruction.result(0), values);
@@ -255,7 +191,7 @@ std::optional<Operation> selection_operation(const Instruction& instruction) {
   if (instruction.as<op::TopK>()) run = topk;
   if (instruction.as<op::SelectTopK>()) run = select_topk;
   if (run == nullptr) return std::nullopt;
-  return Operation{[run, &instruction](Frame& frame) { run(instruction, frame); }, true};
+  return operation_of(instruction, run, true);
 }
 
 }  // namespace dg::cpu

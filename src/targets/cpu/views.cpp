@@ -1,10 +1,11 @@
 #include "targets/cpu/views.hpp"
 
 #include <algorithm>
+#include <optional>
 
-#include "ir/faults.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
+#include "targets/cpu/blocks.hpp"
 
 namespace dg::cpu {
 namespace {
@@ -34,7 +35,9 @@ struct Addressing {
 
 // Fewer, longer axes make longer runs.
 std::vector<Axis> merged(const std::vector<Axis>& axes) {
-  std::vector<Axis> fewer = {{1, 0}};
+  std::vector<Axis> fewer;
+  fewer.reserve(axes.size() + 1);
+  fewer.push_back({1, 0});
   for (const Axis& axis : axes) {
     Axis& last = fewer.back();
     if (axis.extent == 1) continue;
@@ -48,21 +51,115 @@ std::vector<Axis> merged(const std::vector<Axis>& axes) {
   return fewer;
 }
 
-class Strided : public Reader {
+// Reads blocks of a source, and puts them one after another. A source in memory is copied from at once.
+// Any other is asked for long runs and for no element twice, and then its answer is put in order.
+class BlockReader {
  public:
-  Strided(std::unique_ptr<Reader> source, Addressing addressing)
-      : source_(std::move(source)), view_(std::move(addressing)) {
-    view_.axes = merged(view_.axes);
-    coordinates_.resize(view_.axes.size());
+  BlockReader(std::unique_ptr<Reader> source, DType dtype)
+      : source_(std::move(source)), slab_(source_->slab()), width_(size_of(dtype)) {}
+
+  void begin(void* buffer) {
+    next_ = buffer_ = static_cast<std::byte*>(buffer);
+    wanted_.clear();
+    in_answer_.clear();
+    is_in_order_ = true;
   }
 
-  const void* read(const Positions& at, void* buffer) override {
-    in_source_.clear();
-    for (const Run& run : at.runs()) translate(run);
-    return source_->read(in_source_, buffer);
+  void add(Block block) {
+    if (slab_ == nullptr) return ask_for(block);
+    block.start -= slab_->first;
+    copy_block(next_, block.count, slab_->data, block, width_);
+    next_ += block.count * block.repeats * width_;
+  }
+
+  void add(Block block, const Picks& picks) {
+    if (slab_ != nullptr) {
+      block.start -= slab_->first;
+      copy_picked(next_, slab_->data, block, picks, width_);
+      next_ += block.count * block.repeats * width_;
+      return;
+    }
+    in_answer_.push_back({wanted_.count(), block.count * block.repeats});
+    const int64_t piece = picks.stride == 0 ? block.count : 1;
+    for (int64_t row = 0; row < block.repeats; ++row) {
+      for (int64_t i = 0; i < block.count; i += piece) {
+        const int64_t offset = picks.offset((row * picks.step) + (i * picks.stride));
+        wanted_.add({block.start + (row * block.step) + (i * block.stride) + offset, piece, block.stride});
+      }
+    }
+  }
+
+  const void* finish() {
+    if (slab_ != nullptr) return buffer_;
+    if (is_in_order_) return source_->read(wanted_, buffer_);
+    if (!answer_) answer_.emplace();
+    const void* answer = source_->read(wanted_, answer_->data());
+    for (const Block& block : in_answer_) {
+      copy_block(next_, block.count, answer, block, width_);
+      next_ += block.count * block.repeats * width_;
+    }
+    return buffer_;
+  }
+
+  // Null unless the source lies in memory.
+  const void* address_of(int64_t position) const {
+    return slab_ != nullptr ? slab_->data + ((position - slab_->first) * width_) : nullptr;
   }
 
  private:
+  void ask_for(const Block& block) {
+    constexpr int64_t kShortRow = 8;
+    const int64_t first = wanted_.count();
+    const int64_t rows = block.step == 0 ? 1 : block.repeats;
+    const int64_t columns = block.stride == 0 ? 1 : block.count;
+    const bool by_columns = columns <= kShortRow && rows > columns;
+    if (by_columns) {
+      for (int64_t i = 0; i < columns; ++i) wanted_.add({block.start + (i * block.stride), rows, block.step});
+    } else {
+      for (int64_t i = 0; i < rows; ++i) wanted_.add({block.start + (i * block.step), columns, block.stride});
+    }
+    const int64_t stride = by_columns ? rows : 1;
+    const int64_t step = by_columns ? 1 : columns;
+    in_answer_.push_back({first, block.count, columns > 1 ? stride : 0, block.repeats, rows > 1 ? step : 0});
+    is_in_order_ &= rows == block.repeats && columns == block.count && (!by_columns || columns == 1);
+  }
+
+  std::unique_ptr<Reader> source_;
+  const Slab* slab_;
+  size_t width_;
+  std::byte* buffer_ = nullptr;
+  std::byte* next_ = nullptr;
+  Positions wanted_;
+  std::vector<Block> in_answer_;
+  bool is_in_order_ = true;
+  std::optional<TileBuffer> answer_;
+};
+
+class Strided : public Reader {
+ public:
+  // The axes have been merged.
+  Strided(std::unique_ptr<Reader> source, Addressing addressing, DType dtype)
+      : blocks_(std::move(source), dtype), view_(std::move(addressing)), coordinates_(view_.axes.size()) {}
+
+  const void* read(const Positions& at, void* buffer) override {
+    if (const void* elements = at.runs().size() == 1 ? in_place(at.runs()[0]) : nullptr) return elements;
+    blocks_.begin(buffer);
+    for (const Run& run : at.runs()) translate(run);
+    return blocks_.finish();
+  }
+
+ private:
+  // Null unless the elements lie side by side in memory.
+  const void* in_place(const Run& run) {
+    const Axis& last = view_.axes.back();
+    if (run.stride != 1 || last.stride != 1 || last.index_stride != 0 || run.count > last.extent)
+      return nullptr;
+    locate(run.start);
+    if (coordinates_.back() + run.count > last.extent) return nullptr;
+    const auto [start, index] = offsets();
+    return blocks_.address_of(start + (view_.indices != nullptr ? picks_from(index).offset(0) : 0));
+  }
+
   // Cuts the run into pieces that each follow one axis: the outermost that its stride moves along alone.
   void translate(Run run) {
     size_t along = view_.axes.size() - 1;
@@ -107,39 +204,35 @@ class Strided : public Reader {
                     view_.axes[along - 1].extent - coordinates_[along - 1]);
   }
 
-  void add_pieces(size_t along, int64_t step, int64_t count, int64_t repeats) {
+  // Of the coordinates, in the source and among the indices.
+  std::pair<int64_t, int64_t> offsets() const {
     int64_t start = view_.offset;
     int64_t index = 0;
     for (size_t axis = 0; axis < view_.axes.size(); ++axis) {
       start += coordinates_[axis] * view_.axes[axis].stride;
       index += coordinates_[axis] * view_.axes[axis].index_stride;
     }
-    const int64_t stride = step * view_.axes[along].stride;
-    const int64_t index_stride = step * view_.axes[along].index_stride;
-    while (true) {
-      if (index_stride == 0) {
-        in_source_.add({start + row_offset(index), count, stride});
-      } else {
-        for (int64_t i = 0; i < count; ++i)
-          in_source_.add({start + (i * stride) + row_offset(index + (i * index_stride)), 1});
-      }
-      if (--repeats == 0) return;
-      start += view_.axes[along - 1].stride;
-      index += view_.axes[along - 1].index_stride;
-      ++coordinates_[along - 1];
-    }
+    return {start, index};
   }
 
-  int64_t row_offset(int64_t index) const {
-    if (view_.indices == nullptr) return 0;
-    const int64_t row = view_.indices[index];
-    return (row < 0 ? row + view_.rows : row) * view_.row_size;
+  Picks picks_from(int64_t index) const { return {view_.indices + index, view_.rows, view_.row_size}; }
+
+  void add_pieces(size_t along, int64_t step, int64_t count, int64_t repeats) {
+    const auto [start, index] = offsets();
+    const Axis& inner = view_.axes[along];
+    const Axis outer = repeats > 1 ? view_.axes[along - 1] : Axis{1, 0};
+    const Block block = {start, count, step * inner.stride, repeats, outer.stride};
+    if (repeats > 1) coordinates_[along - 1] += repeats - 1;
+    if (view_.indices == nullptr) return blocks_.add(block);
+    Picks picks = picks_from(index);
+    picks.stride = step * inner.index_stride;
+    picks.step = outer.index_stride;
+    blocks_.add(block, picks);
   }
 
-  std::unique_ptr<Reader> source_;
+  BlockReader blocks_;
   Addressing view_;
   Extents coordinates_;
-  Positions in_source_;
 };
 
 // A view in which a short row stands many times in a row, as a bias does under a broadcast. A stretch of the
@@ -147,7 +240,7 @@ class Strided : public Reader {
 class Repeating : public Reader {
  public:
   static bool suits(const Addressing& view) {
-    const std::vector<Axis> axes = merged(view.axes);
+    const std::vector<Axis>& axes = view.axes;
     if (view.indices != nullptr || axes.size() < 2) return false;
     const Axis& repeats = axes[axes.size() - 2];
     return repeats.stride == 0 && axes.back().extent <= kTile &&
@@ -155,8 +248,8 @@ class Repeating : public Reader {
   }
 
   Repeating(std::unique_ptr<Reader> source, const Addressing& view, DType dtype)
-      : plain_(std::move(source), view), stretch_(dtype, {2 * kTile}), width_(size_of(dtype)) {
-    const std::vector<Axis> axes = merged(view.axes);
+      : plain_(std::move(source), view, dtype), stretch_(dtype, {2 * kTile}), width_(size_of(dtype)) {
+    const std::vector<Axis>& axes = view.axes;
     row_ = axes.back().extent;
     span_ = row_ * axes[axes.size() - 2].extent;
   }
@@ -169,9 +262,7 @@ class Repeating : public Reader {
     if (run.stride != 1 || run.count < kTile / 2 || run.start + run.count > first + span_)
       return plain_.read(at, buffer);
     if (first != kept_from_) {
-      for (const int64_t half : {int64_t{0}, kTile})
-        plain_.read_into(Positions().assign({first + half, kTile}), stretch_.data() + (half * width_),
-                         width_);
+      plain_.read_range(first, first + (2 * kTile), stretch_.data(), width_);
       kept_from_ = first;
     }
     return stretch_.data() + (run.start % row_ * width_);
@@ -207,6 +298,7 @@ Addressing addressing_of(const Instruction& instruction, const Frame& frame) {
   const Extents extents = frame.extents(instruction.result());
   const auto* transpose = instruction.as<op::Transpose>();
   Addressing view;
+  view.axes.reserve(extents.size());
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     const size_t from = transpose != nullptr ? transpose->permutation[axis] : axis;
     view.axes.push_back({extents[axis], source[from] == 1 ? 0 : strides[from]});
@@ -231,7 +323,17 @@ class Joined : public Reader {
 
   const void* read(const Positions& at, void* buffer) override {
     int64_t done = 0;
-    for (const Run& run : at.runs()) {
+    for (Run run : at.runs()) {
+      if (run.stride == 1 && run.count >= kLeastRows * columns_) {
+        const int64_t row = (run.start + columns_ - 1) / columns_;
+        const int64_t before = (row * columns_) - run.start;
+        const int64_t rows = (run.count - before) / columns_;
+        distribute({run.start, before}, done);
+        read_rows(row, rows, static_cast<std::byte*>(buffer) + ((done + before) * width_));
+        const int64_t taken = before + (rows * columns_);
+        run = {run.start + taken, run.count - taken};
+        done += taken;
+      }
       distribute(run, done);
       done += run.count;
     }
@@ -242,6 +344,9 @@ class Joined : public Reader {
   }
 
  private:
+  // So many rows in one run are taken as a block of each part.
+  static constexpr int64_t kLeastRows = 4;
+
   struct Part {
     std::unique_ptr<Reader> reader;
     int64_t first_column;
@@ -249,6 +354,15 @@ class Joined : public Reader {
     Positions at;
     Positions in_tile;
   };
+
+  void read_rows(int64_t first, int64_t rows, std::byte* to) {
+    for (const Part& part : parts_) {
+      const void* from =
+          part.reader->read(rows_.assign({first * part.columns, rows * part.columns}), buffer_.data());
+      copy_block(to + (part.first_column * width_), columns_, from, {0, part.columns, 1, rows, part.columns},
+                 width_);
+    }
+  }
 
   void distribute(Run run, int64_t in_tile) {
     const bool down_a_column = run.stride % columns_ == 0;
@@ -274,7 +388,8 @@ class Joined : public Reader {
     } else {
       const auto* from = static_cast<const std::byte*>(part.reader->read(part.at, buffer_.data()));
       for (const Run& run : part.in_tile.runs()) {
-        spread_out(from, run, tile, width_);
+        const Block block = run.stride == 1 ? Block{0, run.count} : Block{0, 1, 1, run.count, 1};
+        copy_block(tile + (run.start * width_), run.stride, from, block, width_);
         from += run.count * width_;
       }
     }
@@ -285,6 +400,7 @@ class Joined : public Reader {
   size_t width_;
   int64_t columns_ = 0;
   std::vector<Part> parts_;
+  Positions rows_;
   TileBuffer buffer_;
 };
 
@@ -298,16 +414,11 @@ bool is_view(const Instruction& instruction) {
 std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& frame) {
   if (instruction.as<op::Concat>()) return std::make_unique<Joined>(instruction, frame);
   std::unique_ptr<Reader> source = make_reader(instruction.inputs[0], frame);
-  const Addressing view = addressing_of(instruction, frame);
-  if (Repeating::suits(view))
-    return std::make_unique<Repeating>(std::move(source), view, instruction.result().dtype());
-  return std::make_unique<Strided>(std::move(source), view);
-}
-
-void check_indices(const Instruction& gather, const Tensor& indices, const SizeValues& sizes) {
-  IndexChecker check(sizes.evaluate(gather.inputs[0].dim(gather.as<op::Gather>()->axis)));
-  for (const int64_t index : std::span(indices.data<int64_t>(), indices.count())) check(index);
-  check.throw_if_failed(gather);
+  Addressing view = addressing_of(instruction, frame);
+  view.axes = merged(view.axes);
+  const DType dtype = instruction.result().dtype();
+  if (Repeating::suits(view)) return std::make_unique<Repeating>(std::move(source), view, dtype);
+  return std::make_unique<Strided>(std::move(source), std::move(view), dtype);
 }
 
 }  // namespace dg::cpu

@@ -10,7 +10,4 @@ namespace dg::cpu {
 bool is_view(const Instruction& instruction);
 std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& frame);
 
-// Throws the fault of a gather's bad indices. All are checked, whichever elements are read later.
-void check_indices(const Instruction& gather, const Tensor& indices, const SizeValues& sizes);
-
 }  // namespace dg::cpu

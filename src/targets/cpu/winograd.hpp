@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "ir/ops/contraction.hpp"
+#include "targets/cpu/contraction.hpp"
 #include "targets/cpu/onednn.hpp"
 
 namespace dg::cpu {
@@ -12,9 +12,6 @@ namespace dg::cpu {
 // tiles would save more, but are less accurate and let a NaN reach outputs that do not depend on it.
 class Winograd {
  public:
-  // Takes the first of some pixels that are complete, and their number.
-  using Finish = std::function<void(int64_t, int64_t)>;
-
   // Whether it computes this convolution, and the products are large enough to outweigh the transforms and
   // the 16 calls of oneDNN.
   static bool suits(const op::Conv& conv, const Extents& weights, double result_count);
