@@ -9,6 +9,7 @@ find_path(DYNAGRAPH_XXHASH_HEADERS xxhash.h)
 # The distribution's, of version 5: the user's ROCm has no say in what kernels compile to.
 find_path(DYNAGRAPH_ROCPRIM rocprim/block/block_scan.hpp)
 find_library(DYNAGRAPH_BOOST_CONTEXT NAMES libboost_context.a boost_context)
+find_library(DYNAGRAPH_MINIZIP NAMES libminizip.a minizip)
 
 # tools/build.sh makes this environment; it holds ONNX's schema, its node tests and onnxruntime.
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
@@ -27,6 +28,7 @@ dg_need(libabsl-dev absl_FOUND)
 dg_need(libboost-context-dev DYNAGRAPH_BOOST_CONTEXT)
 dg_need(libdnnl-dev DYNAGRAPH_DNNL_HEADERS)
 dg_need(libhwy-dev DYNAGRAPH_HIGHWAY_HEADERS)
+dg_need(libminizip-dev DYNAGRAPH_MINIZIP)
 dg_need(libprotobuf-dev Protobuf_FOUND)
 dg_need(librocprim-dev DYNAGRAPH_ROCPRIM)
 dg_need(libxxhash-dev DYNAGRAPH_XXHASH_HEADERS)

@@ -29,4 +29,4 @@ dg_layer(onnx USES ir FOLDERS ops contrib files)
 target_sources(dg_onnx PRIVATE ${schema_name}.pb.cc)
 target_include_directories(dg_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${Protobuf_INCLUDE_DIRS})
 
-target_link_libraries(dg_onnx PRIVATE ZLIB::ZLIB)
+target_link_libraries(dg_onnx PRIVATE ${DYNAGRAPH_MINIZIP} ZLIB::ZLIB)

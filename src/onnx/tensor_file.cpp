@@ -13,17 +13,17 @@ namespace {
 std::vector<NamedTensor> parse_npz(std::string_view bytes) {
   constexpr std::string_view kSuffix = ".npy";
   std::vector<NamedTensor> tensors;
-  for (const ZipEntry& entry : list_zip(bytes)) {
-    const std::string contents = entry.name.ends_with(kSuffix) ? unpack(entry) : "";
+  for_each_zipped(bytes, [&](const std::string& name, const std::function<std::string()>& unpack) {
+    const std::string contents = name.ends_with(kSuffix) ? unpack() : "";
     if (!is_npy(contents))
-      throw InputError() << "not an .npz: " << describe_foreign_file(bytes).value_or(entry.name);
+      throw InputError() << "not an .npz: " << describe_foreign_file(bytes).value_or(name);
     try {
-      tensors.push_back({entry.name.substr(0, entry.name.size() - kSuffix.size()), parse_npy(contents)});
+      tensors.push_back({name.substr(0, name.size() - kSuffix.size()), parse_npy(contents)});
     } catch (Error& error) {
-      error.prepend(entry.name);
+      error.prepend(name);
       throw;
     }
-  }
+  });
   return tensors;
 }
 

@@ -214,6 +214,7 @@ def write_tensors() -> None:
             np.lib.format.write_array(file, counting, (version, 0))
     np.savez("stored.npz", **{"in/x:0": counting, "count": np.int64(7)})  # type: ignore[arg-type]
     np.savez_compressed("deflated.npz", **{"in/x:0": counting, "count": np.int64(7)})  # type: ignore[arg-type]
+    np.savez("none.npz")
     np.save("objects.npy", np.array([{}], object))
     np.save("complex.npy", np.zeros(2, np.complex64))
     Path("cut.npy").write_bytes(Path("plain.npy").read_bytes()[:-4])

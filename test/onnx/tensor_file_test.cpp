@@ -37,6 +37,7 @@ TEST(TensorFile, ReadsEveryElementType) {
 }
 
 TEST(TensorFile, ReadsNpz) {
+  EXPECT_TRUE(onnx::read_tensors(generated("files/none.npz")).empty());
   for (const std::string name : {"stored.npz", "deflated.npz"}) {
     const std::vector<onnx::NamedTensor> arrays = onnx::read_tensors(generated("files/" + name));
     ASSERT_EQ(arrays.size(), 2);

@@ -1,24 +1,18 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
-// As much of the zip format as NumPy's .npz uses: stored and deflated files, of any size.
+// Zip archives in memory, such as NumPy's .npz, read by minizip.
 namespace dg::onnx {
 
-struct ZipEntry {
-  std::string name;
-  std::string_view packed;  // a part of the archive
-  bool deflated = false;
-  uint64_t size = 0;
-  uint32_t checksum = 0;
-};
-
 bool is_zip(std::string_view bytes);
-// Both throw InputError if the archive is damaged.
-std::vector<ZipEntry> list_zip(std::string_view archive);
-std::string unpack(const ZipEntry& entry);
+
+// Calls `visit` with each file's name, and a function that unpacks it. Throws InputError if the archive is
+// damaged.
+void for_each_zipped(
+    std::string_view archive,
+    const std::function<void(const std::string&, const std::function<std::string()>&)>& visit);
 
 }  // namespace dg::onnx
