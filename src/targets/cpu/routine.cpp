@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <unordered_set>
 
 #include "base/stop.hpp"
 #include "ir/edit.hpp"
@@ -80,39 +81,69 @@ struct GatherSite {
   Value indices;
 };
 
-// By position. Readers take only the elements that they need, so a step of its own checks all the indices.
-std::map<size_t, GatherSite> gathers_of(const Module& module) {
-  std::map<size_t, GatherSite> sites;
-  for (const auto& fusion : module.instructions) {
-    if (fusion->as<op::Fusion>() == nullptr) continue;
-    const Module& region = fusion->modules[0];
+// Readers take only the elements that they need, so a step of its own checks all the indices of a gather. It
+// comes where the gather stood, or as soon after as fusion lets its indices and sizes be known.
+class PendingGathers {
+ public:
+  explicit PendingGathers(const Module& module) {
+    for (const auto& instruction : module.instructions) {
+      for (const Dim& symbol : defined_symbols(*instruction)) undefined_.insert(symbol);
+      if (instruction->as<op::Fusion>() != nullptr) list_gathers(*instruction);
+      if (instruction->as<op::Fusion>() != nullptr || instruction->as<op::If>() != nullptr)
+        unwritten_.insert(instruction.get());
+    }
+  }
+
+  // For each step in turn.
+  std::vector<GatherSite> due_before(const Instruction& step) {
+    std::vector<GatherSite> due;
+    for (auto next = sites_.begin();
+         next != sites_.end() && next->first <= step.position && !step.as<op::Check>();) {
+      const auto site = next++;
+      if (is_ready(site->second)) due.push_back(sites_.extract(site).mapped());
+    }
+    unwritten_.erase(&step);
+    for (const Dim& symbol : defined_symbols(step)) undefined_.erase(symbol);
+    return due;
+  }
+
+ private:
+  void list_gathers(const Instruction& fusion) {
+    const Module& region = fusion.modules[0];
     for (const auto& inner : region.instructions) {
       if (inner->as<op::Gather>() == nullptr) continue;
       const Value indices = op::without_reshapes(inner->inputs[1]);
       const auto parameter = std::ranges::find(region.parameters, indices);
-      sites[inner->position] = {inner.get(), parameter == region.parameters.end()
-                                                 ? indices
-                                                 : fusion->inputs[parameter - region.parameters.begin()]};
+      sites_[inner->position] = {inner.get(), parameter == region.parameters.end()
+                                                  ? indices
+                                                  : fusion.inputs[parameter - region.parameters.begin()]};
     }
   }
-  return sites;
-}
+
+  bool is_ready(const GatherSite& site) const {
+    const Dim rows = site.gather->inputs[0].dim(site.gather->as<op::Gather>()->axis);
+    const auto is_undefined = [&](const Dim& symbol) { return undefined_.contains(symbol); };
+    return !unwritten_.contains(op::without_reshapes(site.indices).instruction) &&
+           std::ranges::none_of(rows.symbols(), is_undefined);
+  }
+
+  std::map<size_t, GatherSite> sites_;  // by position
+  std::unordered_set<const Instruction*> unwritten_;
+  DimSet undefined_;
+};
 
 }  // namespace
 
 Routine::Routine(const Module& module) : module_(&module) {
   PreparedWeights weights;
-  std::map<size_t, GatherSite> gathers = gathers_of(module);
+  PendingGathers gathers(module);
   for (const auto& owned : module.instructions) {
     check_stop();
     const Instruction& instruction = *owned;
     if (instruction.as<op::Constant>() || instruction.as<op::Parameter>() || instruction.as<op::Reshape>())
       continue;
-    while (!gathers.empty() && gathers.begin()->first <= instruction.position &&
-           !instruction.as<op::Check>()) {
-      const auto [gather, indices] = gathers.extract(gathers.begin()).mapped();
-      add_index_check(*gather, indices);
-    }
+    for (const auto& [gather, indices] : gathers.due_before(instruction))
+      add_index_check(*gather, op::without_reshapes(indices));
     Step step{.instruction = &instruction,
               .info = {std::string(instruction.op.name()), "", instruction.origins},
               .run = [&instruction](Frame& frame) { frame.evaluate(instruction); },

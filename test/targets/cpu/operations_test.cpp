@@ -213,6 +213,18 @@ TEST_F(CpuOperations, ARowFusionMayHoldWhatNoReaderComputes) {
   EXPECT_TRUE(matches(module, {seeded(DType::kF32, {40, 50}, 1)}));
 }
 
+TEST_F(CpuOperations, IndicesMayComeFromARowFusionThatEndsAfterTheirGather) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[40, 50], %table: f32[50]) {
+      %top = reduce[kind=max, axes={1}](%x)
+      %best = reduce[kind=argmax, axes={1}](%x)
+      %taken = gather(%table, %best)
+      %late = neg(%top)
+      return %taken, %late
+    })");
+  EXPECT_TRUE(matches(module, {seeded(DType::kF32, {40, 50}, 1), seeded(DType::kF32, {50}, 2)}));
+}
+
 TEST_F(CpuOperations, AttentionIsOneStepWhateverItsLengths) {
   const Module module = parse_module(R"(
     graph<m in 0..2000, n in 0..2000>(%q: f32[2, m, 3], %k: f32[2, n, 3], %v: f32[2, n, 5], %bias: f32[1, m, 1]) {
