@@ -241,7 +241,9 @@ def convolutions() -> Iterator[Row]:
         (1, 240, 64, 3, 1, 1),
         (64, 56, 64, 3, 1, 1),
         (512, 7, 512, 3, 1, 1),
+        (128, 56, 256, 3, 2, 1),
         (256, 28, 64, 1, 1, 1),
+        (64, 256, 8, 3, 2, 1),
         (64, 120, 1, 3, 1, 1),
         (144, 56, 144, 3, 1, 144),
         (128, 28, 128, 3, 1, 32),
@@ -256,6 +258,8 @@ def convolutions() -> Iterator[Row]:
             given: dict[str, Uniform | Array] = {"w": signed(*kernel), "wz": scalar(0, numpy.int8)}
             yield Row("int8", f"QLinearConv {what}", nodes, {"x": unsigned(*shape)}, given | scales, 1)
     yield of_x("conv", "Conv 3 to 384", "y = Conv(x, w)", (1, 80, 3000), w=weights(384, 80, 3))
+    nodes = "y = Conv<dilations = [3], pads = [9, 9]>(x, w)"
+    yield of_x("conv", "Conv 7 dilated", nodes, (1, 32, 13_312), w=weights(32, 32, 7))
     for taps in (2, 4):
         nodes, kernel = "y = ConvTranspose<strides = [2, 2]>(x, w)", (64, 32, taps, taps)
         what = f"ConvTranspose {taps}x{taps}/2"

@@ -1,7 +1,7 @@
 # Highway includes each of these again for each instruction set.
 set(vectorised blocks.cpp fold_kernels.cpp kernels.cpp product_kernels.cpp)
 dg_layer(cpu USES runtime
-         NUMERIC ${vectorised} indexing.cpp integer_products.cpp nms.cpp pooling.cpp ranking.cpp reader.cpp
+         NUMERIC ${vectorised} indexing.cpp nms.cpp panels.cpp pooling.cpp ranking.cpp reader.cpp
                  reduction.cpp scan.cpp selection.cpp views.cpp winograd.cpp)
 
 # Only their headers are needed: oneDNN is loaded at run time, and Highway's operations are all inline.

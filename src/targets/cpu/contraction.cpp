@@ -107,7 +107,8 @@ Method winograd_convolution(const op::Conv& conv, const Winograd& winograd) {
 
 Method convolution(const Instruction& instruction, const op::Conv& conv, PreparedWeights& prepared) {
   const auto prepare = [&conv](const Tensor& filters) {
-    return Convolution({filters, conv.window.strides, conv.window.dilations, conv.groups, conv.transposed});
+    return Convolution({filters, conv.window.strides, conv.window.dilations, conv.groups, conv.transposed,
+                        !conv.transposed && product_kernels().has_wide_panels});
   };
   std::optional<Convolution> fixed;
   if (const Tensor* weights = constant_weights(instruction)) {
@@ -126,10 +127,11 @@ Method convolution(const Instruction& instruction, const op::Conv& conv, Prepare
         cat(conv.window.strides, conv.window.dilations, conv.groups, ' ', conv.transposed);
     fixed = shared(prepared, *weights, form, [&] { return prepare(*weights); });
   }
-  return {"onednn", [&conv, prepare, fixed](const Operands& run) {
+  const Method ours = conv.transposed ? Method() : panel_method(instruction, prepared);
+  return {"onednn", [&conv, prepare, fixed, ours](const Operands& run) {
             const Convolution convolution = fixed ? *fixed : prepare(run.inputs[1]);
             if (!convolution.run(run.inputs[0], run.frame.sizes.evaluate(conv.window.pads), run.sums))
-              return false;
+              return ours.compute && ours.compute(run);
             run.finish();
             return true;
           }};
@@ -214,7 +216,7 @@ bool has_own_contraction(const Instruction& instruction) {
 
 Operation contraction_operation(const Instruction& instruction, Value root, PreparedWeights& prepared) {
   const Method method = [&] {
-    if (instruction.inputs[0].dtype() == DType::kI32) return integer_method(instruction, prepared);
+    if (instruction.inputs[0].dtype() == DType::kI32) return panel_method(instruction, prepared);
     if (const auto* matmul = instruction.as<op::MatMul>())
       return matrix_product(instruction, *matmul, prepared);
     return convolution(instruction, *instruction.as<op::Conv>(), prepared);

@@ -36,8 +36,9 @@ struct Method {
   std::function<bool(const Operands&)> compute;
 };
 
-// For i32 operands. It declines those that do not fit 16 bits; quantised ones, less their zero points, do.
-Method integer_method(const Instruction& instruction, PreparedWeights& prepared);
+// For f32 or i32 operands, and no transposed convolution. It declines integers that do not fit 16 bits;
+// quantised ones, less their zero points, do.
+Method panel_method(const Instruction& instruction, PreparedWeights& prepared);
 
 // Null unless they are a constant that is not empty.
 const Tensor* constant_weights(const Instruction& instruction);

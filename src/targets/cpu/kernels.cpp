@@ -144,6 +144,16 @@ Kernel bitwise_kernel(Fn fn) {
   }
 }
 
+// Random numbers are made of these.
+template <class T>
+Kernel unsigned_kernel(Fn fn) {
+  switch (fn) {
+    case Fn::kShiftLeft: return loop([](T a, T b) -> T { return b < 8 * sizeof(T) ? a << b : 0; });
+    case Fn::kShiftRight: return loop([](T a, T b) -> T { return b < 8 * sizeof(T) ? a >> b : 0; });
+    default: return bitwise_kernel<T>(fn);
+  }
+}
+
 // No divisor is 0. The lowest number over -1 would trap.
 template <class T, class Unsigned = std::make_unsigned_t<T>>
 Kernel signed_kernel(Fn fn) {
@@ -227,7 +237,8 @@ Kernel pointwise(Fn fn, DType dtype) {
     case DType::kI32: return either(signed_kernel<int32_t>(fn), ordering_kernel<int32_t>(fn));
     case DType::kI64: return either(signed_kernel<int64_t>(fn), ordering_kernel<int64_t>(fn));
     case DType::kI8: return either(bitwise_kernel<uint8_t>(fn), ordering_kernel<int8_t>(fn));
-    case DType::kU8: return either(bitwise_kernel<uint8_t>(fn), ordering_kernel<uint8_t>(fn));
+    case DType::kU8: return either(unsigned_kernel<uint8_t>(fn), ordering_kernel<uint8_t>(fn));
+    case DType::kU64: return unsigned_kernel<uint64_t>(fn);
     case DType::kBool: return either(logic_kernel(fn), ordering_kernel<Bool>(fn));
     default: return nullptr;
   }
@@ -254,6 +265,7 @@ Kernel conversion_from(DType to) {
     case DType::kU8: return conversion<From, uint8_t>();
     case DType::kI32: return conversion<From, int32_t>();
     case DType::kI64: return conversion<From, int64_t>();
+    case DType::kU64: return conversion<From, uint64_t>();
     case DType::kF32: return conversion<From, float>();
     case DType::kF64: return conversion<From, double>();
     default: return nullptr;
@@ -273,6 +285,7 @@ Kernel convert(DType from, DType to) {
     case DType::kI8: return conversion_from<int8_t>(to);
     case DType::kI32: return conversion_from<int32_t>(to);
     case DType::kI64: return conversion_from<int64_t>(to);
+    case DType::kU64: return conversion_from<uint64_t>(to);
     case DType::kF32: return conversion_from<float>(to);
     case DType::kF64: return conversion_from<double>(to);
     default: return nullptr;

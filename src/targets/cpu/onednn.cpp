@@ -120,6 +120,16 @@ Layout layout_in(const Description& description, dnnl_query_t which) {
   return {description, DNNL(primitive_desc_query_md)(description.get(), which, 0)};
 }
 
+// Its fallbacks for wide padding and small groups are several times slower than its other kernels, and with
+// few filters its AVX2 kernel leaves most registers idle.
+bool is_slow(const Description& description, int64_t filters) {
+  const char* text = nullptr;
+  DNNL_CHECKED(primitive_desc_query, description.get(), dnnl_query_impl_info_str, 0, &text);
+  const std::string_view name = text;
+  if (name == "jit:avx2") return filters <= 8;
+  return name.starts_with("ref") || name.ends_with("gemm:jit") || name.ends_with("sse41");
+}
+
 // With the scratch space ours to give, threads can share a primitive.
 dnnl_primitive_attr_t own_scratch() {
   static auto* const attributes = [] {
@@ -297,6 +307,7 @@ class Convolution::State {
 
   explicit State(const Filter& filter)
       : geometry_{filter.transposed, filter.strides, filter.dilations},
+        has_rival_(filter.has_rival),
         taps_(filter.weights.extents().begin() + 1, filter.weights.extents().end() - 1),
         depth_(filter.weights.count() / std::max<int64_t>(filter.weights.extent(0), 1)) {
     for (int64_t& gap : geometry_.gaps) --gap;
@@ -379,6 +390,7 @@ class Convolution::State {
     if (describe(&made, *geometry, source, any_weights_, destination, own_scratch()) != dnnl_success)
       return {};
     const Description description(made, DNNL(primitive_desc_destroy));
+    if (has_rival_ && is_slow(description, y.back())) return {};
     return std::make_shared<SizedConvolution>(description,
                                               packed_as(layout_in(description, dnnl_query_weights_md)));
   }
@@ -393,6 +405,7 @@ class Convolution::State {
   }
 
   Geometry geometry_;
+  bool has_rival_;
   Extents taps_;
   int64_t depth_;  // the products in one result
   Layout any_weights_;

@@ -27,11 +27,13 @@ class Convolution {
     Extents dilations;
     int64_t groups = 1;
     bool transposed = false;
+    bool has_rival = false;  // the caller has AVX2 kernels of its own
   };
 
   explicit Convolution(const Filter& filter);
 
-  // False, with nothing done, if oneDNN cannot express the padding. No tensor may be empty.
+  // False, with nothing done, if oneDNN cannot express the padding, or would lose to the rival. No tensor may
+  // be empty.
   [[nodiscard]] bool run(const Tensor& x, const Extents& pads, const Tensor& y) const;
 
  private:

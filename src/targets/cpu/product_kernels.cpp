@@ -90,83 +90,114 @@ bool narrow(int16_t* HWY_RESTRICT to, const int32_t* HWY_RESTRICT x, int64_t cou
   return seen <= 0xffff;
 }
 
-using PanelRow = std::array<int32_t, kPanelColumns>;
+#if HWY_TARGET == HWY_AVX2
+template <class T>
+using Lanes = hn::Vec256<SumOf<T>>;
+
+HWY_INLINE Lanes<float> add_step(Lanes<float> sums, const float* x, const float* weights) {
+  const hn::Full256<float> d;
+  return hn::MulAdd(hn::Set(d, *x), hn::Load(d, weights), sums);
+}
 
 // Products of 16 bits are summed straight into 32, so nothing saturates.
-template <int64_t kRows>
-HWY_INLINE void multiply_tile(const int16_t* x, const int64_t* rows, std::span<const Stretch> stretches,
-                              const int16_t* panel, std::array<PanelRow, kRows>& tile) {
-#if HWY_TARGET == HWY_AVX2
+HWY_INLINE Lanes<int16_t> add_step(Lanes<int16_t> sums, const int16_t* x, const int16_t* weights) {
   const hn::Full256<int32_t> d;
   const hn::Full256<int16_t> d16;
-  std::array<hn::Vec256<int32_t>, 2 * kRows> sums;
-#pragma GCC unroll 12
-  for (auto& sum : sums) sum = hn::Zero(d);
+  int32_t pair = 0;
+  std::memcpy(&pair, x, sizeof pair);
   auto unused = hn::Zero(d);  // on x86, the first sum takes both products of a pair
-  for (const Stretch stretch : stretches) {
-    const int16_t* from = x + stretch.offset;
-    for (const int16_t* end = from + (2 * stretch.pairs); from < end; from += 2, panel += 2 * kPanelColumns) {
-      const auto left = hn::LoadU(d16, panel);
-      const auto right = hn::LoadU(d16, panel + kPanelColumns);
-#pragma GCC unroll 6
-      for (int64_t row = 0; row < kRows; ++row) {
-        int32_t bits = 0;
-        std::memcpy(&bits, from + rows[row], sizeof bits);
-        const auto pair = hn::BitCast(d16, hn::Set(d, bits));
-        sums[2 * row] = hn::ReorderWidenMulAccumulate(d, pair, left, sums[2 * row], unused);
-        sums[(2 * row) + 1] = hn::ReorderWidenMulAccumulate(d, pair, right, sums[(2 * row) + 1], unused);
-      }
-    }
-  }
-#pragma GCC unroll 12
-  for (int64_t i = 0; i < 2 * kRows; ++i) hn::StoreU(sums[i], d, tile[i / 2].data() + (i % 2 * 8));
+  return hn::ReorderWidenMulAccumulate(d, hn::BitCast(d16, hn::Set(d, pair)), hn::Load(d16, weights), sums,
+                                       unused);
+}
 #else
-  tile = {};
-  for (const Stretch stretch : stretches) {
-    for (int64_t pair = 0; pair < stretch.pairs; ++pair, panel += 2 * kPanelColumns) {
-      for (int64_t row = 0; row < kRows; ++row) {
-        const int16_t* from = x + rows[row] + stretch.offset + (2 * pair);
-        for (int64_t i = 0; i < kPanelColumns; ++i) {
-          tile[row][i] += static_cast<uint32_t>(from[0] * panel[2 * i]) +
-                          static_cast<uint32_t>(from[1] * panel[(2 * i) + 1]);
-        }
-      }
+// Integers wrap around.
+template <class T>
+using Lanes = std::array<std::conditional_t<std::is_integral_v<T>, uint32_t, T>, kPanelColumns / 2>;
+
+template <class T>
+HWY_INLINE Lanes<T> add_step(Lanes<T> sums, const T* x, const T* weights) {
+  for (size_t lane = 0; lane < sums.size(); ++lane) {
+    for (int64_t i = 0; i < kInStep<T>; ++i) sums[lane] += x[i] * weights[(lane * kInStep<T>)+i];
+  }
+  return sums;
+}
+#endif
+
+// So many rows by so many halves of a full panel, with all their sums in registers.
+template <int64_t kRows, int64_t kHalves, class T>
+void multiply_tile(const T* x, const RowOffsets* rows, std::span<const int64_t> stretches,
+                   const Panel<T>& panel, SumOf<T>* to) {
+  constexpr int64_t kHalf = kPanelColumns / 2;
+  std::array<Lanes<T>, kRows * kHalves> sums;
+#pragma GCC unroll 12
+  for (Lanes<T>& sum : sums) sum = Lanes<T>();
+  const T* weights = panel.weights;
+  for (const int64_t stretch : stretches) {
+    const T* from = x + stretch;
+    for (const T* end = from + (panel.steps * kInStep<T>); from < end; from += kInStep<T>) {
+#pragma GCC unroll 12
+      for (int64_t i = 0; i < kRows * kHalves; ++i)
+        sums[i] =
+            add_step(sums[i], from + rows[i / kHalves].input, weights + (i % kHalves * kHalf * kInStep<T>));
+      weights += kHalves * kHalf * kInStep<T>;
     }
   }
-#endif
+  std::array<std::array<SumOf<T>, kHalves * kHalf>, kRows> tile;
+#pragma GCC unroll 12
+  for (int64_t i = 0; i < kRows * kHalves; ++i) {
+    const Lanes<T> sum = sums[i];
+    std::memcpy(tile[i / kHalves].data() + (i % kHalves * kHalf), &sum, sizeof sum);
+  }
+  for (int64_t row = 0; row < kRows; ++row) {
+    if (panel.used == kHalves * kHalf) {
+      std::memcpy(to + rows[row].sums, tile[row].data(), sizeof tile[row]);
+    } else {
+      std::copy_n(tile[row].begin(), panel.used, to + rows[row].sums);
+    }
+  }
 }
 
-void multiply_panel(const int16_t* x, std::span<const int64_t> rows, std::span<const Stretch> stretches,
-                    const int16_t* panel, int32_t* sums, int64_t pitch, int64_t columns) {
-  int64_t row = 0;
-  const auto in_tiles_of = [&](auto height) HWY_ATTR {
-    for (; row + height <= std::ssize(rows); row += height) {
-      std::array<PanelRow, height> tile;
-      multiply_tile<height>(x, rows.data() + row, stretches, panel, tile);
-      for (int64_t i = 0; i < height; ++i) {
-        int32_t* to = sums + ((row + i) * pitch);
-        columns == kPanelColumns ? std::memcpy(to, tile[i].data(), sizeof(PanelRow))
-                                 : std::memcpy(to, tile[i].data(), columns * sizeof(int32_t));
-      }
+// Tiles of each height in turn take as many rows as they can.
+template <int64_t kHalves, int64_t... kHeights, class T>
+HWY_INLINE void multiply_tiles(const T* x, std::span<const RowOffsets> rows,
+                               std::span<const int64_t> stretches, const Panel<T>& panel, SumOf<T>* sums) {
+  const auto take = [&](auto height) HWY_ATTR {
+    for (; std::ssize(rows) >= height; rows = rows.subspan(height))
+      multiply_tile<height, kHalves>(x, rows.data(), stretches, panel, sums);
+  };
+  (take(std::integral_constant<int64_t, kHeights>()), ...);
+}
+
+template <class T>
+void multiply_panel(const T* x, std::span<const RowOffsets> rows, std::span<const int64_t> stretches,
+                    Panel<T> panel, SumOf<T>* sums) {
+  // The integer step needs a register of its own.
+  constexpr int64_t kMostRows = std::is_integral_v<T> ? 5 : 6;
+  panel.columns == kPanelColumns ? multiply_tiles<2, kMostRows, 4, 2, 1>(x, rows, stretches, panel, sums)
+                                 : multiply_tiles<1, 8, 4, 1>(x, rows, stretches, panel, sums);
+}
+
+template <class T>
+void multiply_channels(const T* x, std::span<const RowOffsets> rows, std::span<const int64_t> taps,
+                       const T* weights, SumOf<T>* sums, int64_t channels) {
+  const auto add_tap = [](auto d, const T* pixel, const T* weight, auto sum) HWY_ATTR {
+    const hn::Rebind<T, decltype(d)> narrow;
+    if constexpr (std::is_integral_v<T>) {
+      return hn::Add(sum, hn::Mul(hn::PromoteTo(d, hn::LoadU(narrow, pixel)),
+                                  hn::PromoteTo(d, hn::LoadU(narrow, weight))));
+    } else {
+      return hn::MulAdd(hn::LoadU(narrow, pixel), hn::LoadU(narrow, weight), sum);
     }
   };
-  in_tiles_of(std::integral_constant<int64_t, 4>());
-  in_tiles_of(std::integral_constant<int64_t, 1>());
-}
-
-void multiply_channels(const int16_t* x, std::span<const Stretch> taps, const int16_t* weights, int32_t* sums,
-                       int64_t channels) {
-  for_each_vector<int32_t>(channels, [=](auto d, int64_t at) HWY_ATTR {
-    const hn::Rebind<int16_t, decltype(d)> d16;
-    auto sum = hn::Zero(d);
-    const int16_t* weight = weights + at;
-    for (const Stretch& tap : taps) {
-      const auto pixel = hn::PromoteTo(d, hn::LoadU(d16, x + tap.offset + at));
-      sum = hn::Add(sum, hn::Mul(pixel, hn::PromoteTo(d, hn::LoadU(d16, weight))));
-      weight += channels;
-    }
-    hn::StoreU(sum, d, sums + at);
-  });
+  for (const RowOffsets row : rows) {
+    for_each_vector<SumOf<T>>(channels, [=](auto d, int64_t at) HWY_ATTR {
+      auto sum = hn::Zero(d);
+      const T* weight = weights + at;
+      for (size_t tap = 0; tap < taps.size(); ++tap, weight += channels)
+        sum = add_tap(d, x + row.input + at + taps[tap], weight, sum);
+      hn::StoreU(sum, d, sums + row.sums + at);
+    });
+  }
 }
 
 float exponentiate(float* x, int64_t count, float shift) {
@@ -194,8 +225,13 @@ void scale(float* x, int64_t count, float factor) {
   for (int64_t at = 0; at < count; ++at) x[at] *= factor;
 }
 
-constexpr ProductKernels kProductKernels = {multiply_unpacked, narrow,       multiply_panel,
-                                            multiply_channels, exponentiate, scale};
+constexpr ProductKernels kProductKernels = {multiply_unpacked,
+                                            narrow,
+                                            {multiply_panel<float>, multiply_channels<float>},
+                                            {multiply_panel<int16_t>, multiply_channels<int16_t>},
+                                            HWY_TARGET == HWY_AVX2,
+                                            exponentiate,
+                                            scale};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

@@ -57,6 +57,21 @@ class CpuOperations : public testing::Test {
     window.output.emplace_back(between(1, 2 + (input.back() / window.strides.back())));
   }
 
+  std::pair<Module, Tensors> convolution(DType dtype, double range, uint64_t seed) {
+    op::Conv conv{.groups = one_of({1, 1, 2, 9}), .sums = {.bias = true}};
+    Extents extents = {between(1, 3)};
+    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 2 : 19})};
+    for (int64_t axes = between(1, 2); axes > 0; --axes) add_axis(conv.window, extents, filter);
+    filter.push_back(one_of({1, 1, 3, 4}));
+    extents.push_back(conv.groups * filter.back());
+    Module module;
+    Builder builder(module);
+    module.outputs = {builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
+                                         builder.constant(seeded(dtype, filter, seed, -range, range)),
+                                         builder.constant(seeded(dtype, {filter[0]}, 1, -range, range))})};
+    return {std::move(module), {seeded(dtype, extents, seed + 1, -range, range)}};
+  }
+
  private:
   std::mt19937_64 random_{1};
 };
@@ -111,20 +126,17 @@ TEST_F(CpuOperations, PoolsAnyWindowOverFewAndManyChannels) {
 
 TEST_F(CpuOperations, IntegerConvolutionsAreExactAtTheEndsOfTheirRange) {
   for (int trial = 0; trial < 120; ++trial) {
-    op::Conv conv{.groups = one_of({1, 1, 2, 9}), .sums = {.bias = true}};
-    Extents extents = {between(1, 3)};
-    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 2 : 19})};
-    for (int64_t axes = between(1, 2); axes > 0; --axes) add_axis(conv.window, extents, filter);
-    filter.push_back(one_of({1, 1, 3, 4}));
-    extents.push_back(conv.groups * filter.back());
     // The last range does not fit 16 bits.
-    const double range = one_of({255, 255, 32767, 40000});
-    Module module;
-    Builder builder(module);
-    module.outputs = {builder.add(conv, {module.add_parameter("x", {DType::kI32, shape_of(extents)}),
-                                         builder.constant(seeded(DType::kI32, filter, trial, -range, range)),
-                                         builder.constant(seeded(DType::kI32, {filter[0]}, 1, -99, 99))})};
-    ASSERT_TRUE(matches(module, {seeded(DType::kI32, extents, trial + 1, -range, range)}));
+    const auto [module, inputs] = convolution(DType::kI32, one_of({255, 255, 32767, 40000}), trial);
+    ASSERT_TRUE(matches(module, inputs));
+  }
+}
+
+TEST_F(CpuOperations, ConvolutionsOfFloatsTakeAnyPaddingAndGroups) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const auto [module, inputs] = convolution(DType::kF32, 1, trial);
+    ASSERT_TRUE(same_tensors(run_on_cpu(module, inputs, 2), run(module, inputs), 1e-5))
+        << to_text(module, {.most_elements = 4});
   }
 }
 
