@@ -76,7 +76,9 @@ def table(results: list[Result]) -> str:
     lines = ["| Row | Check | ms | onnxruntime's ms | Ratio |", "| --- | --- | --: | --: | --: |"]
     for row in sorted(results, key=lambda result: -result.ratio):
         check = "right" if row.right else "WRONG"
-        lines.append(f"| {row.name} | {check} | {row.ms:.3f} | {row.peer_ms:.3f} | {row.ratio:.2f} |")
+        lines.append(
+            f"| {row.name} | {check} | {row.ms:.3f} | {row.peer_ms:.3f} | {row.ratio:.2f} |"
+        )
     mean = statistics.geometric_mean(result.ratio for result in results)
     return "\n".join([*lines, "", f"The geometric mean of {len(results)} ratios is {mean:.2f}."])
 

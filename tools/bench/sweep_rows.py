@@ -147,6 +147,7 @@ def indexing() -> Iterator[Row]:
 
 
 def reductions() -> Iterator[Row]:
+    shape: Shape
     for shape, axes in (
         ((76_800, 12), [1]),
         ((512, 768), [1]),
@@ -211,7 +212,12 @@ def sampling() -> Iterator[Row]:
 
 
 def selection() -> Iterator[Row]:
-    for shape, k in (((4096, 16), 2), ((64, 1000), 5), ((1, 200_000), 300), ((1, 200_000), 200_000)):
+    for shape, k in (
+        ((4096, 16), 2),
+        ((64, 1000), 5),
+        ((1, 200_000), 300),
+        ((1, 200_000), 200_000),
+    ):
         yield of_x("selection", f"TopK {k}", "y, i = TopK(x, k)", shape, k=ints(k))
     yield of_x("selection", "NonZero", "m = Less(x, z) y = NonZero(m)", (480, 640), z=scalar(0))
     yield Row("selection", "Unique", "y = Unique(x)", {"x": indices(10_000, 50_000)})
@@ -256,7 +262,9 @@ def convolutions() -> Iterator[Row]:
             nodes = f"y = QLinearConv<{window}>(x, s, z, w, s, wz, t, z)"
             scales = {"s": scalar(0.01), "t": scalar(0.1), "z": scalar(120, numpy.uint8)}
             given: dict[str, Uniform | Array] = {"w": signed(*kernel), "wz": scalar(0, numpy.int8)}
-            yield Row("int8", f"QLinearConv {what}", nodes, {"x": unsigned(*shape)}, given | scales, 1)
+            yield Row(
+                "int8", f"QLinearConv {what}", nodes, {"x": unsigned(*shape)}, given | scales, 1
+            )
     yield of_x("conv", "Conv 3 to 384", "y = Conv(x, w)", (1, 80, 3000), w=weights(384, 80, 3))
     nodes = "y = Conv<dilations = [3], pads = [9, 9]>(x, w)"
     yield of_x("conv", "Conv 7 dilated", nodes, (1, 32, 13_312), w=weights(32, 32, 7))

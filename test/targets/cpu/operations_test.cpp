@@ -69,7 +69,7 @@ class CpuOperations : public testing::Test {
     module.outputs = {builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
                                          builder.constant(seeded(dtype, filter, seed, -range, range)),
                                          builder.constant(seeded(dtype, {filter[0]}, 1, -range, range))})};
-    return {std::move(module), {seeded(dtype, extents, seed + 1, -range, range)}};
+    return {std::move(module), Tensors{seeded(dtype, extents, seed + 1, -range, range)}};
   }
 
  private:
