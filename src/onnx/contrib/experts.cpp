@@ -27,6 +27,18 @@ struct ExpertLayer {
   Value biases;   // may be null
 };
 
+// As in Phi-3.5-MoE: each of the two choices competes only with the experts that are left and nearly as good.
+Expr sparse_mixer_shares(const Expr& logits, const Expr& chosen) {
+  constexpr double kNearly = 0.02;
+  Builder& builder = logits.builder();
+  const Expr best = with_trailing_axes(gathered(logits, chosen, 1, 1), 1);
+  const Expr rivals(builder, unsqueeze(builder, logits, {1}));
+  const Expr is_first = equals(iota(builder, logits.dim(1)), with_trailing_axes(sliced(chosen, 1, 0, 1), 1));
+  const Expr is_taken = is_first & (iota(builder, 2).reshape({2, 1}) > 0);
+  const Expr is_far = best - rivals > maximum(rivals.apply(Fn::kAbs), best) * kNearly;
+  return 1 / summed(where(is_taken | is_far, 0, (rivals - best).apply(Fn::kExp)), 2);
+}
+
 class Mixture {
  public:
   Mixture(const Node& node, bool quantized)
@@ -39,7 +51,6 @@ class Mixture {
         kind_(static_cast<Kind>(node.choice(
             "activation_type", {"relu", "gelu", "silu", "identity", "relu2", "swiglu", "geglu"}))),
         fusion_(kind_ >= Kind::kSwiGlu ? node.integer("swiglu_fusion", 0) : 0) {
-    refuse_unless(node, "use_sparse_mixer", 0);
     refuse_unless(node, "swiglu_limit_after_activation", 0);
     expect(fusion_ >= 0 && fusion_ <= 2, "the attribute 'swiglu_fusion' is ", fusion_, ", not 0, 1 or 2");
     expect(kind_ < Kind::kSwiGlu || has_third_layer() == (fusion_ == 0),
@@ -108,6 +119,11 @@ class Mixture {
     expect(k <= experts_, "k is ", k, ", but there are ", experts_, " experts");
     const Expr logits = shaped(node_, kRouter, {tokens_, experts_}).widened();
     const Expr chosen = node_.expr(builder_.add_instruction(op::TopK{1, k}, {logits}).result(1));
+    if (node_.flag("use_sparse_mixer")) {
+      expect(k == 2, "the attribute 'use_sparse_mixer' needs a k of 2, not ", k);
+      if (quantized_) refuse_input(node_, kRouterWeights);
+      return {chosen, sparse_mixer_shares(logits, chosen)};
+    }
     const bool has_weights = quantized_ && node_.has_input(kRouterWeights.position);
     const Expr all =
         has_weights ? shaped(node_, kRouterWeights, logits.shape()).widened() : softmax(logits, {1});

@@ -165,23 +165,48 @@ Heads separate_heads(const Node& node, const Values& given) {
   return {heads_of(0), heads_of(1), heads_of(2)};
 }
 
+// The rows of a cache that a beam search has not moved: the table says in which beam each one lies.
+Expr rows_of_beams(const Node& node, const Expr& past, Slot slot) {
+  Builder& builder = node.builder();
+  const Expr table = whole_numbers(node, slot, ranked(node, slot, 3).shape());
+  const Shape beams = {table.dim(0), table.dim(1), past.dim(1), past.dim(2), past.dim(3)};
+  const Value sources =
+      builder.broadcast(unsqueeze(builder, sliced(table, 2, 0, past.dim(2)), {2, 4}), beams);
+  return node.expr(gather_elements(builder, past.reshape(beams), sources, 1)).reshape(past.shape());
+}
+
+// With past_sequence_length, the past has room to spare, and the present keeps its size.
 Results multi_head_attention(const Node& node) {
   Builder& builder = node.builder();
-  refuse_input(node, {8, "past_sequence_length"});
-  refuse_input(node, {9, "cache_indirection"});
   Heads heads = separate_heads(node, {node.input(0), node.optional_input(1), node.optional_input(2)});
+  Values present = {heads.key, heads.value};
   Dim earlier = 0;
   if (node.has_input(6) || node.has_input(7)) {
-    earlier = ranked(node, {6, "past_key"}, 4).dim(2);
-    const auto after = [&](Slot past, const Expr& current) {
-      return node.expr(
-          builder.concat({shaped(node, past, with_size(current.shape(), 2, earlier)), current}, 2));
+    const Dim room = ranked(node, {6, "past_key"}, 4).dim(2);
+    const bool has_room = node.has_input(8);
+    earlier = room;
+    if (has_room) {
+      const Dim given = node.input_dim(8);
+      const Dim& added = heads.key.dim(2);
+      builder.require(both(less_equal(0, given), less_equal(given + added, room)),
+                      "{} past and {} new tokens do not fit a cache of {}", {given, added, room});
+      earlier = clamp(given, 0, room);
+    }
+    const auto append = [&](Slot slot, Expr& rows, Value& cache) {
+      const Expr past = shaped(node, slot, with_size(rows.shape(), 2, room));
+      const Expr used = sliced(past, 2, 0, earlier);
+      const Dim end = min(earlier + rows.dim(2), room);
+      cache = has_room ? builder.reshape(builder.concat({used, rows, sliced(past, 2, end, room - end)}, 2),
+                                         past.shape())
+                       : builder.concat({used, rows}, 2);
+      const Expr seen = node.has_input(9) ? rows_of_beams(node, used, {9, "cache_indirection"}) : used;
+      rows = node.expr(builder.concat({seen, rows}, 2));
     };
-    heads.key = after({6, "past_key"}, heads.key);
-    heads.value = after({7, "past_value"}, heads.value);
+    append({6, "past_key"}, heads.key, present[0]);
+    append({7, "past_value"}, heads.value, present[1]);
   }
   const Expr scores = masked_scores(node, heads, earlier, {4, "key_padding_mask"}, 5);
-  return Values{attended(scores, heads.value), heads.key, heads.value,
+  return Values{attended(scores, heads.value), present[0], present[1],
                 node.wants_output(3) ? scores.to(heads.query.dtype()).value() : Value()};
 }
 

@@ -30,6 +30,14 @@ Expr shaped(const Node& node, Slot slot, const Shape& shape) {
   return x.reshape(shape);
 }
 
+Expr counted_input(const Node& node, Slot slot, const Shape& shape) {
+  const Expr x = required(node, slot);
+  node.builder().require(equal(x.value().count(), element_count(shape)),
+                         cat("the input '", slot.name, "' has {} values, but {} are needed"),
+                         {x.value().count(), element_count(shape)});
+  return x.reshape(shape);
+}
+
 Value optionally_shaped(const Node& node, Slot slot, const Shape& shape) {
   return node.has_input(slot.position) ? shaped(node, slot, shape).value() : Value();
 }

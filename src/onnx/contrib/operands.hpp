@@ -15,6 +15,8 @@ struct Slot {
 
 Expr ranked(const Node& node, Slot slot, int64_t rank);
 Expr shaped(const Node& node, Slot slot, const Shape& shape);
+// It may have any shape with as many elements.
+Expr counted_input(const Node& node, Slot slot, const Shape& shape);
 // Null if it is left out.
 Value optionally_shaped(const Node& node, Slot slot, const Shape& shape);
 // As i64.

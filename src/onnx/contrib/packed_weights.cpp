@@ -14,28 +14,9 @@
 namespace dg::onnx {
 namespace {
 
-// The last axis grows by the number of codes in a byte.
-Expr unpacked(const Expr& bytes, int64_t bits) {
-  Builder& builder = bytes.builder();
-  const int64_t per_byte = 8 / bits;
-  if (per_byte == 1) return bytes;
-  const Expr shifts = (iota(builder, per_byte) * bits).to(DType::kU8);
-  const Expr codes = with_trailing_axes(bytes, 1).apply(Fn::kShiftRight, shifts) & ((1 << bits) - 1);
-  return codes.reshape(with_size(bytes.shape(), bytes.rank() - 1, bytes.shape().back() * per_byte));
-}
-
 Expr unpacked_constant(Builder& builder, const Tensor& bytes, const Extents& extents, int64_t bits) {
   const NarrowType codes = {.bits = static_cast<int>(bits), .carrier = DType::kU8, .largest = UINT8_MAX};
   return {builder, builder.constant(unpack(codes, extents, bytes))};
-}
-
-Expr counted_input(const Node& node, Slot slot, const Shape& shape) {
-  expect(node.has_input(slot.position), "the input '", slot.name, "' is missing");
-  const Expr x = node.expr(slot.position);
-  node.builder().require(equal(x.value().count(), element_count(shape)),
-                         cat("the input '", slot.name, "' has {} values, but {} are needed"),
-                         {x.value().count(), element_count(shape)});
-  return x.reshape(shape);
 }
 
 int64_t block_size(const Node& node, std::optional<int64_t> otherwise = std::nullopt) {
@@ -185,6 +166,15 @@ int64_t code_width(const Node& node, std::string_view name, int64_t otherwise) {
   expect(bits == 2 || bits == 4 || bits == 8, "the attribute '", name, "' is ", bits,
          ", but only 2, 4 and 8 are supported");
   return bits;
+}
+
+Expr unpacked(const Expr& bytes, int64_t bits) {
+  Builder& builder = bytes.builder();
+  const int64_t per_byte = 8 / bits;
+  if (per_byte == 1) return bytes;
+  const Expr shifts = (iota(builder, per_byte) * bits).to(DType::kU8);
+  const Expr codes = with_trailing_axes(bytes, 1).apply(Fn::kShiftRight, shifts) & ((1 << bits) - 1);
+  return codes.reshape(with_size(bytes.shape(), bytes.rank() - 1, bytes.shape().back() * per_byte));
 }
 
 Expr unpacked_input(const Node& node, Slot slot, const Shape& shape, int64_t bits) {

@@ -1,6 +1,8 @@
 """Attention, its caches and masks, and what tells it the positions."""
 
 import numpy as np
+import onnx
+import onnxruntime
 from operator_cases import WITH_EMPTY_BATCH, Case
 
 from .common import MS, codes, floats, sigmoid, sizes, softmax
@@ -107,6 +109,18 @@ def multi_head():
             sizes=STEPS,
             weights=bias,
         ),
+        "ms_multi_head_room_to_spare": Case(
+            "float[n,s,8] q, float[n,s,8] k, float[n,2,9,4] pk, float[n,2,9,4] pv, int32[1] used",
+            f'y, y1, y2 = {call}, unidirectional=1>(q, k, q, b, "", "", pk, pv, used)',
+            sizes=STEPS,
+            weights=bias,
+        ),
+        "ms_multi_head_beams": Case(
+            "float[6,1,8] q, float[6,1,8] k, float[6,2,9,4] pk, float[6,2,9,4] pv, int32[1] used, "
+            "int32[2,3,9] beams",
+            f'y, y1, y2 = {call}, unidirectional=1>(q, k, q, "", "", "", pk, pv, used, beams)',
+            feed=lambda used, **_: {"used": used + 3},
+        ),
         "ms_multi_head_scores": Case(
             "float[n,s,8] q, float[n,t,8] k, float[n,2,s,t] bias",
             f'y, "", "", y1 = {call}>(q, k, k, "", "", bias)',
@@ -180,6 +194,39 @@ def filled(q, pk, **_):
     return {"total": total, "last": total - 1 - np.arange(batch) * (length == 1) * 2}
 
 
+SPARSE = f"{MS}SparseAttention<num_heads=4, kv_num_heads=2, sparse_block_size=16, do_rotary=1>"
+SPARSE_WEIGHTS = {
+    "rows": np.int32([[0, 1, 3, 5, 8], [0, 1, 2, 4, 6]]),
+    "columns": np.int32([[0, 0, 1, 1, 2, 0, 2, 3], [0, 1, 0, 2, 1, 3, -1, -1]]),
+    "cos": floats(64, 8),
+    "sin": floats(64, 8, seed=1),
+}
+
+
+def sparse_in_place(**arrays):
+    """onnxruntime runs it only where each present is bound to its past."""
+    arrays = {name: np.array(array) for name, array in arrays.items()}
+    names = "q, k, v, pk, pv, rows, columns, total, ends, cos, sin"
+    inputs = ", ".join(
+        f"{'int32' if array.dtype == np.int32 else 'float'}[] {name}"
+        for name, array in arrays.items()
+    )
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 19, "com.microsoft": 1]> g ({inputs}) '
+        f"=> (float[] y, float[] keys, float[] values) {{ y, keys, values = {SPARSE}({names}) }}"
+    )
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    binding = session.io_binding()
+    bound = {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in arrays.items()}
+    for name, value in bound.items():
+        binding.bind_ortvalue_input(name, value)
+    binding.bind_output("y")
+    binding.bind_ortvalue_output("keys", bound["pk"])
+    binding.bind_ortvalue_output("values", bound["pv"])
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
+
+
 def grouped():
     call = f"{MS}GroupQueryAttention<num_heads=4, kv_num_heads=2"
     rest = "k, v, pk, pv, last, total"
@@ -191,6 +238,16 @@ def grouped():
 
     def in_room(q, **_):
         return filled(q, np.zeros((0, 0, 0 if q.shape[1] == 4 else 5)))
+
+    def quantized(dtype, bits, mode, scales):
+        return Case(
+            grouped_inputs().replace("float[n,2,p,16]", f"{dtype}[n,2,p,{2 * bits}]"),
+            f'y, y1, y2 = {call}, kv_cache_bit_width={bits}, k_quant_type="{mode}", '
+            f'v_quant_type="{mode}">({usual}, "", "", "", "", "", scales, scales)',
+            sizes=STEPS[:1] + STEPS[2:],
+            weights={"scales": (floats(*scales) + 3) * np.float32(0.5**bits)},
+            feed=filled,
+        )
 
     def normed(name):
         return (
@@ -207,6 +264,35 @@ def grouped():
             f"y4, c, d = {call}, causal=0>(q2, {rest})",
             sizes=STEPS,
             feed=filled,
+        ),
+        "ms_grouped_scores": Case(
+            grouped_inputs(),
+            f"y, a, b, y1 = {call}, qk_output=1, local_window_size=3>({usual}) "
+            f"y2, c, d, y3 = {call}, qk_output=2, smooth_softmax=1>({usual})",
+            sizes=STEPS,
+            feed=filled,
+        ),
+        "ms_grouped_borrowed_cache": Case(
+            grouped_inputs(past="t").replace("s,32", "0,32"),
+            f"y, a, b = {rotary}>({usual}, cos, sin)",
+            sizes=STEPS,
+            weights=TABLES,
+            feed=lambda q, pk, **_: filled(q, pk[:, :, q.shape[1] :]),
+        ),
+        "ms_grouped_8_bits": quantized("int8", 8, "PER_CHANNEL", (1, 2, 1, 16)),
+        "ms_grouped_4_bits": quantized("uint8", 4, "PER_TENSOR", (1,)),
+        "ms_sparse_attention": Case(
+            grouped_inputs(past="64").replace("last", "ends"),
+            f"y, y1, y2 = {SPARSE}(q, k, v, pk, pv, rows, columns, total, ends, cos, sin)",
+            sizes=sizes("n s", (2, 50), (2, 1)),
+            weights=SPARSE_WEIGHTS,
+            feed=lambda q, pk, pv, **_: {
+                "total": 50,
+                "ends": [50, 50],
+                "pk": pk * (np.arange(64) < 50)[:, None],
+                "pv": pv * (np.arange(64) < 50)[:, None],
+            },
+            formula=sparse_in_place,
         ),
         "ms_grouped_half": Case(
             grouped_inputs("float16"), f"y, y1, y2 = {call}>({usual})", sizes=STEPS, feed=filled

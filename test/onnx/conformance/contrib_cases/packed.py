@@ -121,6 +121,18 @@ def gated_mixtures(x, router, w1, w2, w3):
     return [mixed(x, router, expert) for expert in (silu, halves, halves, squared)]
 
 
+def sparsely_mixed(x, router, w1, w2):
+    y = np.zeros_like(x)
+    for token, logits in enumerate(router.copy()):
+        for _ in range(2):
+            best = logits.argmax()
+            near = logits[best] - logits <= 0.02 * np.maximum(abs(router[token]), logits[best])
+            share = softmax(np.where(near, logits, -np.inf))[best]
+            y[token] += share * w2[best] @ np.maximum(w1[best] @ x[token], 0)
+            logits[best] = -np.inf
+    return [y]
+
+
 def quantized_mixture(bits, block):
     call = (
         f'{MS}QMoE<k=2, activation_type="swiglu", swiglu_fusion=1, expert_weight_bits={bits}, '
@@ -174,6 +186,13 @@ def mixtures():
             sizes=WITH_EMPTY_BATCH,
             weights=layers | {"w3": floats(4, 5, 6, seed=1)},
             formula=gated_mixtures,
+        ),
+        "ms_moe_sparse_mixer": Case(
+            "float[h,6] x, float[h,4] router",
+            f'y = {MS}MoE<k=2, use_sparse_mixer=1>(x, router, w1, "", w2)',
+            weights=layers,
+            feed=lambda router, **_: {"router": 1 + router / 50},
+            formula=sparsely_mixed,
         ),
         "ms_qmoe_rows_4": quantized_mixture(4, 0),
         "ms_qmoe_rows_8": quantized_mixture(8, 0),

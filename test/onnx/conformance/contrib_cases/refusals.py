@@ -49,20 +49,20 @@ def cases():
             f'y = {MS}QMoE<quant_type="fp4">(x, r, b, s, "", b, s)',
             "'quant_type' is 'fp4'",
         ),
-        "sparse_mixer": (
+        "late_limit": (
             EXPERTS,
-            f'y = {MS}MoE<use_sparse_mixer=1>(x, r, w, "", w)',
-            "'use_sparse_mixer' is 1",
+            f'y = {MS}MoE<swiglu_limit_after_activation=1>(x, r, w, "", w)',
+            "'swiglu_limit_after_activation' is 1",
         ),
         "mask_rank": (
             f"{X}, int32[n,1,3,3] m",
             f'y = {MS}MultiHeadAttention<num_heads=2>(x, x, x, "", m)',
             "'key_padding_mask' is i32",
         ),
-        "beams": (
-            X,
-            f'y = {MS}MultiHeadAttention<num_heads=2>(x, x, x, "", "", "", "", "", "", x)',
-            "'cache_indirection' is not supported",
+        "shared_buffer": (
+            f"{X}, float[32,12] w",
+            f"y = {MS}Attention<num_heads=2, past_present_share_buffer=1>(x, w)",
+            "'past_present_share_buffer' is 1",
         ),
         "windowed_cache": (
             grouped_inputs(),
@@ -72,7 +72,7 @@ def cases():
         "quantized_cache": (
             grouped_inputs(),
             f'{GROUPED}, k_quant_type="PER_TENSOR">{USUAL}',
-            "'k_quant_type' is 'PER_TENSOR'",
+            "the input 'k_scale' is missing",
         ),
         "largest_of_bins": (
             X,
