@@ -191,9 +191,7 @@ TEST(Import, RefusesMuchWorkFromASmallFile) {
 }
 
 TEST(Import, NamesTheNodeThatFailsARun) {
-  EXPECT_EQ(error_of([] {
-              run(import_file("files/division.onnx"), {i64({1}), i64({0})});
-            }),
+  EXPECT_EQ(error_of([] { run(import_file("files/division.onnx"), {i64({1}), i64({0})}); }),
             "Div 'y': integer division by zero");
   const ScopedSwitch fewer("MAX_LOOP_ITERATIONS", "10");
   EXPECT_THAT(error_of([] { run(import_file("files/endless_loop.onnx"), {f32({}, {1})}); }),
@@ -204,26 +202,18 @@ TEST(Import, EndsAnUnrolledLoopThatDoesNotEnd) {
   const ScopedSwitch fewer("MAX_NEEDED_VALUES", "8");
   const auto model = onnx::load_model(generated("models/staged_loop_changes_a_rank/model.onnx"));
   onnx::ImportOptions options;
-  EXPECT_THAT(error_of([&] {
-                run_model(*model, {f32({}, {0}), bools({1}).reshaped({})}, options);
-              }),
+  EXPECT_THAT(error_of([&] { run_model(*model, {f32({}, {0}), bools({1}).reshaped({})}, options); }),
               HasSubstr("too many ranks, axes or iterations depend on data"));
 }
 
 TEST(Import, ChecksAtRunTimeWhatItCannotProve) {
-  EXPECT_EQ(error_of([] {
-              run(import_file("files/top_k.onnx"), {f32({1, 2}), i64({3})});
-            }),
+  EXPECT_EQ(error_of([] { run(import_file("files/top_k.onnx"), {f32({1, 2}), i64({3})}); }),
             "TopK 'y': k is 3, but axis 0 has 2 elements");
   const Module branches = import_file("models/if_with_an_impossible_branch/model.onnx");
-  EXPECT_EQ(error_of([&] {
-              run(branches, {seeded(DType::kF32, {6}, 1), bools({1}).reshaped({})});
-            }),
+  EXPECT_EQ(error_of([&] { run(branches, {seeded(DType::kF32, {6}, 1), bools({1}).reshaped({})}); }),
             "If 'y': Reshape 'p': cannot reshape [6] to [7]");
   const Module reshape = import_file("models/reshape_by_data/model.onnx");
-  EXPECT_THAT(error_of([&] {
-                run(reshape, {seeded(DType::kF32, {2, 3, 4}, 1), i64({-1, -1, 4})});
-              }),
+  EXPECT_THAT(error_of([&] { run(reshape, {seeded(DType::kF32, {2, 3, 4}, 1), i64({-1, -1, 4})}); }),
               HasSubstr("at most one size can be -1"));
 }
 
