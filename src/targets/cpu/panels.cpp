@@ -59,7 +59,7 @@ std::optional<Tensor> pack_filters(const Filters& filters, const SumOf<T>* weigh
   const int64_t columns = filters.panel_columns();
   const int64_t panels = filters.groups * filters.panels_in_group();
   const int64_t count = is_depthwise ? terms * filters.count : panels * filters.panel_size<T>();
-  const Tensor packed = Tensor::zeros(DType::kU8, {count, sizeof(T)});
+  Tensor packed = Tensor::zeros(DType::kU8, {count, sizeof(T)});
   const int64_t step = filters.are_rows ? 1 : filters.count;
   for (int64_t filter = 0; filter < filters.count; ++filter) {
     check_stop();

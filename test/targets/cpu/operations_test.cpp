@@ -73,7 +73,7 @@ class CpuOperations : public testing::Test {
   }
 
  private:
-  std::mt19937_64 random_{1};
+  std::mt19937_64 random_{1};  // NOLINT(bugprone-random-generator-seed): failures must repeat
 };
 
 TEST_F(CpuOperations, FunctionsOfFloatsAreGoodToTheLastPlaces) {
