@@ -1,5 +1,6 @@
 #include "targets/cpu/blocks.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -57,65 +58,109 @@ void copy_short_rows(Word* HWY_RESTRICT to, int64_t pitch, const Word* HWY_RESTR
   }
 }
 
-using Quad = uint32_t __attribute__((vector_size(16)));
+#if HWY_TARGET != HWY_SCALAR
+namespace hn = hwy::HWY_NAMESPACE;
 
-HWY_INLINE std::array<Quad, 2> interleaved(Quad a, Quad b) {
-  return {Quad{a[0], b[0], a[1], b[1]}, Quad{a[2], b[2], a[3], b[3]}};
-}
+template <class Word>
+constexpr int64_t kSide = 16 / sizeof(Word);
 
-// Squares of four by four, of which the last in each direction may overlap the one before.
-void transpose(uint32_t* to, int64_t pitch, const uint32_t* from, Block block) {
-  for (int64_t next_row = 0; next_row < block.repeats; next_row += 4) {
-    const int64_t row = std::min(next_row, block.repeats - 4);
-    for (int64_t next = 0; next < block.count; next += 4) {
-      const int64_t column = std::min(next, block.count - 4);
-      const auto load = [&](int64_t i) HWY_ATTR {
-        Quad quad;
-        std::memcpy(&quad, from + ((column + i) * block.stride) + row, sizeof quad);
-        return quad;
-      };
-      const auto store = [&](int64_t i, Quad quad)
-                             HWY_ATTR { std::memcpy(to + ((row + i) * pitch) + column, &quad, sizeof quad); };
-      const std::array<Quad, 2> even = interleaved(load(0), load(2));
-      const std::array<Quad, 2> odd = interleaved(load(1), load(3));
-      const std::array<Quad, 2> upper = interleaved(even[0], odd[0]);
-      const std::array<Quad, 2> lower = interleaved(even[1], odd[1]);
-      store(0, upper[0]);
-      store(1, upper[1]);
-      store(2, lower[0]);
-      store(3, lower[1]);
+// In squares of 16 bytes a side, of which the last in each direction may overlap the one before.
+template <class Word>
+void transpose(Word* to, int64_t pitch, const Word* from, Block block) {
+  constexpr int64_t kLanes = kSide<Word>;
+  const hn::Full128<Word> d;
+  for (int64_t next_row = 0; next_row < block.repeats; next_row += kLanes) {
+    const int64_t row = std::min(next_row, block.repeats - kLanes);
+    for (int64_t next = 0; next < block.count; next += kLanes) {
+      const int64_t column = std::min(next, block.count - kLanes);
+      // Interleaving the two halves of the lines, log2(side) times over, transposes them.
+      std::array<std::array<hn::Vec<decltype(d)>, kLanes>, 5> lines;
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i)
+        lines[0][i] = hn::LoadU(d, from + ((column + i) * block.stride) + row);
+      constexpr int kRounds = std::countr_zero(static_cast<size_t>(kLanes));
+#pragma GCC unroll 4
+      for (int round = 0; round < kRounds; ++round) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kLanes / 2; ++i) {
+          lines[round + 1][2 * i] = hn::InterleaveLower(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+          lines[round + 1][(2 * i) + 1] =
+              hn::InterleaveUpper(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+        }
+      }
+#pragma GCC unroll 16
+      for (int64_t i = 0; i < kLanes; ++i)
+        hn::StoreU(lines[kRounds][i], d, to + ((row + i) * pitch) + column);
     }
   }
 }
+#endif
 
 template <class Word>
-void copy_words(void* into, int64_t pitch, const void* array, Block block) {
+void copy_words(void* into, int64_t pitch, const void* array, const Block& given) {
+  // Field by field: wider loads would wait for the stores that have just made it.
+  const Block block = {given.start, given.count, given.stride, given.repeats, given.step};
   auto* to = static_cast<Word*>(into);
   const Word* from = static_cast<const Word*>(array) + block.start;
   if (block.count == 1) return copy_short_rows<1>(to, pitch, from, block);
   if (block.count == 2) return copy_short_rows<2>(to, pitch, from, block);
   if (block.count == 3) return copy_short_rows<3>(to, pitch, from, block);
-  if constexpr (sizeof(Word) == 4) {
-    if (block.step == 1 && block.repeats >= 4 && block.count >= 4 && block.stride != 0)
-      return transpose(to, pitch, from, block);
-  }
+#if HWY_TARGET != HWY_SCALAR
+  if (block.step == 1 && block.stride != 0 && std::min(block.repeats, block.count) >= kSide<Word>)
+    return transpose(to, pitch, from, block);
+#endif
   if (block.count == 4 && block.stride > 0) return copy_short_rows<4>(to, pitch, from, block);
   for (int64_t row = 0; row < block.repeats; ++row)
     copy_row(to + (row * pitch), from + (row * block.step), block.count, block.stride);
+}
+
+constexpr int64_t kPickedTogether = 8;
+
+// All rows take the same columns, as in a resize or a padding. A few are looked up at a time, of which the
+// last may overlap those before.
+template <class Word>
+void pick_columns(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, const Block& block,
+                  const Picks& picks) {
+  const auto [start, count, stride, repeats, step] = block;
+  for (int64_t next = 0; next < count; next += kPickedTogether) {
+    const int64_t column = std::min(next, count - kPickedTogether);
+    std::array<int64_t, kPickedTogether> offsets;
+    bool are_neighbours = true;
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kPickedTogether; ++i) {
+      offsets[i] = start + ((column + i) * stride) + picks.offset((column + i) * picks.stride);
+      are_neighbours &= offsets[i] == offsets[0] + i;
+    }
+    for (int64_t row = 0; row < repeats; ++row) {
+      Word* target = to + (row * count) + column;
+      if (are_neighbours) {
+        std::memcpy(target, from + (offsets[0] + (row * step)), kPickedTogether * sizeof(Word));
+        continue;
+      }
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kPickedTogether; ++i) target[i] = from[offsets[i] + (row * step)];
+    }
+  }
 }
 
 template <class Word>
 void pick_words(void* into, const void* array, Block block, Picks picks) {
   auto* HWY_RESTRICT to = static_cast<Word*>(into);
   const auto* from = static_cast<const Word*>(array);
+  if (picks.step == 0 && picks.stride != 0 && block.repeats > 1 && block.count >= kPickedTogether)
+    return pick_columns(to, from, block, picks);
   for (int64_t row = 0; row < block.repeats; ++row, to += block.count) {
     const int64_t start = block.start + (row * block.step);
     const int64_t index = row * picks.step;
     if (picks.stride == 0) {
       copy_row(to, from + (start + picks.offset(index)), block.count, block.stride);
     } else if (block.stride == 0 && picks.stride == 1 && picks.row_size == 1) {
+      const int64_t* indices = picks.indices + index;
 #pragma GCC unroll 4
-      for (int64_t i = 0; i < block.count; ++i) to[i] = from[start + picks.offset(index + i)];
+      for (int64_t i = 0; i < block.count; ++i) {
+        const int64_t at = indices[i];
+        to[i] = from[start + (HWY_LIKELY(at >= 0) ? at : at + picks.rows)];
+      }
     } else {
       for (int64_t i = 0; i < block.count; ++i)
         to[i] = from[start + (i * block.stride) + picks.offset(index + (i * picks.stride))];

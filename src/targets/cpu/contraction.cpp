@@ -174,7 +174,8 @@ Method matrix_product(const Instruction& instruction, const op::MatMul& matmul, 
 }  // namespace
 
 Finish Operands::finisher() const {
-  const std::shared_ptr<Reader> reader = epilogue ? make_reader(epilogue, frame) : nullptr;
+  const std::shared_ptr<Reader> reader =
+      epilogue ? frame.kept->get(epilogue, result.count(), frame) : nullptr;
   const int64_t each = sums.extents().back() / (sums.count() / result.count());
   return [this, reader, each](int64_t first, int64_t rows) {
     if (inputs.size() == 3) kernels().add_bias(sums, inputs[2], first, rows);

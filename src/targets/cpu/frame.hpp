@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <bit>
 #include <vector>
 
 #include "ir/dim_values.hpp"
@@ -15,13 +16,25 @@ struct Slab {
   int64_t first = 0;
 };
 
+// Abseil's own hash takes longer than the rest of a look-up.
+struct ValueHash {
+  size_t operator()(Value value) const {
+    return std::rotl(std::hash<Value>()(value) * 0x9e3779b97f4a7c15, 32);
+  }
+};
+
+template <class T>
+using ValueMap = absl::flat_hash_map<Value, T, ValueHash>;
+
+class KeptReaders;
+
 // The stored values and the sizes of one run of a module.
 class Frame {
  public:
   // Where in the arena each value goes. Those that are not listed get memory of their own.
-  using Places = absl::flat_hash_map<Value, std::byte*>;
+  using Places = ValueMap<std::byte*>;
   // What each parameter of a region, or of an attention's sub-module, stands for.
-  using Arguments = absl::flat_hash_map<Value, Value>;
+  using Arguments = ValueMap<Value>;
 
   Frame(SizeValues& sizes, const Places& places, const Arguments& arguments)
       : sizes(sizes), places_(places), arguments_(arguments) {}
@@ -57,13 +70,14 @@ class Frame {
   void evaluate(const Instruction& instruction);
 
   SizeValues& sizes;
+  KeptReaders* kept = nullptr;  // those of the step that is running
 
  private:
   const Places& places_;
   const Arguments& arguments_;
   const Frame* outer_ = nullptr;
-  absl::flat_hash_map<Value, Tensor> stored_;
-  absl::flat_hash_map<Value, const Slab*> held_;
+  ValueMap<Tensor> stored_;
+  ValueMap<const Slab*> held_;
 };
 
 // The coordinates of a row-major position.

@@ -180,24 +180,33 @@ void multiply_panel(const T* x, std::span<const RowOffsets> rows, std::span<cons
 template <class T>
 void multiply_channels(const T* x, std::span<const RowOffsets> rows, std::span<const int64_t> taps,
                        const T* weights, SumOf<T>* sums, int64_t channels) {
-  const auto add_tap = [](auto d, const T* pixel, const T* weight, auto sum) HWY_ATTR {
-    const hn::Rebind<T, decltype(d)> narrow;
+  const auto load = [](auto d, const T* from) HWY_ATTR {
     if constexpr (std::is_integral_v<T>) {
-      return hn::Add(sum, hn::Mul(hn::PromoteTo(d, hn::LoadU(narrow, pixel)),
-                                  hn::PromoteTo(d, hn::LoadU(narrow, weight))));
+      return hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, decltype(d)>(), from));
     } else {
-      return hn::MulAdd(hn::LoadU(narrow, pixel), hn::LoadU(narrow, weight), sum);
+      return hn::LoadU(d, from);
     }
   };
-  for (const RowOffsets row : rows) {
-    for_each_vector<SumOf<T>>(channels, [=](auto d, int64_t at) HWY_ATTR {
-      auto sum = hn::Zero(d);
-      const T* weight = weights + at;
-      for (size_t tap = 0; tap < taps.size(); ++tap, weight += channels)
-        sum = add_tap(d, x + row.input + at + taps[tap], weight, sum);
-      hn::StoreU(sum, d, sums + row.sums + at);
-    });
-  }
+  // So many pixels at once share their weights.
+  const auto take = [&](auto pixels) HWY_ATTR {
+    for (; std::ssize(rows) >= pixels; rows = rows.subspan(pixels)) {
+      for_each_vector<SumOf<T>>(channels, [&](auto d, int64_t at) HWY_ATTR {
+        std::array<decltype(hn::Zero(d)), decltype(pixels)::value> totals;
+        totals.fill(hn::Zero(d));
+        for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+          const auto weight = load(d, weights + (tap * channels) + at);
+#pragma GCC unroll 4
+          for (size_t i = 0; i < decltype(pixels)::value; ++i)
+            totals[i] = hn::Add(totals[i], hn::Mul(weight, load(d, x + at + taps[tap] + rows[i].input)));
+        }
+#pragma GCC unroll 4
+        for (size_t i = 0; i < decltype(pixels)::value; ++i)
+          hn::StoreU(totals[i], d, sums + rows[i].sums + at);
+      });
+    }
+  };
+  take(std::integral_constant<int64_t, 4>());
+  take(std::integral_constant<int64_t, 1>());
 }
 
 float exponentiate(float* x, int64_t count, float shift) {

@@ -17,8 +17,17 @@ namespace {
 class Stored : public Reader {
  public:
   Stored(const Slab* slab, DType dtype) : slab_(slab), width_(size_of(dtype)) {}
-  explicit Stored(const Tensor& tensor, std::shared_ptr<void> owner = nullptr)
-      : owner_(std::move(owner)), whole_{tensor.data()}, slab_(&whole_), width_(size_of(tensor.dtype())) {}
+  // Of that value of the frame or, with none, a tensor of its own.
+  Stored(const Tensor& tensor, Value value)
+      : value_(value),
+        owner_(value ? nullptr : tensor.owner()),
+        whole_{tensor.data()},
+        slab_(&whole_),
+        width_(size_of(tensor.dtype())) {}
+
+  void rebind(const Frame& frame) override {
+    if (value_) whole_.data = frame.find(value_)->data();
+  }
 
   const void* read(const Positions& at, void* buffer) override {
     if (at.runs().size() == 1 && at.runs()[0].stride == 1)
@@ -34,6 +43,7 @@ class Stored : public Reader {
   const Slab* slab() const override { return slab_; }
 
  private:
+  Value value_;
   std::shared_ptr<void> owner_;
   Slab whole_;
   const Slab* slab_;
@@ -42,6 +52,8 @@ class Stored : public Reader {
 
 class Counter : public Reader {
  public:
+  void rebind(const Frame& /*frame*/) override {}
+
   const void* read(const Positions& at, void* buffer) override {
     auto* to = static_cast<int64_t*>(buffer);
     for (const Run& run : at.runs()) {
@@ -78,6 +90,13 @@ class Formula : public Reader {
     terms_.reserve(16);
     add(result, false, frame);
     assign_buffers();
+  }
+
+  void rebind(const Frame& frame) override {
+    for (const Term& term : terms_) {
+      if (term.source) term.source->rebind(frame);
+    }
+    scalars_filled_ = 0;
   }
 
   const void* read(const Positions& at, void* buffer) override {
@@ -170,24 +189,6 @@ class Formula : public Reader {
 
 }  // namespace
 
-struct alignas(64) TileBuffer::Room {
-  std::array<int64_t, kTile> words;
-};
-
-std::vector<std::unique_ptr<TileBuffer::Room>>& TileBuffer::spares() {
-  thread_local std::vector<std::unique_ptr<Room>> rooms;
-  return rooms;
-}
-
-TileBuffer::TileBuffer() {
-  auto& rooms = spares();
-  if (rooms.empty()) rooms.push_back(std::make_unique<Room>());
-  room_.reset(rooms.back().release());
-  rooms.pop_back();
-}
-
-void TileBuffer::Return::operator()(Room* room) const { spares().emplace_back(room); }
-
 void Reader::read_into(const Positions& at, void* buffer, size_t width) {
   const void* elements = read(at, buffer);
   if (elements != buffer) std::memcpy(buffer, elements, at.count() * width);
@@ -214,15 +215,31 @@ Value skip_reshapes(Value value, const Frame& frame) {
 std::unique_ptr<Reader> make_reader(Value value, const Frame& frame) {
   value = skip_reshapes(value, frame);
   if (const Slab* slab = frame.slab_of(value)) return std::make_unique<Stored>(slab, value.dtype());
-  if (const Tensor* stored = frame.find(value)) return std::make_unique<Stored>(*stored);
+  if (const Tensor* stored = frame.find(value)) return std::make_unique<Stored>(*stored, value);
   if (const auto* sizes = value.as<op::Sizes>()) {
     const Tensor elements =
         Tensor::from_ints(sizes->dtype, sizes->extents, frame.sizes.evaluate(sizes->values));
-    return std::make_unique<Stored>(elements, elements.owner());
+    return std::make_unique<Stored>(elements, Value());
   }
   if (value.as<op::Iota>() != nullptr) return std::make_unique<Counter>();
   if (is_view(*value.instruction)) return make_view(*value.instruction, frame);
   return std::make_unique<Formula>(value, frame);
+}
+
+void KeptReaders::open(Extents sizes) {
+  owner_ = std::this_thread::get_id();
+  if (sizes != sizes_) readers_.clear();
+  sizes_ = std::move(sizes);
+}
+
+std::shared_ptr<Reader> KeptReaders::get(Value value, int64_t count, const Frame& frame) {
+  if (count > 4 * kTile || std::this_thread::get_id() != owner_) return make_reader(value, frame);
+  for (const auto& [kept, reader] : readers_) {
+    if (kept != value) continue;
+    reader->rebind(frame);
+    return reader;
+  }
+  return readers_.emplace_back(value, make_reader(value, frame)).second;
 }
 
 }  // namespace dg::cpu

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "targets/cpu/frame.hpp"
@@ -77,6 +78,8 @@ class Reader {
   void read_into(const Positions& at, void* buffer, size_t width);
   // Copies any number of positions in a row, from `begin` on, to `to`.
   void read_range(int64_t begin, int64_t end, std::byte* to, size_t width);
+  // Turns to another run, in which the same values are stored and have the same sizes.
+  virtual void rebind(const Frame& frame) = 0;
   // Null unless the elements lie in memory.
   virtual const Slab* slab() const { return nullptr; }
 
@@ -84,24 +87,18 @@ class Reader {
   Positions range_;
 };
 
-// Room for a tile of any type. Each thread keeps those that it has used.
+// Room for a tile of any type.
 class TileBuffer {
  public:
-  TileBuffer();
-
   template <class T = std::byte>
   T* data() const {
-    return reinterpret_cast<T*>(room_.get());
+    return reinterpret_cast<T*>(room_.get() + (-reinterpret_cast<uintptr_t>(room_.get()) % kAlignment));
   }
 
  private:
-  struct Room;
-  struct Return {
-    void operator()(Room* room) const;
-  };
-  static std::vector<std::unique_ptr<Room>>& spares();
+  static constexpr size_t kAlignment = 64;
 
-  std::unique_ptr<Room, Return> room_;
+  std::unique_ptr<std::byte[]> room_ = std::make_unique_for_overwrite<std::byte[]>((kTile * 8) + kAlignment);
 };
 
 // Whether a reader can compute the instruction's result from readers of its inputs. The indices of a gather
@@ -112,5 +109,19 @@ bool is_fusable(const Instruction& instruction);
 Value skip_reshapes(Value value, const Frame& frame);
 
 std::unique_ptr<Reader> make_reader(Value value, const Frame& frame);
+
+// A small value's reader takes longer to make than to run, so a step keeps it while its sizes stay the same.
+class KeptReaders {
+ public:
+  // For the thread that is about to run the step.
+  void open(Extents sizes);
+  // Of a value that has so many elements.
+  std::shared_ptr<Reader> get(Value value, int64_t count, const Frame& frame);
+
+ private:
+  std::thread::id owner_;
+  Extents sizes_;
+  std::vector<std::pair<Value, std::shared_ptr<Reader>>> readers_;
+};
 
 }  // namespace dg::cpu

@@ -160,6 +160,7 @@ Routine::Routine(const Module& module) : module_(&module) {
         step.run = as_step(instruction, operation->run);
         list_arguments(instruction);
         step.uses_arena = true;
+        step.symbols = used_symbols(instruction);
       }
     }
     add_step(std::move(step), instruction.inputs);
@@ -271,10 +272,14 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& siz
                                  Workspace& workspace) const {
   std::vector<Tensor> results;
   {
-    Frame frame(sizes, lay_out(workspace.arenas[this], sizes), arguments_);
+    Workspace::Arena& arena = workspace.arenas[this];
+    arena.readers.resize(steps_.size());
+    Frame frame(sizes, lay_out(arena, sizes), arguments_);
     frame.reserve(inputs.size() + 8);
     for (size_t i = 0; i < inputs.size(); ++i) frame.set(module_->parameters[i], inputs[i]);
     for (const Step& step : steps_) {
+      frame.kept = &arena.readers[&step - steps_.data()];
+      frame.kept->open(sizes.evaluate(step.symbols));
       run_step(step, frame, workspace);
       check_stop();
       for (const Value& value : step.releases) frame.release(value);

@@ -8,7 +8,7 @@
 
 #include "runtime/memory_plan.hpp"
 #include "runtime/target.hpp"
-#include "targets/cpu/frame.hpp"
+#include "targets/cpu/reader.hpp"
 
 namespace dg::cpu {
 
@@ -20,6 +20,7 @@ struct Workspace {
     Tensor memory;
     std::optional<Extents> laid_out_for;
     Frame::Places places;
+    std::vector<KeptReaders> readers;  // for each step
   };
 
   std::unordered_map<const Routine*, Arena> arenas;
@@ -43,7 +44,8 @@ class Routine {
     StepInfo info;
     std::function<void(Frame&)> run;  // empty for an `if`
     std::vector<Routine> branches;
-    bool uses_arena = false;  // the reference evaluation allocates its own results
+    bool uses_arena = false;   // the reference evaluation allocates its own results
+    std::vector<Dim> symbols;  // those that it uses
     std::vector<Dim> defines;
     Values writes;
     Values reads;     // the stored values that it needs

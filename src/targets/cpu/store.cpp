@@ -108,7 +108,8 @@ void store(Value value, Frame& frame) {
     store_transposed(*matrices, frame, result);
   } else {
     parallel_for(result.count(), 1, [&](int64_t begin, int64_t end) {
-      make_reader(value, frame)->read_range(begin, end, result.data() + (begin * width), width);
+      frame.kept->get(value, result.count(), frame)
+          ->read_range(begin, end, result.data() + (begin * width), width);
     });
   }
   frame.set(value, result);

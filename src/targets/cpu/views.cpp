@@ -31,6 +31,7 @@ struct Addressing {
   const int64_t* indices = nullptr;
   int64_t rows = 0;
   int64_t row_size = 0;
+  Value index_value;
 };
 
 // Fewer, longer axes make longer runs.
@@ -57,6 +58,8 @@ class BlockReader {
  public:
   BlockReader(std::unique_ptr<Reader> source, DType dtype)
       : source_(std::move(source)), slab_(source_->slab()), width_(size_of(dtype)) {}
+
+  void rebind(const Frame& frame) { source_->rebind(frame); }
 
   void begin(void* buffer) {
     next_ = buffer_ = static_cast<std::byte*>(buffer);
@@ -140,6 +143,12 @@ class Strided : public Reader {
   // The axes have been merged.
   Strided(std::unique_ptr<Reader> source, Addressing addressing, DType dtype)
       : blocks_(std::move(source), dtype), view_(std::move(addressing)), coordinates_(view_.axes.size()) {}
+
+  void rebind(const Frame& frame) override {
+    blocks_.rebind(frame);
+    if (view_.index_value)
+      view_.indices = frame.find(skip_reshapes(view_.index_value, frame))->data<int64_t>();
+  }
 
   const void* read(const Positions& at, void* buffer) override {
     if (const void* elements = at.runs().size() == 1 ? in_place(at.runs()[0]) : nullptr) return elements;
@@ -254,6 +263,11 @@ class Repeating : public Reader {
     span_ = row_ * axes[axes.size() - 2].extent;
   }
 
+  void rebind(const Frame& frame) override {
+    plain_.rebind(frame);
+    kept_from_ = -1;
+  }
+
   const void* read(const Positions& at, void* buffer) override {
     if (at.runs().size() != 1) return plain_.read(at, buffer);
     const Run& run = at.runs()[0];
@@ -277,7 +291,9 @@ class Repeating : public Reader {
   int64_t kept_from_ = -1;
 };
 
-Addressing gather_addressing(const op::Gather& gather, const Extents& data, const Tensor& indices) {
+Addressing gather_addressing(const op::Gather& gather, const Extents& data, Value index_value,
+                             const Frame& frame) {
+  const Tensor indices = frame.tensor(index_value);
   const int64_t row_size = product(data, gather.axis + 1);
   const int64_t picks = product(indices.extents(), gather.batch);
   return {.axes = {{product(data, 0, gather.batch), product(data, gather.batch), picks},
@@ -286,13 +302,14 @@ Addressing gather_addressing(const op::Gather& gather, const Extents& data, cons
                    {row_size, 1}},
           .indices = indices.data<int64_t>(),
           .rows = data[gather.axis],
-          .row_size = row_size};
+          .row_size = row_size,
+          .index_value = index_value};
 }
 
 Addressing addressing_of(const Instruction& instruction, const Frame& frame) {
   const Extents source = frame.extents(instruction.inputs[0]);
   if (const auto* gather = instruction.as<op::Gather>()) {
-    return gather_addressing(*gather, source, frame.tensor(instruction.inputs[1]));
+    return gather_addressing(*gather, source, instruction.inputs[1], frame);
   }
   const Extents strides = strides_of(source);
   const Extents extents = frame.extents(instruction.result());
@@ -318,6 +335,15 @@ class Joined : public Reader {
       const int64_t columns = product(frame.extents(input), concat.as<op::Concat>()->axis);
       if (columns > 0) parts_.push_back({make_reader(input, frame), columns_, columns});
       columns_ += columns;
+    }
+  }
+
+  void rebind(const Frame& frame) override {
+    for (Part& part : parts_) {
+      part.reader->rebind(frame);
+      // A failed read may have left them.
+      part.at.clear();
+      part.in_tile.clear();
     }
   }
 

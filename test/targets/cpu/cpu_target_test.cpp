@@ -200,6 +200,27 @@ TEST_F(Cpu, ServesMoreSizesThanItKeepsPrimitivesFor) {
   }
 }
 
+TEST_F(Cpu, KeptReadersFollowNewInputsAndSizes) {
+  const Module module = parse_module(R"(
+    graph<n in 0..50>(%x: f32[n, 3], %at: i64[4], %scale: f32[], %w: f32[3, 3]) {
+      %rows = gather(%x, %at)
+      %scaled = mul(%rows, %scale)
+      %joined = concat(%scaled, %x)
+      %sums = matmul(%joined, %w)
+      %y = add(%sums, %scale)
+      return %y, %joined
+    })");
+  const auto context = compile(module)->make_context();
+  std::vector<Tensors> alive;  // so that no input lies where an earlier one did
+  for (const int64_t n : {5, 5, 9, 9, 5}) {
+    const uint64_t seed = alive.size();
+    const Tensors& inputs =
+        alive.emplace_back(Tensors{seeded(DType::kF32, {n, 3}, seed), seeded(DType::kI64, {4}, seed, -n, n),
+                                   seeded(DType::kF32, {}, seed), seeded(DType::kF32, {3, 3}, seed)});
+    EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs), 1e-6));
+  }
+}
+
 TEST_F(Cpu, RejectsAnAbsurdNumberOfThreads) {
   EXPECT_THAT(error_of([] { compile(layer(4, 1, 1), 1000000); }),
               HasSubstr("threads must be from 0 to 1024"));

@@ -288,9 +288,20 @@ TEST_F(CpuOperations, RanksKeepTheFirstOfEqualKeys) {
   }
 }
 
+TEST_F(CpuOperations, GathersColumnsThatAreMostlyNeighbours) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[70, 30], %at: i64[37]) {
+      %y = gather[axis=1](%x, %at)
+      return %y
+    })");
+  Extents columns;
+  for (int64_t i = -9; i < 28; ++i) columns.push_back(i == 20 ? 3 : i);
+  EXPECT_TRUE(matches(module, {seeded(DType::kF32, {70, 30}, 1), i64(columns)}));
+}
+
 TEST_F(CpuOperations, TransposesOfEveryWidthCrossTheirTiles) {
   for (int trial = 0; trial < 60; ++trial) {
-    const DType dtype = std::array{DType::kU8, DType::kF32, DType::kI64}[trial % 3];
+    const DType dtype = std::array{DType::kU8, DType::kI16, DType::kF32, DType::kI64}[trial % 4];
     const Extents extents = {one_of({1, 2, 5}), one_of({3, 17, 70}), one_of({2, 4, 67})};
     Extents order = {0, 1, 2};
     for (int64_t turns = between(1, 5); turns > 0; --turns) std::ranges::next_permutation(order);
