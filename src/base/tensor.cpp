@@ -1,5 +1,7 @@
 #include "base/tensor.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -15,6 +17,15 @@ namespace dg {
 namespace {
 
 constexpr size_t kHostAlignment = 64;
+
+// The allocator maps a block this large anew each time, and the faults of its small pages would take several
+// times as long as filling it. The advice may be ignored.
+void ask_for_huge_pages(void* block, size_t bytes) {
+  constexpr size_t kLeastBytes = 32 << 20;
+  constexpr size_t kHugePage = 2 << 20;
+  if (bytes >= kLeastBytes && std::align(kHugePage, kHugePage, block, bytes) != nullptr)
+    madvise(block, bytes - (bytes % kHugePage), MADV_HUGEPAGE);
+}
 
 int64_t saturated(double value, DType dtype) {
   if (std::isnan(value)) return 0;
@@ -78,6 +89,7 @@ Tensor::Tensor(DType dtype, Extents extents)
     throw RunError() << "out of host memory: " << dtype_ << extents_ << " needs " << bytes() << " bytes";
   }
   owner_.reset(block, std::free);
+  ask_for_huge_pages(block, room);
   data_ = std::align(kHostAlignment, bytes(), block, room);
 }
 
