@@ -27,6 +27,7 @@ void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions
     fusion::choose_inlined(plan);
     fusion::outline(plan);
   }
+  if (options.siblings) fusion::join_siblings(module, costs);
   if (options.shared_launches && costs.launch_elements > 0) fusion::share_launches(module, costs);
 }
 
@@ -37,7 +38,8 @@ FusionOptions FusionOptions::from(const std::vector<std::string>& disabled, bool
   return {.inlining = !stores_everything,
           .epilogues = !stores_everything && allows("epilogue") && allows(kNames[0]) && allows(kNames[1]),
           .rows = !stores_everything && allows(kNames[2]),
-          .shared_launches = allows(kNames[3])};
+          .shared_launches = allows(kNames[3]),
+          .siblings = allows("segments") && allows("siblings")};
 }
 
 void fuse(Module& module, const FusionCosts& costs, const FusionOptions& options) {

@@ -33,6 +33,10 @@ class FusionCosts {
   virtual bool reads_in_place(const Instruction& contraction, size_t position,
                               const Layout& layout) const = 0;
   virtual bool writes_in_place(const Instruction& contraction, const Layout& layout) const = 0;
+  // Whether the kernel of that instruction may write an output where it belongs, as loops and rows do.
+  virtual bool writes_outputs(const Instruction& /*hero*/) const { return false; }
+  // Whether one kernel can serve several such instructions.
+  virtual bool takes_siblings(const Instruction& /*hero*/) const { return false; }
 
   // Computing this many elements costs no more than a launch. With 0, loops never share one.
   int64_t launch_elements = 0;
@@ -49,6 +53,7 @@ struct FusionOptions {
   bool epilogues = true;
   bool rows = true;
   bool shared_launches = true;
+  bool siblings = true;
 
   // The names in DISABLE_PASSES that concern fusion.
   static constexpr std::array<std::string_view, 4> kNames = {"fuse_residual", "fuse_activation", "fuse_rows",

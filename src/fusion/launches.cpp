@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "fusion/joiner.hpp"
 #include "fusion/plan.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -13,8 +14,6 @@ namespace {
 
 // A longer loop fills the GPU alone, and sharing a launch would only delay its users.
 constexpr int64_t kLaunchesOfSharedWork = 4;
-constexpr size_t kMostSharedLoops = 48;
-constexpr size_t kMostSharedInputs = 96;
 
 bool is_loop(const Instruction& instruction) {
   const auto* fusion = instruction.as<op::Fusion>();
@@ -24,7 +23,7 @@ bool is_loop(const Instruction& instruction) {
 class LaunchSharer {
  public:
   LaunchSharer(Module& module, const FusionCosts& costs)
-      : module_(module), costs_(costs), dependencies_(module) {
+      : joiner_(module), costs_(costs), dependencies_(module) {
     for (const auto& instruction : module.instructions) {
       if (is_loop(*instruction)) {
         numbers_[instruction.get()] = loops_.size();
@@ -34,7 +33,7 @@ class LaunchSharer {
       }
     }
     launch(loops_);
-    replace_instructions();
+    joiner_.finish();
   }
 
  private:
@@ -64,66 +63,14 @@ class LaunchSharer {
       for (const Instruction* source : dependencies_.sources(loop)) wait_for(source, wave + 1, waves);
       if (is_small(loop)) peers[{wave, dependencies_.guard(loop)}].push_back(&loop);
     }
-    for (auto& [key, loops] : peers) {
-      while (!loops.empty()) merge_last(loops);
-    }
+    for (auto& [key, loops] : peers) joiner_.join(std::move(loops));
   }
 
-  // Takes as many from the end, where the earliest are, as one kernel has room for.
-  void merge_last(Instructions& loops) {
-    Instruction merged{.op = op::Fusion{}};
-    Module& region = merged.modules.emplace_back();
-    absl::flat_hash_map<Value, Value> parameters;
-    Instructions taken;
-    for (; !loops.empty() && taken.size() < kMostSharedLoops && parameters.size() < kMostSharedInputs;
-         loops.pop_back()) {
-      for (const Value& input : taken.emplace_back(loops.back())->inputs) {
-        if (parameters.contains(input)) continue;
-        parameters[input] = region.add_parameter("", input.type());
-        merged.inputs.push_back(input);
-      }
-    }
-    if (taken.size() == 1) return;
-    Values results;
-    for (const Instruction* loop : taken) {
-      Values arguments;
-      for (const Value& input : loop->inputs) arguments.push_back(parameters.at(input));
-      std::ranges::copy(inline_module(region, loop->modules[0], arguments),
-                        std::back_inserter(region.outputs));
-      std::ranges::copy(loop->results(), std::back_inserter(results));
-      std::ranges::copy(loop->types, std::back_inserter(merged.types));
-      merge_origins(merged.origins, loop->origins);
-      merged.position = std::max(merged.position, loop->position);
-      merged_.insert(loop);
-    }
-    const Instruction& added = *added_.emplace_back(std::make_unique<Instruction>(std::move(merged)));
-    for (size_t i = 0; i < results.size(); ++i) replacements_[results[i]] = added.result(i);
-  }
-
-  void replace_instructions() {
-    if (added_.empty()) return;
-    const auto replace = [&](Values& values) {
-      for (Value& value : values) {
-        if (const auto found = replacements_.find(value); found != replacements_.end()) value = found->second;
-      }
-    };
-    std::ranges::move(added_, std::back_inserter(module_.instructions));
-    for (const auto& instruction : module_.instructions) replace(instruction->inputs);
-    replace(module_.outputs);
-    std::erase_if(module_.instructions, [&](const auto& old) { return merged_.contains(old.get()); });
-    std::ranges::stable_sort(module_.instructions, {},
-                             [](const auto& instruction) { return instruction->position; });
-    reorder(module_);
-  }
-
-  Module& module_;
+  Joiner joiner_;
   const FusionCosts& costs_;
   Dependencies dependencies_;
   Instructions loops_;
   absl::flat_hash_map<const Instruction*, size_t> numbers_;  // of the loops that still wait
-  std::vector<std::unique_ptr<Instruction>> added_;
-  absl::flat_hash_set<const Instruction*> merged_;
-  absl::flat_hash_map<Value, Value> replacements_;
 };
 
 }  // namespace

@@ -156,10 +156,10 @@ class Outliner {
       if (op::without_reshapes(region.outputs[0]).as<op::Parameter>() == nullptr) continue;
       const Value source = copy->inputs[0];
       const auto* maker = source.as<op::Fusion>();
-      // Loops and rows can write an output where it belongs, which may be in the host's memory.
       const bool is_output = users[copy->result()] == std::vector<Instruction*>{nullptr};
-      if (maker == nullptr || users[source].size() != 1 ||
-          (is_output && maker->kind != Kind::kLoop && maker->kind != Kind::kRow)) {
+      if (maker == nullptr || users[source].size() != 1) continue;
+      if (is_output && maker->kind != Kind::kLoop && maker->kind != Kind::kRow &&
+          !plan_.costs.writes_outputs(op::hero_of(*source.instruction))) {
         continue;
       }
       copy->op = op::Reshape{copy->types[0].shape};

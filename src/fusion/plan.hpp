@@ -58,6 +58,8 @@ void choose_inlined(Plan& plan);
 void outline(Plan& plan);
 // Makes a contraction's region keep its sums in f32 until the result is rounded.
 void round_once(Module& region);
+// Joins the input fusions of one kind that do not depend on each other, if the target can run them so.
+void join_siblings(Module& module, const FusionCosts& costs);
 // Joins small loop fusions that do not depend on each other.
 void share_launches(Module& module, const FusionCosts& costs);
 

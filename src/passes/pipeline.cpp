@@ -26,6 +26,7 @@ struct Pass {
   bool lasting = false;
   // Work that is not a rule; it comes before the rules.
   void (*transform)(Module&, const PassOptions&) = nullptr;
+  bool PassOptions::* needs = nullptr;
 };
 
 Rules all_of(std::initializer_list<Rules> lists) {
@@ -49,6 +50,7 @@ const std::vector<Pass>& passes() {
       {.name = "segments", .rules = siblings()},
       {.name = "epilogue", .rules = contraction()},
       {.name = "wider_products", .rules = merged_products()},
+      {.name = "routing", .rules = experts(), .needs = &PassOptions::grouped_products},
       {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "finish", .rules = unit_transposes()},
   };
@@ -135,7 +137,7 @@ void optimize(Module& module, const PassOptions& options) {
   drop_unused(module);
   Rules lasting;
   for (const Pass& pass : passes()) {
-    if (contains(disabled, pass.name)) continue;
+    if (contains(disabled, pass.name) || (pass.needs != nullptr && !(options.*pass.needs))) continue;
     Rules rules = all_of({extra_rules(pass.name), lasting, pass.rules});
     std::erase_if(rules, [&](const Rule& rule) { return contains(disabled, rule.name); });
     run_pass(pass, rules, module, options);

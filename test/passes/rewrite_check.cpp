@@ -67,11 +67,11 @@ Module checked_against(const std::string& text, Module after, double tolerance) 
   return after;
 }
 
-Module checked_against_original(const std::string& text, double tolerance) {
+}  // namespace
+
+Module checked_optimized(const std::string& text, double tolerance) {
   return checked_against(text, optimized(text), tolerance);
 }
-
-}  // namespace
 
 Module optimized(const std::string& text) {
   Module module = parse_module(text);
@@ -81,12 +81,12 @@ Module optimized(const std::string& text) {
 }
 
 void expect_rewrite(const std::string& before, const std::string& after, double tolerance) {
-  EXPECT_EQ(canonical_text(checked_against_original(before, tolerance)), canonical_text(parse_module(after)));
+  EXPECT_EQ(canonical_text(checked_optimized(before, tolerance)), canonical_text(parse_module(after)));
 }
 
 void expect_declined(const std::string& rule, const std::string& reason, const std::string& text) {
   ASSERT_THAT(pass_names(), testing::Contains(rule));
-  const std::string with_rule = canonical_text(checked_against_original(text, 1e-5));
+  const std::string with_rule = canonical_text(checked_optimized(text, 1e-5));
   if (!reason.empty()) {
     const ScopedSwitch traced("TRACE_MATCHES", "2");
     testing::internal::CaptureStderr();
@@ -99,7 +99,7 @@ void expect_declined(const std::string& rule, const std::string& reason, const s
 }
 
 void expect_operators(const std::string& before, const std::string& names, double tolerance) {
-  Module module = checked_against_original(before, tolerance);
+  Module module = checked_optimized(before, tolerance);
   std::vector<std::string_view> found;
   for (const Instruction* instruction : in_order_of_need(module)) {
     if (instruction->as<op::Parameter>() == nullptr && instruction->as<op::Constant>() == nullptr) {

@@ -10,6 +10,7 @@
 namespace dg::test {
 
 Module optimized(const std::string& text);
+Module checked_optimized(const std::string& text, double tolerance);
 
 // The order of independent instructions does not matter.
 void expect_rewrite(const std::string& before, const std::string& after, double tolerance = 0);

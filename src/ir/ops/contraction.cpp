@@ -106,6 +106,24 @@ void multiply(const op::MatMul& matmul, EvalContext& context) {
   }
 }
 
+template <class Sum>
+void multiply_groups(const Sums& sums, EvalContext& context) {
+  const Tensor result = context.add_result();
+  if (result.count() == 0) return;
+  const int64_t rows = result.extent(0), columns = result.extent(1), depth = context.inputs[0].extent(1);
+  const std::vector<Sum> a = widened<Sum>(context.inputs[0]);
+  const std::vector<Sum> b = widened<Sum>(context.inputs[1]);
+  const Extents ends = context.inputs[2].ints();
+  for (int64_t row = 0, group = 0; row < rows; ++row) {
+    while (group + 1 < std::ssize(ends) && row >= ends[group]) ++group;
+    for (int64_t column = 0; column < columns; ++column) {
+      check_stop(column);
+      store(sums, context, (row * columns) + column,
+            dot(a.data() + (row * depth), b.data() + (((group * columns) + column) * depth), depth));
+    }
+  }
+}
+
 }  // namespace
 
 Fields Sums::fields(Fields own) {
@@ -113,8 +131,8 @@ Fields Sums::fields(Fields own) {
   return own;
 }
 
-TensorType Sums::infer(InferContext& context, const Shape& shape) const {
-  context.expect_inputs(bias ? 3 : 2);
+TensorType Sums::infer(InferContext& context, const Shape& shape, size_t more_inputs) const {
+  context.expect_inputs((bias ? 3 : 2) + more_inputs);
   const DType dtype = context.input(0).dtype;
   context.expect_dtype(1, dtype);
   context.expect(is_float(dtype) || size_of(dtype) >= 4, "it does not take that type");
@@ -134,6 +152,7 @@ Traits Sums::traits() const {
 
 const Sums* sums_of(const Op& op) {
   if (const auto* conv = op.as<op::Conv>()) return &conv->sums;
+  if (const auto* grouped = op.as<op::GroupedMatMul>()) return &grouped->sums;
   const auto* matmul = op.as<op::MatMul>();
   return matmul != nullptr ? &matmul->sums : nullptr;
 }
@@ -179,6 +198,31 @@ Traits MatMul::traits(const Instruction& /*instruction*/) const { return sums.tr
 
 void MatMul::evaluate(EvalContext& context) const {
   is_float(context.inputs[0].dtype()) ? multiply<double>(*this, context) : multiply<uint64_t>(*this, context);
+}
+
+Types GroupedMatMul::infer(InferContext& context) const {
+  context.expect(!sums.bias, "it takes no bias");
+  context.expect_rank(0, 2);
+  context.expect_rank(1, 3);
+  context.expect_dtype(2, DType::kI64);
+  const Shape& a = context.input(0).shape;
+  const Shape& b = context.input(1).shape;
+  context.expect(b[0].is_constant() && b[0].constant() > 0,
+                 "the number of groups must be a positive constant");
+  context.require_equal(context.input(2).shape, {b[0]}, "the ends and the groups");
+  context.require_equal(a[1], b[2], "the inner sizes of the matrices");
+  return {sums.infer(context, {a[0], b[1]}, 1)};
+}
+
+Traits GroupedMatMul::traits(const Instruction& /*instruction*/) const {
+  Traits traits = sums.traits();
+  traits.reads.push_back({.from = Read::From::kMemory, .sensitive = true});
+  return traits;
+}
+
+void GroupedMatMul::evaluate(EvalContext& context) const {
+  is_float(context.inputs[0].dtype()) ? multiply_groups<double>(sums, context)
+                                      : multiply_groups<uint64_t>(sums, context);
 }
 
 }  // namespace dg::op

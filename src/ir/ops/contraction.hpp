@@ -5,7 +5,7 @@
 // Convolutions and matrix products, on floats, i32, i64, u32 and u64. Half types accumulate in f32.
 namespace dg {
 
-// What both kinds have. Any further work on the sums is the epilogue of a fusion.
+// What all kinds have. Any further work on the sums is the epilogue of a fusion.
 struct Sums {
   bool bias = false;   // a third input, of any float type for floats: one value for each of the last axis
   bool widen = false;  // half operands give an f32 result
@@ -13,12 +13,12 @@ struct Sums {
 
   // `own` followed by these fields.
   Fields fields(Fields own);
-  // Checks the inputs' types, and gives the result's.
-  TensorType infer(InferContext& context, const Shape& shape) const;
+  // Checks the inputs' types, and gives the result's. `more_inputs` follow the operands and the bias.
+  TensorType infer(InferContext& context, const Shape& shape, size_t more_inputs = 0) const;
   Traits traits() const;
 };
 
-// Null unless it is a `conv` or a `matmul`.
+// Null unless it is a `conv`, a `matmul` or a `grouped_matmul`.
 const Sums* sums_of(const Op& op);
 
 }  // namespace dg
@@ -49,6 +49,20 @@ struct MatMul {
   Sums sums;
 
   Fields fields() { return sums.fields({{"transposed_b", &transposed_b}}); }
+  Types infer(InferContext& context) const;
+  Traits traits(const Instruction& instruction) const;
+  void evaluate(EvalContext& context) const;
+};
+
+// (a [m, k], b [groups, n, k], ends i64[groups]) -> [m, n]. Each matrix of `b` serves one run of rows, from
+// the end of the run before to its own. An end outside those limits counts as the nearer one, and the last as
+// m. It takes no bias, and the number of groups is a constant.
+struct GroupedMatMul {
+  static constexpr std::string_view kName = "grouped_matmul";
+  static constexpr Form kForm = Form::kContraction;
+  Sums sums;
+
+  Fields fields() { return sums.fields({}); }
   Types infer(InferContext& context) const;
   Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;

@@ -14,6 +14,16 @@ size_t count_of_form(const Module& region, Form form) {
   return std::ranges::count(region.instructions, form, [](const auto& inner) { return inner->op.form(); });
 }
 
+bool gives_results_of_siblings(const Module& region) {
+  const std::vector<const Instruction*> siblings = siblings_of(region);
+  Values results;
+  for (const Instruction* sibling : siblings) {
+    if (&sibling->op.kind() != &siblings[0]->op.kind()) return false;
+    std::ranges::copy(sibling->results(), std::back_inserter(results));
+  }
+  return !siblings.empty() && results == region.outputs;
+}
+
 }  // namespace
 
 Types Fusion::infer(InferContext& context) const {
@@ -36,9 +46,8 @@ Types Fusion::infer(InferContext& context) const {
                  "only a contraction fusion holds a contraction, and then it has one result");
   context.expect(kind != Kind::kRow || count_of_form(region, Form::kReduction) > 0,
                  "a row fusion needs a reduction");
-  context.expect(kind == Kind::kInput
-                     ? !region.outputs.empty() && region.outputs == region.outputs[0].instruction->results()
-                     : count_of_form(region, Form::kCollective) == 0,
+  context.expect(kind == Kind::kInput ? gives_results_of_siblings(region)
+                                      : count_of_form(region, Form::kCollective) == 0,
                  "only an input fusion holds a collective, and then it gives that one's results");
   Types results;
   for (const Value& output : region.outputs) results.push_back(output.type());
@@ -60,6 +69,14 @@ const Instruction& hero_of(const Instruction& fusion) {
   if (kind == Fusion::Kind::kInput) return *region.outputs[0].instruction;
   const Form form = kind == Fusion::Kind::kRow ? Form::kReduction : Form::kContraction;
   return **std::ranges::find(region.instructions, form, [](const auto& inner) { return inner->op.form(); });
+}
+
+std::vector<const Instruction*> siblings_of(const Module& region) {
+  std::vector<const Instruction*> siblings;
+  for (const Value& output : region.outputs) {
+    if (output.index == 0) siblings.push_back(output.instruction);
+  }
+  return siblings;
 }
 
 }  // namespace dg::op

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ir/op.hpp"
+#include "ir/module.hpp"
 
 namespace dg::op {
 
@@ -15,7 +15,7 @@ struct Fusion {
     kLoop,         // each element of each result is computed alone; the region may also read sizes
     kRow,          // reductions over the same axes of one shape, with the work before and after them
     kContraction,  // one contraction, with views of its operands and the epilogue that gives its one result
-    kInput,        // one other instruction, which gives the results, with the work behind its inputs
+    kInput,        // another instruction or several siblings, which give the results, and their inputs' work
   };
   static constexpr std::array<std::string_view, 4> kKindNames = {"loop", "row", "contraction", "input"};
   Kind kind = Kind::kLoop;
@@ -28,5 +28,7 @@ struct Fusion {
 
 // The instruction that a fusion of any kind but kLoop is built around; of a row fusion, the first reduction.
 const Instruction& hero_of(const Instruction& fusion);
+// All that give the results of an input fusion. They are of one kind, and none needs another.
+std::vector<const Instruction*> siblings_of(const Module& region);
 
 }  // namespace dg::op

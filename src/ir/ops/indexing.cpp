@@ -145,6 +145,32 @@ void Locate::evaluate(EvalContext& context) const {
   }
 }
 
+Types Search::infer(InferContext& context) {
+  context.expect_inputs(2);
+  context.expect_dtype(0, DType::kI64);
+  context.expect_rank(0, 1);
+  context.expect_dtype(1, DType::kI64);
+  return {context.input(1)};
+}
+
+Traits Search::traits(const Instruction& /*instruction*/) {
+  return {Precision::kSensitive, {{.skips = true}, {}}, false};
+}
+
+void Search::evaluate(EvalContext& context) {
+  const Tensor& rising = context.inputs[0];
+  const Tensor result = context.add_result();
+  for (int64_t i = 0; i < result.count(); ++i) {
+    check_stop(i);
+    int64_t low = 0;
+    for (int64_t high = rising.count(); low < high;) {
+      const int64_t middle = (low + high) / 2;
+      rising.int_at(middle) < context.inputs[1].int_at(i) ? low = middle + 1 : high = middle;
+    }
+    result.set_int(i, low);
+  }
+}
+
 Types Scatter::infer(InferContext& context) const {
   context.expect_inputs(3);
   const TensorType& data = context.input(0);
@@ -159,9 +185,13 @@ Types Scatter::infer(InferContext& context) const {
 
 Traits Scatter::traits(const Instruction& instruction) const {
   const Values& inputs = instruction.inputs;
-  return {combine == Combine::kReplace ? Precision::kMoves : Precision::kSensitive,
-          {{Read::From::kOwnCopy}, {}, {.skips = true}},
-          may_leave_axis(inputs[1], inputs[0].dim(0))};
+  const bool may_fault = may_leave_axis(inputs[1], inputs[0].dim(0));
+  if (combine == Combine::kReplace)
+    return {Precision::kMoves, {{Read::From::kOwnCopy}, {}, {.skips = true}}, may_fault};
+  // Stored rows tell a target which scatters can share a sort.
+  return {Precision::kSensitive,
+          {{Read::From::kOwnCopy}, {Read::From::kMemory}, {.most_operations = 2 * kFewOperations}},
+          may_fault};
 }
 
 void Scatter::evaluate(EvalContext& context) const {

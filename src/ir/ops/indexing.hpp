@@ -60,7 +60,21 @@ struct Locate {
   void evaluate(EvalContext& context) const;
 };
 
-// (data [n, ...], rows [m], updates [m, ...]) -> data with the updates combined into those rows, in order.
+// (rising i64[n], keys i64[...]) -> for each key, how many of the n are below it. It bisects, so the result
+// lies in [0, n] whatever they hold.
+struct Search {
+  static constexpr std::string_view kName = "search";
+  static constexpr Form kForm = Form::kWindow;
+
+  static Fields fields() { return {}; }
+  static Types infer(InferContext& context);
+  static Traits traits(const Instruction& instruction);
+  static void evaluate(EvalContext& context);
+};
+
+// (data [n, ...], rows [m], updates [m, ...]) -> data with the updates combined into those rows. Of those
+// that replace a row the last stays. A target may combine the others in any order that the sizes and rows
+// fix.
 struct Scatter {
   static constexpr std::string_view kName = "scatter";
   static constexpr Form kForm = Form::kCollective;

@@ -18,10 +18,11 @@
   X(Parameter) X(Constant) X(Sizes) X(Iota) X(ReadSize) X(Check) \
   X(Pointwise) X(Convert) X(Bitcast)                             \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Concat)        \
-  X(Gather) X(Ravel) X(Unravel) X(Locate) X(Scatter)             \
+  X(Gather) X(Ravel) X(Unravel) X(Locate) X(Search) X(Scatter)   \
   X(Reduce) X(Cumulate)                                          \
   X(NonZero) X(TopK) X(SelectTopK) X(Nms)                        \
-  X(Pool) X(RoiAlign) X(Conv) X(MatMul) X(Attention)             \
+  X(Pool) X(RoiAlign)                                            \
+  X(Conv) X(MatMul) X(GroupedMatMul) X(Attention)                \
   X(If) X(Loop) X(Fusion)
 // clang-format on
 

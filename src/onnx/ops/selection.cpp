@@ -85,7 +85,10 @@ Groups group_in_sorted_order(const Node& node, Value rows) {
   Builder& builder = node.builder();
   const Value order = row_order(node, rows);
   const Expr position = iota(builder, rows.dim(0));
-  const Expr sorted = node.expr(builder.gather(rows, order));
+  // The sort of one column gives its keys too.
+  const bool has_keys = rows.dim(1) == 1 && order.as<op::TopK>() != nullptr;
+  const Expr sorted = node.expr(has_keys ? builder.reshape(order.instruction->result(0), rows.shape())
+                                         : builder.gather(rows, order));
   const Expr differs = !equals(sorted, builder.gather(sorted, maximum(position - 1, 0)));
   const Expr opens = equals(position, 0) |
                      builder.flatten(rows.dim(1) == 1 ? differs : differs.reduce(Reduction::kMax, {1}));

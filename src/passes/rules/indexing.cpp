@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ir/known_values.hpp"
+#include "ir/ops/lanes.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/rules/queries.hpp"
@@ -203,6 +204,34 @@ Rewrite row_scatter(Rewriter& rw, const Match& m) {
   return rw.reshape(rw.add(m.root.op, {rw.reshape(m.input(0), table), indices, updates}), m.result().shape());
 }
 
+// A canvas of zeros that the exporter wrote out in full need not be stored, nor read in every run.
+Rewrite fill_uniform_data(Rewriter& rw, const Match& m) {
+  const auto* constant = m.input(0).as<op::Constant>();
+  if (constant == nullptr || constant->value.count() <= kSmallConstant || !uniform_value(m.input(0)))
+    return decline();
+  const Tensor one(constant->value.dtype(), {});
+  copy_elements(one, 0, constant->value, 0);
+  return rw.add(m.root.op, {rw.broadcast(rw.constant(one), m.input(0).shape()), m.input(1), m.input(2)});
+}
+
+// x[rows] += y comes as a gather, a sum and a scatter that replaces.
+Rewrite scatter_sum(Rewriter& rw, const Match& m) {
+  const Value sum = m.input(2);
+  if (m.root.as<op::Scatter>()->combine != op::Scatter::Combine::kReplace || !is_function(sum, Fn::kAdd) ||
+      before_reshapes(m.input(1)).as<op::NonZero>() == nullptr || rw.graph.use_count(sum) != 1) {
+    return decline();
+  }
+  for (size_t side = 0; side < 2; ++side) {
+    const Value old = sum.input(side);
+    if (old.instruction->op != Op(op::Gather{}) || old.input(0) != m.input(0) || old.input(1) != m.input(1))
+      continue;
+    rw.absorb(*sum.instruction);
+    return rw.add(op::Scatter{op::Scatter::Combine::kAdd},
+                  {m.input(0), m.input(1), rw.broadcast(sum.input(1 - side), sum.shape())});
+  }
+  return decline();
+}
+
 }  // namespace
 
 Rules indexing() {
@@ -210,6 +239,8 @@ Rules indexing() {
           {"row_gather", of<op::Gather>(), gather_without_batch},
           {"row_gather", of<op::Gather>(), row_gather},
           {"row_scatter", of<op::Scatter>(), row_scatter},
+          {"scatter_sum", of<op::Scatter>(), scatter_sum},
+          {"uniform_data", of<op::Scatter>(), fill_uniform_data},
           {"select", of<op::Gather>(), skip_single_ravel},
           {"select", of<op::Scatter>(), skip_single_ravel},
           {"select", of<op::Unravel>(), skip_single_unravel},

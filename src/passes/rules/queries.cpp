@@ -36,6 +36,12 @@ bool keeps_order(const Shape& shape, const Extents& permutation) {
   return std::ranges::is_sorted(moved);
 }
 
+Values inputs_of(const Values& values, size_t position) {
+  Values inputs;
+  for (const Value& value : values) inputs.push_back(value.input(position));
+  return inputs;
+}
+
 Value before_reshapes(Value value) {
   while (true) {
     const auto* transpose = value.as<op::Transpose>();

@@ -36,6 +36,9 @@ std::vector<T> permuted(const std::vector<T>& items, const Extents& permutation)
 // Whether the transposition of this shape moves only axes of size 1.
 bool keeps_order(const Shape& shape, const Extents& permutation);
 
+// The input at that position of the instruction behind each value.
+Values inputs_of(const Values& values, size_t position);
+
 // The value behind any reshapes: it has the same elements in the same order.
 Value before_reshapes(Value value);
 

@@ -13,11 +13,6 @@ namespace {
 // Keeps the time for one trace constant. Box decoding takes about 100.
 constexpr size_t kMostTracedValues = 256;
 
-// In place of an axis: the input is alike for all rows.
-constexpr int64_t kShared = -1;
-
-using Axes = std::vector<int64_t>;
-
 std::optional<Axes> reshape_axes(const Shape& from, const Shape& to, int64_t axis) {
   const Dim before = element_count(axes_of(to, 0, axis));
   Dim passed = 1;
@@ -35,7 +30,8 @@ std::optional<Axes> gather_axes(const op::Gather& gather, int64_t index_rank, in
   return Axes{axis - index_rank + 1, kShared};
 }
 
-// The axis of each input that becomes `axis` of the result; empty if the instruction mixes rows.
+}  // namespace
+
 std::optional<Axes> input_axes(const Instruction& instruction, int64_t axis) {
   const Values& inputs = instruction.inputs;
   const auto all_alike_unless = [&](bool mixes) {
@@ -58,6 +54,7 @@ std::optional<Axes> input_axes(const Instruction& instruction, int64_t axis) {
   if (const auto* reduce = instruction.as<op::Reduce>())
     return all_alike_unless(std::ranges::count(reduce->axes, axis) > 0);
   if (const auto* gather = instruction.as<op::Gather>()) return gather_axes(*gather, inputs[1].rank(), axis);
+  if (is_one_of<op::Ravel>(instruction)) return Axes{axis};
   if (is_one_of<op::Unravel>(instruction)) return all_alike_unless(axis == inputs[0].rank());
   return std::nullopt;
 }
@@ -68,8 +65,6 @@ Op with_rows(const Op& op, int64_t axis, const Dim& count) {
     return op::Broadcast{with_axis(broadcast->shape, axis, count)};
   return op;
 }
-
-}  // namespace
 
 RowTrace::RowTrace(Rows result, const std::function<bool(Rows)>& may_enter) : result_(result) {
   enter(result, may_enter);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "passes/rule.hpp"
@@ -15,6 +16,15 @@ struct Rows {
 
   bool operator==(const Rows&) const = default;
 };
+
+using Axes = std::vector<int64_t>;
+// In place of an axis: the input is alike for all rows.
+inline constexpr int64_t kShared = -1;
+
+// The axis of each input that becomes `axis` of the result; empty if the instruction mixes rows.
+std::optional<Axes> input_axes(const Instruction& instruction, int64_t axis);
+// The same operator for another number of rows.
+Op with_rows(const Op& op, int64_t axis, const Dim& count);
 
 // The part of a graph that makes each row of a result from the same row of its leaves, and otherwise only
 // from values that are alike for all rows. Picking rows of the leaves is thus the same as picking them of the

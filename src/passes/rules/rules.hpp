@@ -22,6 +22,7 @@ Rules unit_transposes();
 Rules contraction();
 Rules attention();
 Rules merged_products();
+Rules experts();
 
 Rules limit();
 Rules masks();

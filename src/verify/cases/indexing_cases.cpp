@@ -105,16 +105,22 @@ Cases gather_cases() {
                       %out_first = slice[count=1](%rows))"),
                     {data, whole(0, 4)},
                     {{{9}}, failing({9}, {data, ramp(1)}), {{2}}}};
+  const Case search{
+      "search",
+      graph("<m in 0..9000, n in 0..600>(%rising: i64[m], %keys: i64[n, 2])", R"(
+                      %out_counts = search(%rising, %keys))"),
+      {ramp(3), whole(-5, 3100)},
+      {{{1000, 300}}, {{0, 4}}, {{9, 0}}, {{77, 50}, {all(2), whole(1, 3)}}, {{500, 9}, {extremes()}}}};
   return joined({both_forms(variants({"f32"}, axes)),
                  variants({"i16"}, axes),
-                 both_forms({computed, offsets}),
+                 both_forms({computed, offsets, search}),
                  {unread}});
 }
 
 Cases scatter_cases() {
   const Words combines = {"replace", "add", "mul", "min", "max"};
-  const Fill data = uniform(0.5, 1.5);
-  // Float sums and products are equal only if the updates of a row apply in order.
+  // Sums and products of these are exact in any order.
+  const Fill data = without_zero(whole(-2, 2));
   const Case rows{"rows",
                   graph("<m in 0..3000, n in 0..3000>(%x: f32[m, 5], %at: i64[n], %updates: f32[n, 5])",
                         for_each(combines, "%out_$ = scatter[combine=$](%x, %at, %updates)")),
@@ -125,7 +131,38 @@ Cases scatter_cases() {
                    {{50, 0}},
                    failing({40, 9}, {data, repeating({3, 41, 40}), data}),
                    {{3000, 1100}, {data, whole(0, 2999), data}},
-                   {{3, 257}, {extremes(), all(2), extremes()}}}};
+                   {{300, 257}, {extremes(), ramp(1), extremes()}}}};
+  const Case hubs{"long_and_uneven_runs",
+                  graph("<m in 1..90000, n in 0..90000>(%x: f32[m, 12], %at: i64[n], %from: i64[n])", R"(
+                    %messages = gather(%x, %from)
+                    %out_sums = scatter[combine=add](%x, %at, %messages)
+                    %out_greatest = scatter[combine=max](%out_sums, %at, %messages))"),
+                  {whole(-9, 9), whole(0, 699), whole(0, 699)},
+                  {{{700, 9000}},
+                   {{3, 70001}, {whole(-9, 9), all(-2), whole(0, 2)}},
+                   {{70000, 5000}, {whole(-9, 9), ramp(14), all(5)}},
+                   failing({700, 5000}, {all(1), repeating({5, 700, -701}), all(0)}),
+                   failing({700, 300}, {all(1), all(0), repeating({5, 700})}),
+                   {{700, 256}},
+                   {{700, 0}}}};
+  const Case wide{"rows_of_any_width",
+                  graph("<w in 0..300, n in 0..3000>(%x: f32[50, w], %at: i64[n], %updates: f32[n, w])", R"(
+                    %out_sums = scatter[combine=add](%x, %at, %updates))"),
+                  {data, whole(0, 49), data},
+                  {{{131, 300}}, {{0, 9}}, {{1, 3000}}, {{32, 33}}}};
+  const Case extreme{"atomic_extremes_@",
+                     graph("<n in 0..3000>(%x: @[200, 3], %at: i64[n], %updates: @[n, 3])", R"(
+                       %out_least = scatter[combine=min](%x, %at, %updates)
+                       %out_greatest = scatter[combine=max](%x, %at, %updates))"),
+                     {extremes(), whole(0, 199), extremes()},
+                     {{{300}}, {{0}}, {{3000}, {all(-1), all(7), whole(-900, 900)}}}};
+  const Case distinct{"distinct_rows",
+                      graph("<n in 0..3000>(%x: f32[n, 4], %mask: bool[n])", R"(
+                        %at = nonzero(%mask)
+                        %rows = gather(%x, %at)
+                        %out_squared = scatter[combine=mul](%x, %at, %rows))"),
+                      {uniform(-1, 1), chance(0.5)},
+                      lengths({300, 0, 1})};
   const Case elements{"elements_@",
                       graph("<m in 1..3000, n in 0..3000>(%x: @[m], %at: i64[n], %updates: @[n])", R"(
                         %out_added = scatter[combine=add](%x, %at, %updates))"),
@@ -139,7 +176,10 @@ Cases scatter_cases() {
                         %out_change = sub(%twice, %doubled))"),
                       {extremes(), whole(0, 19), extremes()},
                       lengths({12, 0, 300})};
-  return joined({both_forms({rows}), variants({"u8", "f16"}, elements), {in_place}});
+  return joined({both_forms({rows}),
+                 variants({"u8", "f16"}, elements),
+                 variants({"f32", "f64", "i64"}, extreme),
+                 {hubs, wide, distinct, in_place}});
 }
 
 }  // namespace dg::cases

@@ -74,7 +74,13 @@ Cases cumulate_cases() {
                      %out_sum = cumulate[axis=1, reverse=true](%x))"),
                    {signs()},
                    lengths({65, 0, 1, 1025})};
-  return joined({both_forms({sums}), variants({"i64", "bf16"}, kinds)});
+  const Case short_rows{"short_rows",
+                        graph("<m in 0..300>(%x: i32[m, 11], %y: f32[m, 100])", R"(
+                          %out_before = cumulate[axis=1, exclusive=true](%x)
+                          %out_through = cumulate[axis=1](%y))"),
+                        {whole(-9, 9)},
+                        lengths({70, 0, 1})};
+  return joined({both_forms({sums}), variants({"i64", "bf16"}, kinds), {short_rows}});
 }
 
 }  // namespace dg::cases

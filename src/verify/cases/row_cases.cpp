@@ -1,3 +1,6 @@
+#include <numeric>
+
+#include "base/text.hpp"
 #include "verify/cases/families.hpp"
 
 // Reductions with the work around them, which a target may do in one pass over each row.
@@ -36,6 +39,20 @@ Cases row_cases() {
                         {uniform(-2, 2)},
                         lengths({19, 0, 1}),
                         1e-5};
+  // The rows start at every place in a vector.
+  std::vector<int> gains(301);
+  std::iota(gains.begin(), gains.end(), 1);
+  const Case weighted{
+      "odd_rows_with_constant_gains",
+      graph("<m in 0..70>(%x: f16[m, 301])", cat("%gain = constant[value=f32[1, 301]{", join(gains), R"(}]()
+                        %gains = broadcast[shape={m, 301}](%gain)
+                        %wide = convert(%x)
+                        %scaled = mul(%wide, %gains)
+                        %total = reduce[axes={1}](%scaled)
+                        %totals = broadcast[shape={m, 301}](%total)
+                        %out_y = add(%totals, %gains))")),
+      {whole(-9, 9)},
+      lengths({19, 0, 1})};
   const Case columns{"columns",
                      graph("<b in 0..3, n in 0..9000, c in 0..70>(%x: f32[b, n, c])", R"(
                        %total = reduce[axes={1}](%x)
@@ -60,7 +77,7 @@ Cases row_cases() {
                   {{{70, 81}}, {{0, 3}}, {{2, 3000}}, {{9, 11}, {extremes()}}}};
   return joined({both_forms({softmax, columns}),
                  variants({"6", "100", "768", "4096", "40001"}, normalized),
-                 {groups, best}});
+                 {weighted, groups, best}});
 }
 
 }  // namespace dg::cases

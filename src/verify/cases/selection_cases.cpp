@@ -67,7 +67,20 @@ Cases topk_cases() {
                      %out_values, %out_indices = topk[axis=1, k=min(20, n)](%x))"),
                    {extremes()},
                    lengths({30, 1, 1100})};
-  return joined({both_forms({rows}), {short_rows, large_k}, variants({"f16", "f64", "i64", "u8"}, types)});
+  const Case sorts{"sort_@",
+                   graph("<n in 0..90000>(%x: @[n])", R"(
+                     %out_values, %out_indices = topk[k=n](%x))"),
+                   {extremes()},
+                   {{{9001}}, {{0}}, {{4097}, {all(3)}}, {{5000}, {whole(0, 100)}}}};
+  const Case long_rows{"sorts_of_several_rows",
+                       graph("<m in 0..300, n in 0..200000>(%x: f32[n, m])", R"(
+                         %out_values, %out_indices = topk[k=n - n / 9, largest=false](%x))"),
+                       {distinct},
+                       {{{3, 9001}}, {{0, 5000}}, {{1, 70000}, {ramp(-1)}}, {{2, 300}}}};
+  return joined({both_forms({rows, long_rows}),
+                 {short_rows, large_k},
+                 variants({"f16", "f64", "i64", "u8"}, types),
+                 variants({"f32", "f16", "bf16", "f64", "i8", "i64", "u32"}, sorts)});
 }
 
 Cases select_topk_cases() {
@@ -87,6 +100,13 @@ Cases select_topk_cases() {
                      {{70000}, {all(1)}},
                      {{100003}, {chance(0.001), scores}},
                      {{63}}}};
+  const Case large{
+      "large_limit",
+      graph("<m in 0..90000>(%mask: bool[m], %keys: f32[m])", R"(
+                     %out_keys, %out_positions = select_topk[limits={6000}](%mask, %keys) defines n
+                     %out_count = sizes[values={n}]())"),
+      {chance(0.5), scores},
+      {{{20000}}, {{0}}, {{900}}, {{9000}, {all(0), scores}}, {{9000}, {chance(0.5), extremes()}}}};
   // These orders defeat a cut that is guessed from a sample or from the first elements.
   const Case orders{"long_orders",
                     graph("(%keys: f32[300000], %floor: f32[])", R"(
@@ -99,6 +119,13 @@ Cases select_topk_cases() {
                      {{}, {ramp(1, 256), all(3)}},
                      {{}, {scores, all(0)}},
                      {{}, {scores, all(1)}}}};
+  // Ties in keys of 64 bits leave no floor that keeps the list short.
+  const Case overflow{"overflowing_list",
+                      graph("<m in 0..400000>(%mask: bool[m], %keys: i64[m])", R"(
+                        %out_keys, %out_positions = select_topk[limits={1100}](%mask, %keys) defines n
+                        %out_count = sizes[values={n}]())"),
+                      {chance(0.9), all(4)},
+                      {{{400000}}, {{390001}, {all(1), ramp(1e-5)}}, {{500}}}};
   // Steps of 1/4 keep the sigmoids far apart, so that their order does not hang on the last bit.
   const std::string level = R"(
     %steps_$ = mul(%$, %quarter)
@@ -122,7 +149,7 @@ Cases select_topk_cases() {
                      %out_keys, %out_positions = select_topk[limits={50}, largest=false](%mask, %keys))"),
                    {chance(0.7), extremes()},
                    lengths({60, 9000})};
-  return joined({both_forms({masked}), {orders, segments}, variants({"f16", "i64"}, types)});
+  return joined({both_forms({masked}), {orders, large, overflow, segments}, variants({"f16", "i64"}, types)});
 }
 
 Cases nms_cases() {
@@ -159,7 +186,28 @@ Cases nms_cases() {
       graph(kBatch,
             "%out_kept = nms[per_class=m / 3, limit=45, centered=true](%boxes, %scores, %overlap, %floor)"),
       batch, runs};
-  return joined({both_forms({one_class}), {classes, limited}});
+  const Case long_list{
+      "long_list_with_no_limit",
+      graph("<m in 0..90000>(%boxes: f32[1, m, 4], %scores: f32[1, 1, m], %overlap: f32[])", R"(
+                         %out_kept = nms[per_class=90000](%boxes, %scores, %overlap))"),
+      {boxes(4, 30), whole(0, 999), all(0.1)},
+      {{{33000}, {repeating({0, 0, 4, 4, 3, 3, 9, 9, 1, 1, 4, 5}), whole(0, 999), all(0.1)}},
+       {{0}},
+       {{700}}}};
+  const Case siblings{
+      "one_for_each_class",
+      graph("<m in 0..90000>(%boxes: f32[m, 4], %a: f32[m], %b: f32[m], %c: f32[m], %limit: f32[])",
+            for_each({"a", "b", "c"}, R"(
+                        %mask_$ = less(%limit, %$)
+                        %out_at_$ = nonzero(%mask_$) defines n$
+                        %boxes_$ = gather(%boxes, %out_at_$)
+                        %scores_$ = gather(%$, %out_at_$)
+                        %box_list_$ = reshape[shape={1, n$, 4}](%boxes_$)
+                        %score_list_$ = reshape[shape={1, 1, n$}](%scores_$)
+                        %out_kept_$ = nms[per_class=100](%box_list_$, %score_list_$, %limit))")),
+      {boxes(60, 30), scores, uniform(0, 0.52), all(0), all(0.5)},
+      lengths({300, 0, 1, 5000})};
+  return joined({both_forms({one_class}), {classes, limited, long_list, siblings}});
 }
 
 }  // namespace dg::cases

@@ -176,7 +176,7 @@ void CodeScope::remember(const Value& value, const Lanes& lanes, const Names& na
 int64_t loop_width(const TensorType& type) {
   // With fewer elements, more threads hide latency better than wider loads do.
   constexpr int64_t kFewestForVectors = 1 << 15;
-  if (typical(type.count()) < kFewestForVectors) return 1;
+  if (type.count().interval().max < kFewestForVectors) return 1;
   return vector_width(type.count(), std::min<int64_t>(16 / static_cast<int64_t>(size_of(type.dtype)), 8));
 }
 

@@ -113,6 +113,7 @@ Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
   const std::string function = divides_row ? "fn::div_by_shared" : function_name(instruction);
   Names results;
   for (Names& own : operands) {
+    if (divides_row && divisors.contains(own[1])) own[1] = divisors.at(own[1]);
     if (may_divide_by_zero) {
       const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
       own[1] = call("fn::nonzero_divisor", {own[1], kernel().table(slot)});

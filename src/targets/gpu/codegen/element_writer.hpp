@@ -44,6 +44,8 @@ class ElementWriter : public CodeScope {
 
   // Values that are the same wherever the code asks for them: one name, or one for each lane.
   std::unordered_map<Value, Names> pinned;
+  // For some of those names, that of a fn::SharedDivisor.
+  std::unordered_map<Code, Code> divisors;
   // Parameters of a primitive's sub-module, and the values that they stand for.
   std::unordered_map<Value, Value> aliases;
   // May take over a load, by giving an expression for the element.
@@ -70,6 +72,7 @@ class ElementWriter : public CodeScope {
                    const std::function<std::pair<Names, Dim>()>& open_loops);
   Names pool_elements(const Value& value, const Lanes& lanes);
   Names roi_align_elements(const Value& value, const Lanes& lanes);
+  Names search_elements(const Value& value, const Lanes& lanes);
 
   const Bindings& bindings_;
 };

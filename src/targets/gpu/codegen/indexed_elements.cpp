@@ -1,5 +1,6 @@
 #include "ir/known_values.hpp"
 #include "ir/ops/indexing.hpp"
+#include "ir/ops/selection.hpp"
 #include "targets/gpu/codegen/element_writer.hpp"
 
 // Elements whose position comes from data.
@@ -7,6 +8,8 @@ namespace dg::gpu {
 namespace {
 
 bool surely_inside(const Value& indices, const Dim& size) {
+  if (indices.as<op::NonZero>() != nullptr && provably(less_equal(indices.input(0).count(), size)))
+    return true;
   return element_range(indices).within({0, size.interval().min - 1});
 }
 
@@ -18,7 +21,7 @@ std::string ElementWriter::checked_index(const Instruction& instruction, size_t 
   if (surely_inside(bindings_.origin_of(indices), size)) return given;
   const auto kind = wraps ? FaultSite::Kind::kIndex : FaultSite::Kind::kIndexFromStart;
   const size_t slot = kernel().plan().fault_slot(instruction, site, kind, size);
-  return let("i64", call("checked_index", {wraps}, {given, text(size), kernel().table(slot)}));
+  return let("i64", call("checked_index", {wraps}, {given, text(size), kernel().fault_site(slot)}));
 }
 
 Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
@@ -42,9 +45,8 @@ Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
                     }));
   };
   // After a fault the first element does as well as 0, and needs no branch; but an empty axis has none.
-  if (size.interval().min > 0)
-    return taken(surely_inside(bindings_.origin_of(indices), size) ? checked
-                                                                   : cat("greatest<i64>(", checked, ", 0)"));
+  if (surely_inside(bindings_.origin_of(indices), size)) return taken(checked);
+  if (size.interval().min > 0) return taken(call("greatest", {"i64"}, {checked, 0}));
   Names results = declare(value.dtype(), lanes.size());
   open(cat("if (", checked, " >= 0)"));
   assign(results, taken(checked));

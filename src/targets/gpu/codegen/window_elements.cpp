@@ -1,3 +1,4 @@
+#include "ir/ops/indexing.hpp"
 #include "ir/ops/pooling.hpp"
 #include "targets/gpu/codegen/element_writer.hpp"
 
@@ -98,7 +99,18 @@ Names ElementWriter::roi_align_elements(const Value& value, const Lanes& lanes) 
   return bins;
 }
 
+Names ElementWriter::search_elements(const Value& value, const Lanes& lanes) {
+  const Value rising = value.input(0);
+  const Code at = lambda("rising", {"i64"}, "i64", [&](const Names& given) {
+    return element_at(rising, {index(given[0], rising.count())});
+  });
+  Names counts = elements(value.input(1), lanes);
+  for (Code& key : counts) key = let("i64", call("count_below", {text(rising.count()), at, key}));
+  return counts;
+}
+
 std::optional<Names> ElementWriter::window_elements(const Value& value, const Lanes& lanes) {
+  if (value.as<op::Search>() != nullptr) return search_elements(value, lanes);
   if (const auto* reduce = value.as<op::Reduce>()) {
     const Value x = value.input(0);
     return accumulate(reducer_name(reduce->kind, x.dtype(), reduce->last), value.dtype(), lanes.size(), [&] {

@@ -23,6 +23,27 @@ struct Uninitialized {
 
 }  // namespace dgk::platform
 
+namespace dgk {
+
+// True in the last of `blocks` to call it, which then sees what the others wrote. The counter starts at 0.
+DG_DEVICE bool arrives_last(i64* counter, i64 blocks) {
+  sync_block();
+  bool is_last = false;
+  if (thread_id() == 0) {
+    fence();
+    is_last = atomic_add(counter, 1) == blocks - 1;
+    fence();
+  }
+  return sync_block_or(is_last);
+}
+
+// One bit for each lane of a wave.
+using Lanes = decltype(platform::unsigned_of<kWaveSize / 8>());
+
+DG_DEVICE Lanes lower_lanes() { return (Lanes(1) << lane_id()) - 1; }
+
+}  // namespace dgk
+
 #if DG_AMD
 #include "kernels/platform/block_rocprim.hpp"
 #else

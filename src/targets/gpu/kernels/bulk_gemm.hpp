@@ -77,14 +77,23 @@ class BulkGemm {
     return (problem.shape.filters + Columns - 1) / Columns;
   }
   DG_DEVICE static u32 tiles(const Problem& problem) {
-    return u32((problem.shape.batch + Rows - 1) / Rows) * column_tiles(problem);
+    return u32(problem.shape.row_tiles(Rows)) * column_tiles(problem);
+  }
+  DG_DEVICE static auto rows_of(const Problem& problem, u32 tile) {
+    const auto& shape = problem.shape;
+    const Index number = tile / column_tiles(problem);
+    using RowTile = decltype(shape.row_tile(0, 0));
+    return shape.kGrouped ? shape.row_tile(number, Rows) : RowTile{0, number * Rows, shape.batch - 1};
   }
 
   DG_DEVICE static void produce(const Problem& problem, const void* x_map, const void* weight_map) {
     Cursor at;
-    for (u32 tile = block_id(); tile < tiles(problem); tile += block_count()) {
-      const i32 row = tile / column_tiles(problem) * Rows;
-      const i32 group = tile % column_tiles(problem) * (Columns / 4 / Run);
+    const u32 count = tiles(problem);
+    for (u32 tile = block_id(); tile < count; tile += block_count()) {
+      const auto rows = rows_of(problem, tile);
+      const i32 row = rows.first;
+      const i32 group = rows.matrix * (problem.shape.filters / 4 / Run) +
+                        tile % column_tiles(problem) * (Columns / 4 / Run);
       DG_NO_UNROLL
       for (i32 step = 0; step < steps(problem); ++step, at.advance()) {
         barriers().empty[at.stage].await(at.parity ^ 1);
@@ -103,15 +112,16 @@ class BulkGemm {
     Cursor at;
     at.advance(team * steps(problem));
     u32 turns = 0;
-    for (u32 tile = block_id() + team * block_count(); tile < tiles(problem); tile += Teams * block_count()) {
+    const u32 count = tiles(problem);
+    for (u32 tile = block_id() + team * block_count(); tile < count; tile += Teams * block_count()) {
+      const auto rows = rows_of(problem, tile);
       const auto lane_sums = [&](int block) {
-        return LaneSums<Problem, Wgmma, 2, Columns / 4, Run>{
-            problem,
-            Index(tile / column_tiles(problem)) * Rows + wave_row + 64 * block,
-            problem.shape.batch - 1,
-            0,
-            Index(tile % column_tiles(problem) * Columns),
-            problem.shape.filters % Columns != 0};
+        return LaneSums<Problem, Wgmma, 2, Columns / 4, Run>{problem,
+                                                             rows.first + wave_row + 64 * block,
+                                                             rows.last,
+                                                             0,
+                                                             Index(tile % column_tiles(problem) * Columns),
+                                                             problem.shape.filters % Columns != 0};
       };
       f32 sums[kBlocksOfRows][2][Columns / 4] = {};
       DG_UNROLL

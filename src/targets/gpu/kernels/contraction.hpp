@@ -32,9 +32,11 @@ DG_DEVICE Index take_digit(Index& number, Index base) {
 }
 
 // The sizes of a problem. Those that are constants fold away once a kernel is inlined into its entry point.
-template <class IndexType, int Rank, bool Transposed>
+// With `RowGroups`, it is a grouped product: one instance, whose runs of rows each have their own weights.
+template <class IndexType, int Rank, bool Transposed, int RowGroups = 0>
 struct Geometry {
   using Index = IndexType;
+  static constexpr bool kGrouped = RowGroups > 0;
   static constexpr int kSlots = Rank > 0 ? Rank : 1;
 
   struct Axis {
@@ -52,6 +54,12 @@ struct Geometry {
   Index channels;  // of one group
   Index filters;   // of one group
   Axis axes[kSlots];
+  Span<const i64> ends;  // of the runs of rows
+
+  // Rows that have one matrix of weights. `last` is the last that has it, in this tile or a later one.
+  struct RowTile {
+    Index matrix, first, last;
+  };
 
   DG_DEVICE Index row_size() const { return groups * filters; }
   DG_DEVICE Index depth() const { return taps() * channels; }
@@ -62,6 +70,33 @@ struct Geometry {
     DG_UNROLL
     for (int a = 0; a < Rank; ++a) count *= axes[a].output;
     return count;
+  }
+
+  DG_DEVICE Index matrix_of(Index row) const {
+    if constexpr (!kGrouped) return row / rows();
+    Index matrix = 0;
+    for_each_run([&](int /*number*/, Index /*first*/, Index end) { matrix += row >= end; });
+    return matrix;
+  }
+
+  DG_DEVICE Index row_tiles(Index height) const {
+    if constexpr (!kGrouped) return instances * ((rows() + height - 1) / height);
+    Index count = 0;
+    for_each_run([&](int /*number*/, Index first, Index end) { count += tiles_of(end - first, height); });
+    return count;
+  }
+
+  DG_DEVICE RowTile row_tile(Index number, Index height) const {
+    if constexpr (!kGrouped) {
+      const Index first = take_digit(number, (rows() + height - 1) / height) * height;
+      return {number, number * rows() + first, (number + 1) * rows() - 1};
+    }
+    RowTile tile{};
+    for_each_run([&](int matrix, Index first, Index end) {
+      if (number >= 0) tile = {matrix, first + number * height, end - 1};
+      number -= tiles_of(end - first, height);
+    });
+    return tile;
   }
 
   DG_DEVICE Index taps() const {
@@ -110,6 +145,22 @@ struct Geometry {
   }
 
  private:
+  DG_DEVICE static Index tiles_of(Index count, Index height) {
+    return without_sign(count + height - 1) / without_sign(height);
+  }
+
+  // Whatever `ends` holds, the runs cover each row once.
+  template <class Visit>
+  DG_DEVICE void for_each_run(Visit visit) const {
+    Index first = 0;
+    for (int number = 0; number < RowGroups; ++number) {
+      const Index end =
+          number + 1 == RowGroups ? batch : Index(least<i64>(greatest<i64>(ends[number], first), batch));
+      visit(number, first, end);
+      first = end;
+    }
+  }
+
   DG_DEVICE Index pixel_at(Index image, const Point& point) const {
     DG_UNROLL
     for (int a = 0; a < Rank; ++a) image = image * axes[a].input + point.at[a];
@@ -153,8 +204,8 @@ struct Contraction {
   Store store;
 
   // Where an instance's pixels would start, since they are numbered through all instances.
-  DG_DEVICE Index x_origin(Index instance) const {
-    return x.start(instance) - instance * shape.rows() * x.step;
+  DG_DEVICE Index x_origin(Index matrix) const {
+    return GeometryType::kGrouped ? x.start(0) : x.start(matrix) - matrix * shape.rows() * x.step;
   }
 
   DG_DEVICE void add_start(Sum* sums, Index row, Index filter) const {

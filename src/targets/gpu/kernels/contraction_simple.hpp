@@ -14,7 +14,7 @@ DG_DEVICE void direct_contraction(const Problem& problem) {
   const Index runs = shape.row_size() / kWidth;
   for_each_item<Threads>(shape.instances * shape.rows() * runs, [&](Index row) {
     const Index filter = take_digit(row, runs) * kWidth;
-    const Index instance = row / shape.rows();
+    const Index instance = shape.matrix_of(row);
     const Index first_channel = problem.x_origin(instance) + filter / shape.filters * shape.channels;
     const Index first_weight = problem.weights.start(instance) + filter * problem.weights.step;
     const auto anchor = shape.anchor(row);
@@ -48,7 +48,7 @@ DG_DEVICE void gemv(const Problem& problem) {
     const Index lane = take_digit<Index>(result, Lanes);
     Index row = least(result, results - 1);
     const Index filter = take_digit(row, runs) * kFilters;
-    const Index instance = row / shape.batch;
+    const Index instance = shape.matrix_of(row);
     const Index first_x = problem.x_origin(instance) + row * problem.x.step;
     const Index first_weight = problem.weights.start(instance) + filter * problem.weights.step;
     Sum sums[kFilters] = {};

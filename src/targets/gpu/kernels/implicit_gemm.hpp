@@ -69,7 +69,7 @@ class ImplicitGemm {
 
  public:
   DG_DEVICE static Index count(const Problem& problem) {
-    return problem.shape.instances * row_tiles(problem) * problem.shape.groups * column_tiles(problem) *
+    return problem.shape.row_tiles(Tiling::kRows) * problem.shape.groups * column_tiles(problem) *
            Tiling::kSplits;
   }
 
@@ -80,10 +80,10 @@ class ImplicitGemm {
     tile_ = number;
     first_filter_ = take_digit(number, column_tiles(problem)) * Tiling::kColumns;
     group_ = take_digit(number, shape.groups);
-    first_row_ = take_digit(number, row_tiles(problem)) * Tiling::kRows;
-    instance_ = number;
-    first_row_ += instance_ * shape.rows();
-    last_row_ = (instance_ + 1) * shape.rows() - 1;
+    const auto rows = shape.row_tile(number, Tiling::kRows);
+    instance_ = rows.matrix;
+    first_row_ = rows.first;
+    last_row_ = rows.last;
   }
 
   DG_DEVICE void run(SplitSpace<Sum> space) {
@@ -101,9 +101,6 @@ class ImplicitGemm {
   }
 
  private:
-  DG_DEVICE static Index row_tiles(const Problem& problem) {
-    return (problem.shape.rows() + Tiling::kRows - 1) / Tiling::kRows;
-  }
   DG_DEVICE static Index column_tiles(const Problem& problem) {
     return (problem.shape.filters + Tiling::kColumns - 1) / Tiling::kColumns;
   }
@@ -284,7 +281,8 @@ DG_DEVICE void implicit_gemm(const Problem& problem, int shared_bytes,
   using Index = typename Problem::Index;
   using Gemm = ImplicitGemm<Tiling, Problem>;
   const Span<T> shared = {reinterpret_cast<T*>(dynamic_shared()), shared_bytes / static_cast<int>(sizeof(T))};
-  for (Index number = block_id(0); number < Gemm::count(problem); number += block_count(0)) {
+  const Index count = Gemm::count(problem);
+  for (Index number = block_id(0); number < count; number += block_count(0)) {
     Gemm(problem, shared, number).run(space);
     if (Tiling::kBlockPerTile) break;
     sync_block();

@@ -101,18 +101,29 @@ struct SuppressionTile {
   u32 dropped[kWords];
 };
 
-// One class of one image. `source(i)` ranks box i, `box_at(i)` gives it, and `keep(place, i)` gets each kept
-// one. It stops when `kept_boxes` is full, and returns how many it kept.
+// One class of one image.
+struct BoxList {
+  i64 length;
+  f32 threshold;
+  Span<Box> kept_boxes;   // it stops when this is full
+  Span<const u32> order;  // by falling score, or empty
+};
+
+// `source(i)` ranks box i, `box_at(i)` gives it, and `keep(place, i)` gets each kept one. Returns their
+// number.
 template <int Threads, int Capacity, class Rank, class Source, class BoxAt, class Keep>
-DG_DEVICE i64 suppress(i64 length, Source source, BoxAt box_at, f32 threshold, Span<Box> kept_boxes,
-                       Keep keep) {
+DG_DEVICE i64 suppress(const BoxList& list, Source source, BoxAt box_at, Keep keep) {
   constexpr int kTile = Threads < 256 ? Threads : 256;
   DG_SHARED SuppressionTile<Threads, kTile> tile;
-  auto scan = scan_of<Threads>(length, source);
-  Ranking<Threads, Capacity, Rank, decltype(scan)> ranking(length, scan);
+  const Span<Box> kept_boxes = list.kept_boxes;
+  const f32 threshold = list.threshold;
+  const bool is_sorted = list.order.size > 0;
   const int own = thread_id();
-  i64 kept = 0;
-  for (Rank ceiling = ranking.kNoCeiling; kept < kept_boxes.size;) {
+  i64 kept = 0, done = 0;
+  for (Rank ceiling = ~Rank(0); kept < kept_boxes.size;) {
+    const i64 length = is_sorted ? least<i64>(list.length - done, Capacity) : list.length;
+    auto scan = scan_of<Threads>(length, [=](i64 i) { return source(is_sorted ? list.order[done + i] : i); });
+    Ranking<Threads, Capacity, Rank, decltype(scan)> ranking(length, scan);
     ranking.load(ceiling, Capacity * 3 / 4);
     for (int first = 0; first < ranking.loaded && kept < kept_boxes.size; first += kTile) {
       const int count = least(ranking.loaded - first, kTile);
@@ -134,8 +145,8 @@ DG_DEVICE i64 suppress(i64 length, Source source, BoxAt box_at, f32 threshold, S
       kept = least(kept + tile.kept_before(count), kept_boxes.size);
       sync_block();
     }
-    if (ranking.candidates == ranking.loaded) break;
-    ceiling = ranking.best()[ranking.loaded - 1] - 1;
+    if (is_sorted ? (done += length) == list.length : ranking.candidates == ranking.loaded) break;
+    if (!is_sorted) ceiling = ranking.best()[ranking.loaded - 1] - 1;
   }
   sync_block();
   return kept;

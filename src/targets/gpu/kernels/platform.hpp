@@ -8,7 +8,7 @@
 // Declarations          DG_DEVICE, DG_SHARED, dynamic_shared(), DG_UNROLL, DG_NO_UNROLL
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
 //                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;
-//                       DG_LONE_KERNEL if a compute unit need hold only one block
+//                       DG_RESIDENT_KERNEL(..., blocks) if a compute unit is to hold that many
 // Order of kernels      await_earlier_kernels(), before which it may only prefetch<Threads>(address, bytes)
 // Position              kWaveSize, thread_id(), lane_id(), block_id(axis), block_count(axis)
 // By the whole block    sync_block(), sync_block_or(flag)

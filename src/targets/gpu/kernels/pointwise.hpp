@@ -123,15 +123,23 @@ DG_DEVICE T div(T a, T b) {
   }
 }
 
-// For a divisor that many share: it has no branch, so the reciprocal is computed once. One Newton step rounds
-// the quotient as a division does, unless the dividend is below 1e-30.
-DG_DEVICE f32 div_by_shared(f32 a, f32 b) {
-  const f32 scale = math::fabs(b) < 0x1p-100F ? 0x1p64F : math::fabs(b) > 0x1p100F ? 0x1p-32F : 1;
-  a *= scale;
-  b *= scale;
-  const f32 reciprocal = 1 / b;
-  const f32 first = a * reciprocal;
-  const f32 better = math::fma(math::fma(-b, first, a), reciprocal, first);
+// For a divisor that many share: the reciprocal is computed once, and the rest has no branch. One Newton step
+// rounds the quotient as a division does, unless the dividend is below 1e-30.
+struct SharedDivisor {
+  f32 scale, scaled, reciprocal;
+
+  DG_DEVICE SharedDivisor(f32 b)  // NOLINT(google-explicit-constructor)
+      : scale(math::fabs(b) < 0x1p-100F  ? 0x1p64F
+              : math::fabs(b) > 0x1p100F ? 0x1p-32F
+                                         : 1),
+        scaled(b * scale),
+        reciprocal(1 / scaled) {}
+};
+
+DG_DEVICE f32 div_by_shared(f32 a, const SharedDivisor& b) {
+  a *= b.scale;
+  const f32 first = a * b.reciprocal;
+  const f32 better = math::fma(math::fma(-b.scaled, first, a), b.reciprocal, first);
   return math::fabs(better) > 0 ? better : first;
 }
 

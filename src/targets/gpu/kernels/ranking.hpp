@@ -142,7 +142,7 @@ class Ranking {
   Scan scan_;
 };
 
-// Calls `emit(place, position)` for the places of one chunk among the `wanted` best. Chunks do not depend on
+// Calls `emit(place, rank)` for the places of one chunk among the `wanted` best. Chunks do not depend on
 // each other. Returns the number of candidates, if it is the first chunk.
 template <int Threads, int Capacity, class Rank, bool ManyChunks, class Scan, class Emit>
 DG_DEVICE i64 emit_chunk(i64 length, Scan scan, i64 chunk, i64 wanted, Emit emit) {
@@ -151,8 +151,7 @@ DG_DEVICE i64 emit_chunk(i64 length, Scan scan, i64 chunk, i64 wanted, Emit emit
   const i64 own = least<i64>(wanted - first, Capacity);
   ranking.load(ManyChunks && chunk > 0 ? ranking.ceiling_after(first) : ranking.kNoCeiling,
                greatest<i64>(own, 1));
-  for (i32 i = thread_id(); i < own && i < ranking.loaded; i += Threads)
-    emit(first + i, position_of(ranking.best()[i]));
+  for (i32 i = thread_id(); i < own && i < ranking.loaded; i += Threads) emit(first + i, ranking.best()[i]);
   sync_block();
   return ranking.candidates;
 }
@@ -165,7 +164,21 @@ DG_DEVICE void top_of_rows(i64 rows, i64 length, i64 k, Source source, Emit emit
     const i64 row = ManyChunks ? task / chunks : task;
     emit_chunk<Threads, Capacity, Rank, ManyChunks>(
         length, scan_of<Threads>(length, [=](i64 position) { return source(row, position); }),
-        ManyChunks ? task % chunks : 0, k, [=](i64 place, i64 position) { emit(row, place, position); });
+        ManyChunks ? task % chunks : 0, k,
+        [=](i64 place, Rank rank) { emit(row, place, position_of(rank)); });
+  }
+}
+
+// The same for very short rows: each thread counts the keys that are better than its own.
+template <int Threads, class Source, class Emit>
+DG_DEVICE void top_of_short_rows(i64 rows, i64 length, i64 k, Source source, Emit emit) {
+  for (u64 item = u64(block_id()) * Threads + thread_id(); item < u64(rows * length);
+       item += u64(block_count()) * Threads) {
+    const i64 row = item / u64(length), position = item % u64(length);
+    const auto own = source(row, position);
+    i32 place = 0;
+    for (i32 other = 0; other < length; ++other) place += source(row, other) > own;
+    if (place < k) emit(row, place, position);
   }
 }
 

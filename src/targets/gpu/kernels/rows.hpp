@@ -16,21 +16,22 @@ struct RowTeam {
   // Gives each thread the totals of its team. All threads of the block call it together.
   template <class Total, int N>
   DG_DEVICE static void join(Vec<Total, N>& totals) {
-    DG_UNROLL
-    for (int distance = kInWave / 2; distance > 0; distance /= 2) {
-      DG_UNROLL
-      for (Total& total : totals.v) total = total + shuffle_xor(total, distance * kStride);
-    }
+    join_lanes<kInWave>(totals);
     if constexpr (kWaves > 1) {
       DG_SHARED Vec<Total, N> of_waves[kWaves][kAcross];
       if (along() % kInWave == 0) of_waves[along() / kInWave][across()] = totals;
       sync_block();
-      totals = of_waves[0][across()];
-      DG_UNROLL
-      for (int wave = 1; wave < kWaves; ++wave) {
-        const Vec<Total, N> more = of_waves[wave][across()];
+      if constexpr (Contiguous && kWaves >= 16 && (kWaves & (kWaves - 1)) == 0) {
+        totals = of_waves[lane_id() % kWaves][across()];
+        join_lanes<kWaves>(totals);
+      } else {
+        totals = of_waves[0][across()];
         DG_UNROLL
-        for (int i = 0; i < N; ++i) totals.v[i] = totals.v[i] + more.v[i];
+        for (int wave = 1; wave < kWaves; ++wave) {
+          const Vec<Total, N> more = of_waves[wave][across()];
+          DG_UNROLL
+          for (int i = 0; i < N; ++i) totals.v[i] = totals.v[i] + more.v[i];
+        }
       }
       sync_block();
     }
@@ -68,6 +69,15 @@ struct RowTeam {
                                  : Along < kWaveSize / kStride ? Along
                                                                : kWaveSize / kStride;
   static constexpr int kWaves = Along / kInWave;
+
+  template <int Count, class Total, int N>
+  DG_DEVICE static void join_lanes(Vec<Total, N>& totals) {
+    DG_UNROLL
+    for (int distance = Count / 2; distance > 0; distance /= 2) {
+      DG_UNROLL
+      for (Total& total : totals.v) total = total + shuffle_xor(total, distance * kStride);
+    }
+  }
 };
 
 // A block that fills its compute unit would leave the memory idle while it computes. So it asks the L2 cache

@@ -7,7 +7,7 @@
 //
 // A sample comes first. It falls into groups, and the worst of the groups' best candidates is the floor.
 // That floor is too high only if every group hit one of the few wanted, and the list is sized so that it is
-// as unlikely to overflow. Either mishap is noticed afterwards, and the segment is then ranked in full.
+// as unlikely to overflow. Either mishap is noticed afterwards, and the whole segment is then ranked.
 namespace dgk {
 
 DG_DEVICE Tally* tally_at(i64* words) { return reinterpret_cast<Tally*>(words); }

@@ -67,6 +67,16 @@ DG_DEVICE T modulo(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+template <class Rising>
+DG_DEVICE i64 count_below(i64 length, Rising rising, i64 key) {
+  i64 low = 0;
+  for (i64 high = length; low < high;) {
+    const i64 middle = (low + high) / 2;
+    rising(middle) < key ? low = middle + 1 : high = middle;
+  }
+  return low;
+}
+
 // Scratch space is planned in words.
 template <class To, class From>
 DG_DEVICE Span<To> view_as(Span<From> words) {
@@ -79,9 +89,25 @@ DG_DEVICE void report_fault(i64* site, i64 index) {
   atomic_max(reinterpret_cast<u64*>(site + 1), (~0ULL >> 1) - u64(index));
 }
 
+// A thread's lowest bad index at one site, which it reports as it ends.
+struct PendingFault {
+  i64* site;
+  bool is_raised = false;
+  i64 lowest = ~0ULL >> 1;
+
+  DG_DEVICE ~PendingFault() {
+    if (is_raised) report_fault(site, lowest);
+  }
+};
+
+DG_DEVICE void report_fault(PendingFault* fault, i64 index) {
+  fault->is_raised = true;
+  fault->lowest = least(fault->lowest, index);
+}
+
 // The index counted from the start of the axis, or -1 after a fault.
-template <bool Wraps>
-DG_DEVICE i64 checked_index(i64 index, i64 size, i64* site) {
+template <bool Wraps, class Site>
+DG_DEVICE i64 checked_index(i64 index, i64 size, Site* site) {
   const i64 from_start = Wraps && index < 0 ? index + size : index;
   if (u64(from_start) < u64(size)) return from_start;
   report_fault(site, index);

@@ -10,6 +10,7 @@ struct Tally {
   unsigned long long best_of_group[kSampleGroups];  // the leading words of ranks
   long long passing;
   long long listed;
+  long long arrived;
 };
 
 }  // namespace dgk

@@ -22,8 +22,8 @@ class TileCopy {
   }
 
   DG_DEVICE void land(int piece, T* to) const {
-    const Span<T> place = {to, Width};
-    if constexpr (!kInBackground) place.template store<Width>(0, held_[piece]);
+    using Raw = platform::Raw<Vec<T, Width>>;
+    if constexpr (!kInBackground) *reinterpret_cast<Raw*>(to) = bit_cast<Raw>(held_[piece]);
   }
 
  private:

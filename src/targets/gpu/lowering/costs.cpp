@@ -2,6 +2,8 @@
 
 #include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/reduction.hpp"
+#include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/gpu/lowering/row_tiling.hpp"
 #include "targets/gpu/solvers/problem.hpp"
@@ -52,6 +54,17 @@ bool GpuCosts::reads_in_place(const Instruction& contraction, size_t position, c
 
 bool GpuCosts::writes_in_place(const Instruction& contraction, const Layout& layout) const {
   return keeps_vectors(layout.matrices(batch_axes(contraction)), contraction.result());
+}
+
+// An output may be in the host's memory, so only kernels that write each element once and in order qualify.
+bool GpuCosts::writes_outputs(const Instruction& hero) const {
+  return hero.as<op::Cumulate>() != nullptr || hero.as<op::NonZero>() != nullptr;
+}
+
+// An NMS of several lists already has a block for each.
+bool GpuCosts::takes_siblings(const Instruction& hero) const {
+  if (hero.as<op::Nms>() == nullptr) return hero.as<op::NonZero>() != nullptr;
+  return hero.inputs[1].dim(0) == 1 && hero.inputs[1].dim(1) == 1;
 }
 
 }  // namespace dg::gpu

@@ -21,8 +21,20 @@ FusionKernel::FusionKernel(Lowering& lowering, const std::string& name, int thre
   kernel.cooperative();
 }
 
+void for_own_section(CodeScope& code, size_t count, const std::function<void(size_t)>& write) {
+  for (size_t i = 0; i < count; ++i)
+    code.when(count == 1 ? "" : cat("block_id(1) == ", i), [&] { write(i); });
+}
+
 int power_of_two(int64_t count, int low, int high) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, low, high))));
+}
+
+Dim most_parts(const PlanBuilder& plan, const Dim& rows, const Dim& length, int tile, int most) {
+  return plan.bound(rows) == 1
+             ? clamp(ceil_div(plan.bound(length), tile), 1, most)
+             : max(plan.bound(rows),
+                   min(min(plan.bound(rows), most) * min(ceil_div(plan.bound(length), tile), most), most));
 }
 
 Shape without_axes(Shape shape, const Extents& axes) {

@@ -45,7 +45,7 @@ class StageLowering {
   void lower_module(const Module& module, const std::vector<BufferId>& inputs,
                     const std::vector<BufferId>& outputs) {
     for (size_t i = 0; i < inputs.size(); ++i) bindings_.stored[module.parameters[i]] = inputs[i];
-    // Each output is the result of a loop or a row fusion, and of no other use.
+    // Each output is the result of a fusion that can write it in place, and of no other use.
     for (size_t i = 0; i < outputs.size(); ++i)
       destinations_[op::without_reshapes(module.outputs[i])] = outputs[i];
     for (const auto& instruction : module.instructions) {
@@ -76,7 +76,7 @@ class StageLowering {
 
   void lower_fusion(const Instruction& fusion) {
     bindings_.enter(fusion);
-    Lowering lowering{plan_, bindings_, fusion, destinations_};
+    Lowering lowering{plan_, bindings_, fusion, destinations_, sorts_};
     switch (fusion.as<op::Fusion>()->kind) {
       case op::Fusion::Kind::kLoop:
         return lower_loops(lowering);
@@ -123,6 +123,7 @@ class StageLowering {
   PlanBuilder plan_;
   Bindings bindings_;
   std::unordered_map<Value, BufferId> destinations_;
+  std::vector<SharedSort> sorts_;
   const SolverChoices& solvers_;
 };
 

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "ir/ops/fusion.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/sources.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
 #include "targets/gpu/lowering/row_passes.hpp"
 #include "targets/gpu/plan/size_text.hpp"
@@ -43,6 +45,7 @@ class RowKernel {
                                             : "reduce",
                  tiling.threads, "kernels/rows.hpp") {
     constexpr int64_t kMostLoadedEarly = 16;
+    if (tiling.ragged && role != Role::kJoinsParts) repeat_constants(lowering.plan);
     open_rows();
     const bool holds = role == Role::kWhole && (tiling.holds_row || tiling.stash_bytes > 0);
     bool prefetches = holds && rows.whole && tiling.threads == 1024;
@@ -63,6 +66,7 @@ class RowKernel {
   struct Slot {
     Lanes lanes;
     std::vector<Dim> positions;
+    Dim vector;  // its number in the row
     Code number;
     Code exists;
   };
@@ -90,6 +94,35 @@ class RowKernel {
     vectors_ = floor_div(rows_.length - head_, width);
   }
 
+  // The vectors of a ragged row start anywhere in a gain or a bias. In that constant repeated end to end,
+  // they start where they do in the rows, and can be loaded whole.
+  void repeat_constants(PlanBuilder& plan) {
+    constexpr int64_t kLongest = 1 << 20;
+    for (const auto& instruction : region_.instructions) {
+      const auto* constant = instruction->as<op::Constant>();
+      if (constant == nullptr || rows_.length != constant->value.count() ||
+          constant->value.count() > kLongest)
+        continue;
+      const Tensor& once = constant->value;
+      Tensor repeated(once.dtype(), {tiling_.width * once.count()});
+      for (int64_t i = 0; i < tiling_.width; ++i)
+        std::copy_n(once.data(), once.bytes(), repeated.data() + (i * once.bytes()));
+      repeated_.emplace_back(instruction->result(), plan.add_weights(repeated));
+    }
+  }
+
+  // The compiler drops the loads that a pass does not use.
+  void load_repeated(const Slot& slot) {
+    if (slot.lanes.size() == 1) return;
+    for (const auto& [constant, buffer] : repeated_) {
+      const int64_t width = tiling_.width;
+      const Dim offset = aligned_offset(floor_mod(row_, width), width, slot.vector);
+      const Names values = code().load(buffer, code().lanes_at({rows_.length * width}, offset, width));
+      for (size_t lane = 0; lane < values.size(); ++lane)
+        code().remember(constant, slot.lanes[lane].coordinates.back(), values[lane]);
+    }
+  }
+
   void prefetch_later_rows(const Lowering& lowering) {
     for (const Value& input : region_.parameters) {
       if (input.shape() != shape()) continue;
@@ -99,18 +132,21 @@ class RowKernel {
     }
   }
 
-  Slot slot_at(const Dim& position, int64_t width) {
-    Slot slot;
+  // Where a vector lies among `rows` ragged rows. The simplifier cannot see that a head ends where one
+  // starts.
+  Dim aligned_offset(const Dim& row, const Dim& rows, const Dim& vector) {
+    const int64_t width = tiling_.width;
+    const Dim first = floor_div((row * rows_.length) + head_, width);
+    return code().index(code().text(first + vector), ceil_div(rows * rows_.length, width)) * width;
+  }
+
+  Slot slot_at(const Dim& position, int64_t width, const Dim& vector = 0) {
+    Slot slot{.vector = vector};
     for (int64_t lane = 0; lane < width; ++lane)
       slot.positions.push_back(position + (tiling_.contiguous ? lane : 0));
     if (role_ == Role::kJoinsParts) return slot;
     slot.lanes = {index_in_row(code(), shape(), hero_.as<op::Reduce>()->axes, row_, position)};
-    // The simplifier cannot see that the head ends where a vector starts.
-    if (tiling_.ragged && width > 1) {
-      const Dim number = floor_div(slot.lanes[0].offset, width);
-      slot.lanes[0].offset =
-          code().index(code().text(number), ceil_div(element_count(shape()), width)) * width;
-    }
+    if (tiling_.ragged && width > 1) slot.lanes[0].offset = aligned_offset(row_, rows_.count, vector);
     for (int64_t lane = 1; lane < width; ++lane) slot.lanes.push_back(next_in_row(slot.lanes[0], lane));
     return slot;
   }
@@ -138,9 +174,10 @@ class RowKernel {
       code().open(cat("for (int slot = 0; slot < ", tiling_.slots, "; ++slot)"));
       const Code wanted = code().let(type, cat("chunk + slot * ", tiling_.along, " + ", along_));
       const Code item = call("least", {type}, {wanted, vectors + " - 1"});
-      const Dim start = code().index(item, most) * tiling_.element_lanes();
+      const Dim vector = code().index(item, most);
+      const Dim start = vector * tiling_.element_lanes();
       Slot slot = slot_at(tiling_.ragged ? code().index(code().text(head_ + start), rows_.length) : start,
-                          tiling_.width);
+                          tiling_.width, vector);
       slot.number = "slot";
       slot.exists = cat(wanted, " < ", vectors);
       write(slot);
@@ -228,6 +265,7 @@ class RowKernel {
     for (const size_t result : pass.stores) to_store[result] = array_for(region_.outputs[result]);
 
     std::vector<SlotWriter> writers = {[&](const Slot& slot) {
+      load_repeated(slot);
       for (const auto& [value, array] : earlier) code().remember(value, slot.lanes, places_in(array, slot));
       for (const Value& value : pass.keeps) compute_into(kept_.at(value), value, slot);
       for (size_t i = 0; i < totals.size(); ++i) accumulate(*pass.reductions[i], totals[i], slot);
@@ -253,6 +291,37 @@ class RowKernel {
       Names& results = code().pinned[reduction.result()];
       for (const Code& total : totals[i])
         results.push_back(code().let(reduction.types[0].dtype, total + ".result()"));
+    }
+    if (role_ == Role::kWhole) pin_row_values();
+  }
+
+  // Computes what follows from a row's totals alone. Inside the next pass's loop, the branches of a root or a
+  // reciprocal would keep its loads from overlapping.
+  void pin_row_values() {
+    auto& pinned = code().pinned;
+    const auto is_pinned = [&](Value value) { return pinned.contains(value); };
+    for (const auto& instruction : region_.instructions) {
+      const Values& inputs = instruction->inputs;
+      const bool keeps_rows =
+          instruction->op.form() == Form::kElementwise || instruction->as<op::Reshape>() != nullptr;
+      if (!keeps_rows || is_pinned(instruction->result()) || can_fault(*instruction) ||
+          std::ranges::none_of(inputs, is_pinned) || !std::ranges::all_of(inputs, [&](Value input) {
+            return is_pinned(input) || (input.rank() == 0 && input.as<op::Constant>() != nullptr);
+          })) {
+        continue;
+      }
+      const Value value = instruction->result();
+      Names names = code().elements(value, code().lanes_at(value.shape(), row_, tiling_.row_lanes()));
+      pinned[value] = std::move(names);
+    }
+    for (const auto& instruction : region_.instructions) {
+      if (instruction->as<op::Broadcast>() == nullptr || instruction->types[0].dtype != DType::kF32 ||
+          !is_pinned(instruction->inputs[0])) {
+        continue;
+      }
+      for (const Code& name : pinned.at(instruction->inputs[0])) {
+        if (!code().divisors.contains(name)) code().divisors[name] = code().let("fn::SharedDivisor", name);
+      }
     }
   }
 
@@ -284,6 +353,7 @@ class RowKernel {
   Dim row_;       // the thread's first
   Dim head_;      // the elements before the row's first vector
   Dim vectors_;   // in the row
+  std::vector<std::pair<Value, BufferId>> repeated_;
   std::unordered_map<Value, Code> kept_;
   std::unordered_map<const Instruction*, Code> arrays_;  // of each reduction's totals
 };

@@ -96,11 +96,9 @@ class SegmentRanking {
     code.kernel().line("return ", ranker_.rank(element_of(code, segment.keys, position), at), ';');
   }
 
-  // The grid's second dimension runs over the segments.
   static void for_own_segment(ElementWriter& code, const std::vector<Segment>& segments,
                               const std::function<void(const Segment&)>& write) {
-    for (size_t i = 0; i < segments.size(); ++i)
-      code.when(segments.size() == 1 ? "" : cat("block_id(1) == ", i), [&] { write(segments[i]); });
+    for_own_section(code, segments.size(), [&](size_t i) { write(segments[i]); });
   }
 
   Code write_source(ElementWriter& code, const std::vector<Segment>& segments) const {
@@ -207,13 +205,17 @@ class SegmentRanking {
       Terms members = {kernel.size(segment.keys.count()), kernel.size(segment.wanted),
                        segment.count ? "&" + kernel.define(*segment.count) : "nullptr"};
       if (segment.list) {
-        members.insert(members.end(), {tally(kernel, segment), call("view_as", {"const " + ranker_.type},
-                                                                    {kernel.read(*segment.list)})});
+        members.insert(members.end(), {tally(kernel, segment),
+                                       call("view_as", {ranker_.type}, {kernel.write(*segment.list)})});
       }
       kernel.assign(own, aggregate("", members));
     });
     kernel.run(call("rank_segment", ranker_.arguments(), {own, source, emit}));
-    written.launch(min(ranker_.chunks, 1024), std::ssize(segments_));
+    constexpr int64_t kBlocksForFallback = 128;
+    const Dim chunks = min(ranker_.chunks, 1024);
+    const Dim spare =
+        listed_.empty() ? 1 : max(floor_div(kBlocksForFallback, chunks * std::ssize(segments_)), 1);
+    std::move(kernel).launch({chunks, std::ssize(segments_), spare});
   }
 
   Lowering& lowering_;
@@ -222,31 +224,54 @@ class SegmentRanking {
   Ranker ranker_;
 };
 
+// Lists the candidates, and sorts them.
+void sort_segment(Lowering& lowering, const Segment& segment, bool largest) {
+  const Dim length = segment.keys.count();
+  const BufferId listed = lowering.plan.add_scratch(DType::kI64, lowering.plan.bound(length));
+  list_true(lowering, {{segment.mask, listed, *segment.count}});
+  const auto position = [&](ElementWriter& code, const Code& number) {
+    return subscript(code.kernel().read(listed), number);
+  };
+  const auto key = [&](ElementWriter& code, const Index& at) {
+    return code.element_at(segment.keys, {code.index(position(code, code.text(at.offset)), length)});
+  };
+  sort_rows(lowering, {.keys = {segment.keys.dtype(), {*segment.count}},
+                       .k = min(segment.wanted, *segment.count),
+                       .largest = largest,
+                       .key = key,
+                       .best = segment.best,
+                       .order = segment.positions,
+                       .payload = position});
+}
+
 }  // namespace
 
 bool is_worth_a_shortlist(const PlanBuilder& plan, const Dim& length, const Dim& wanted) {
   return plan.bound(length).interval().max > kLongestDirect && !provably(less_equal(length, wanted));
 }
 
-void rank_long_row(Lowering& lowering, const Instruction& topk) {
-  const op::TopK& op = *topk.as<op::TopK>();
-  const Segment whole{.keys = topk.inputs[0],
-                      .wanted = op.k,
-                      .best = lowering.add_result(0),
-                      .positions = lowering.add_result(1)};
-  SegmentRanking(lowering, {whole}, op.largest);
+void rank_long_row(Lowering& lowering, Value keys, const Ordering& ordering) {
+  const Segment whole{.keys = keys, .wanted = ordering.k, .best = ordering.best, .positions = ordering.order};
+  SegmentRanking(lowering, {whole}, ordering.largest);
 }
 
 void lower_select_topk(Lowering& lowering, const Instruction& instruction) {
   const op::SelectTopK& select = *instruction.as<op::SelectTopK>();
   std::vector<Segment> segments;
   for (size_t i = 0; i < select.limits.size(); ++i) {
-    segments.push_back({instruction.inputs[2 * i], instruction.inputs[(2 * i) + 1], select.limits[i],
-                        instruction.symbols[i], lowering.add_result(2 * i),
-                        lowering.add_result((2 * i) + 1)});
-    if (segments.size() == kMostSegmentsPerLaunch || i + 1 == select.limits.size()) {
-      SegmentRanking(lowering, std::exchange(segments, {}), select.largest);
+    const Segment segment{instruction.inputs[2 * i],  instruction.inputs[(2 * i) + 1],
+                          select.limits[i],           instruction.symbols[i],
+                          lowering.add_result(2 * i), lowering.add_result((2 * i) + 1)};
+    const Dim length = segment.keys.count();
+    const Dim sorts = is_worth_sorting(lowering.plan, 1, length, min(segment.wanted, length));
+    if (sorts == 0) {
+      segments.push_back(segment);
+    } else {
+      lowering.plan.when(negated(sorts), [&] { SegmentRanking(lowering, {segment}, select.largest); });
+      lowering.plan.when(sorts, [&] { sort_segment(lowering, segment, select.largest); });
     }
+    if (segments.size() == kMostSegmentsPerLaunch || (i + 1 == select.limits.size() && !segments.empty()))
+      SegmentRanking(lowering, std::exchange(segments, {}), select.largest);
   }
 }
 

@@ -37,15 +37,35 @@ KernelWriter::KernelWriter(PlanBuilder& plan, StepInfo info, int threads, const 
 }
 
 std::string KernelWriter::argument(const Argument& argument) {
-  const auto found = std::ranges::find(arguments_, argument);
-  const size_t word = 1 + (found - arguments_.begin());
-  if (found == arguments_.end()) arguments_.push_back(argument);
-  return cat("words[", word, "]");
+  size_t position = 0;
+  while (position < arguments_.size() &&
+         (arguments_[position] != argument || unshared_arguments_.contains(position)))
+    ++position;
+  if (position == arguments_.size()) arguments_.push_back(argument);
+  return cat("words[", position + 1, "]");
+}
+
+// It has a word of its own even if another is equal, which would change the source.
+std::string KernelWriter::number(int64_t value) {
+  unshared_arguments_.insert(arguments_.size());
+  arguments_.emplace_back(Dim(value));
+  return cat("words[", arguments_.size(), "]");
 }
 
 // A kernel with very many has no like anyway, and needs the room.
 std::string KernelWriter::slot_number(size_t slot) {
   return arguments_.size() < kMostWords / 4 ? argument(Dim(static_cast<int64_t>(slot))) : cat(slot);
+}
+
+std::string KernelWriter::fault_site(size_t slot) {
+  if (!defers_faults_) return table(slot);
+  const auto [entry, added] = pending_faults_.try_emplace(slot, cat("fault", pending_faults_.size()));
+  const std::string& name = entry->second;
+  if (added) {
+    size_lines_ += cat("  PendingFault own_", name, aggregate("", {table(slot)}), ";\n");
+    size_lines_ += cat("  PendingFault* const ", name, " = &own_", name, ";\n");
+  }
+  return name;
 }
 
 std::string KernelWriter::tile_map(PlannedTileMap map) {
@@ -154,8 +174,7 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
-  const bool starts_early = plan_.starts_early;
-  const std::string first_lines = starts_early ? prefetch_lines() + "  await_earlier_kernels();\n" : "";
+  const std::string first_lines = plan_.starts_early ? prefetch_lines() + "  await_earlier_kernels();\n" : "";
   const std::string maps = tile_map_lines();
 
   if (arguments_.size() >= kMostWords) {
@@ -170,14 +189,21 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
       source.name, [](unsigned char letter) { return !absl::ascii_isalnum(letter); }, '_');
   for (const std::string& header : includes_) source.text += cat("#include \"", header, "\"\n");
   const bool is_flat = !cooperative_ && !includes_.contains("kernels/block.hpp");
-  const char* entry = is_flat ? "DG_FLAT_KERNEL" : runs_alone_ ? "DG_LONE_KERNEL" : "DG_KERNEL";
+  const char* entry = is_flat ? "DG_FLAT_KERNEL" : resident_blocks_ > 0 ? "DG_RESIDENT_KERNEL" : "DG_KERNEL";
   const size_t words = 1 + arguments_.size() + (tile_maps_.size() * TileMap::Words().size());
-  source.text += cat("using namespace dgk;\n\n", call(entry, {source.name, threads_, words}), " {\n",
-                     first_lines, "  i64* const table = reinterpret_cast<i64*>(words[0]);\n", size_lines_,
+  Terms head = {source.name, threads_, words};
+  if (resident_blocks_ > 0) head.emplace_back(resident_blocks_);
+  source.text += cat("using namespace dgk;\n\n", call(entry, head), " {\n", first_lines,
+                     "  i64* const table = reinterpret_cast<i64*>(words[0]);\n", size_lines_,
                      guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans, maps,
                      body_, "}\n");
-  step_.work = KernelWork{std::move(source),     blocks,      threads_, shared_bytes, std::move(arguments_),
-                          std::move(tile_maps_), starts_early};
+  step_.work = KernelWork{std::move(source),
+                          blocks,
+                          threads_,
+                          shared_bytes,
+                          std::move(arguments_),
+                          std::move(tile_maps_),
+                          plan_.starts_early && !starts_late_};
   plan_.add_step(std::move(step_), sizes_);
 }
 

@@ -36,8 +36,13 @@ class KernelWriter {
   void include(const std::string& header) { includes_.insert(header); }
   // Says that it uses barriers, wave operations or shared memory, as any with "kernels/block.hpp" does.
   void cooperative() { cooperative_ = true; }
-  // Says that a compute unit need hold only one block, which may then hand registers from wave to wave.
-  void runs_alone() { runs_alone_ = true; }
+  // Says how many blocks a compute unit is to hold, which decides their registers. A lone block may hand
+  // those from wave to wave.
+  void set_resident_blocks(int blocks) { resident_blocks_ = blocks; }
+  // Has bad indices reported when the thread ends. Loads then need not wait for the checks before them.
+  void defer_faults() { defers_faults_ = true; }
+  // Says that it starts only once the kernels before it have ended.
+  void starts_late() { starts_late_ = true; }
   // Has the grid fetch these weights into the cache while the kernel before it is still running.
   void prefetch(BufferId weights) { prefetched_.insert(weights); }
 
@@ -46,10 +51,14 @@ class KernelWriter {
   std::string size(const Dim& dim);
   std::string read(BufferId buffer);   // a Span<const T> of the true size
   std::string write(BufferId buffer);  // a Span<T>
+  // A number that is passed as an argument, so that kernels which differ only in it have one source.
+  std::string number(int64_t value);
   // An i64& for a symbol that this kernel defines. Buffers whose size depends on it span their capacity.
   std::string define(const Dim& symbol);
   // An i64* into the table.
   std::string table(size_t slot) { return cat("(table + ", slot_number(slot), ")"); }
+  // What `checked_index` takes for the fault site at that slot.
+  std::string fault_site(size_t slot);
   // A const void* to the map's encoded form.
   std::string tile_map(PlannedTileMap map);
 
@@ -79,6 +88,8 @@ class KernelWriter {
   SizeUses sizes_;
   std::set<std::string> includes_;
   std::vector<Argument> arguments_;
+  std::set<size_t> unshared_arguments_;
+  std::map<size_t, std::string> pending_faults_;
   std::vector<PlannedTileMap> tile_maps_;
   std::set<BufferId> prefetched_;
   std::unordered_map<Dim, std::string> size_names_;
@@ -87,7 +98,9 @@ class KernelWriter {
   std::string body_;
   int depth_ = 1;
   bool cooperative_ = false;
-  bool runs_alone_ = false;
+  int resident_blocks_ = 0;
+  bool defers_faults_ = false;
+  bool starts_late_ = false;
 };
 
 }  // namespace dg::gpu

@@ -67,6 +67,14 @@ Dim PlanBuilder::where_reached(const Dim& capacity) const {
   return select(both(bound(condition), size_class), capacity, 0);
 }
 
+void PlanBuilder::when(const Dim& holds, const std::function<void()>& add) {
+  const std::pair outer(condition, size_class);
+  size_class = both(size_class, bound(holds));
+  if (!host_known(holds)) condition = both(condition, holds);
+  if (size_class != 0) add();
+  std::tie(condition, size_class) = outer;
+}
+
 BufferId PlanBuilder::add_arena(const TensorType& type) {
   return add_buffer({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
 }

@@ -51,6 +51,8 @@ class PlanBuilder {
   Dim condition = 1;
   // Over host symbols: the class of sizes for which the steps now being added are meant.
   Dim size_class = 1;
+  // The steps that `add` adds run only where this holds. The host leaves them out if it can tell.
+  void when(const Dim& holds, const std::function<void()>& add);
   // Whether kernels may start while those before them are ending.
   bool starts_early;
   // Makes room for the symbols that an instruction or its region defines.

@@ -27,7 +27,7 @@ struct BulkTiling {
   }
   int registers() const { return !runs_alone() ? 0 : groups * teams == 3 ? 160 : 232; }
   Dim tiles(const Problem& problem) const {
-    return ceil_div(problem.batch, rows) * ceil_div(problem.filters, columns);
+    return problem.row_tiles(rows) * ceil_div(problem.filters, columns);
   }
   std::string name() const { return cat(rows, 'x', columns, teams > 1 ? "_t2" : ""); }
 };
@@ -55,7 +55,8 @@ PlannedTileMap weight_map(const Site& site, const Stored& weights, const BulkTil
   return {site.at_fixed_address(weights.buffer),
           2,
           weights.at.offset,
-          {site.problem.channels, 2, 4, run / 2, floor_div(site.problem.filters, 4 * run)},
+          {site.problem.channels, 2, 4, run / 2,
+           floor_div(site.problem.filters, 4 * run) * site.problem.weight_matrices()},
           {row, run * row, 2 * row, 4 * run * row},
           {kBulkDepth, 2, 4, run / 2, tiling.columns / (4 * run)}};
 }
@@ -83,7 +84,7 @@ void lower_bulk(const Site& site, const BulkTiling& tiling, int compute_units) {
   KernelWriter writer = start_contraction(site, problem, weights, tiling.threads(), run);
   writer.include("kernels/bulk_gemm.hpp");
   writer.cooperative();
-  if (tiling.runs_alone()) writer.runs_alone();
+  if (tiling.runs_alone()) writer.set_resident_blocks(1);
   const int stages = tiling.stages(site.plan.architecture());
   writer.run(call("bulk_gemm",
                   {tiling.rows, tiling.columns, tiling.groups, tiling.teams, stages, run, tiling.registers()},
@@ -131,7 +132,7 @@ std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machi
   }
   std::vector<Candidate> candidates;
   for (const BulkTiling& tiling : kBulkTilings) {
-    const bool is_oversized = (tiling.rows > 64 && tiling.rows >= 2 * problem.typically(problem.batch)) ||
+    const bool is_oversized = (tiling.rows > 64 && tiling.rows >= 2 * problem.typical_rows_of_matrix()) ||
                               (tiling.columns > 32 && tiling.columns >= 2 * problem.filters.constant());
     // A second team needs a second tile.
     if (is_oversized ||
@@ -146,6 +147,6 @@ std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machi
 
 }  // namespace
 
-Solver bulk_solver() { return {"bulk", propose_bulk}; }
+Solver bulk_solver() { return {.name = "bulk", .propose = propose_bulk, .takes_row_groups = true}; }
 
 }  // namespace dg::gpu

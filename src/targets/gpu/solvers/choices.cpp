@@ -16,12 +16,15 @@ namespace dg::gpu {
 namespace {
 
 // Compiling is what tuning costs, so it takes only a few of our own candidates, and not all of one solver.
-Options shortlist(const Options& options) {
-  // A kernel that takes a few microseconds is mostly latency, which no tiling changes much.
-  constexpr double kShort = 3.5, kLong = 15;
+Options shortlist(const Problem& problem, const Options& options) {
+  // A kernel that takes a few microseconds, or has a few short sums, is mostly latency, which no tiling
+  // changes much.
+  constexpr double kShort = 3.5, kLong = 15, kFewProducts = 1 << 23, kShortSum = 512;
   constexpr double kMostSlowdown = 1.5;
   const double best = std::ranges::find_if_not(options, &Option::vendor)->candidate.microseconds;
-  const int most = best < kShort ? 2 : best < kLong ? 4 : 6;
+  const bool is_small =
+      problem.multiplications() < kFewProducts && problem.typically(problem.depth()) <= kShortSum;
+  const int most = best < kShort || is_small ? 2 : best < kLong ? 4 : 6;
   std::map<const Solver*, int> counts;
   int own = 0;
   Options kept;
@@ -154,7 +157,8 @@ class Choices final : public SolverChoices {
       const bool saved_quick = options_.saved && options_.saved->contains(key_of(decision, false));
       if ((!saved_quick && recall(decision, true)) || (!exhaustive && recall(decision, false))) continue;
       open.push_back(&decision);
-      contests.push_back({decision.problem, exhaustive ? decision.options : shortlist(decision.options),
+      contests.push_back({decision.problem,
+                          exhaustive ? decision.options : shortlist(decision.problem, decision.options),
                           menu_.plain(decision.problem)});
     }
     const Options winners = tune(contests, *tuning_device_, options_.tf32);

@@ -58,7 +58,7 @@ BufferId copy_weights(const Site& site, const Dim& rows, const Dim& columns, boo
                         });
 }
 
-Code geometry_values(KernelWriter& writer, const Problem& shape) {
+Code geometry_values(KernelWriter& writer, const Site& site, const Problem& shape) {
   const auto sizes = [&](const std::vector<Dim>& dims) {
     Terms values;
     for (const Dim& size : dims)
@@ -71,7 +71,12 @@ Code geometry_values(KernelWriter& writer, const Problem& shape) {
         aggregate("", sizes({axis.input, axis.output, axis.taps, axis.stride, axis.dilation, axis.pad})));
   Terms members = sizes({shape.instances, shape.batch, shape.groups, shape.channels, shape.filters});
   members.emplace_back(aggregate("", axes));
-  return aggregate(instance("Geometry", {"Index", shape.axes.size(), shape.transposed}), members);
+  Terms parameters = {"Index", shape.axes.size(), shape.transposed};
+  if (shape.row_groups) {
+    parameters.emplace_back(shape.row_groups->count);
+    members.emplace_back(writer.read(site.buffer_of(shape.row_groups->ends)));
+  }
+  return aggregate(instance("Geometry", parameters), members);
 }
 
 // The three functions of a dgk::Contraction's epilogue.
@@ -222,14 +227,14 @@ KernelWriter start_contraction(const Site& site, const Problem& shape, const Sto
   width = std::max(width, shape.epilogue.sums_per_result());
   KernelWriter writer(site.plan, site.info, threads, &site.buffers.fusion);
   writer.include("kernels/contraction.hpp");
-  writer.prefetch(weights.buffer);
+  if (!shape.row_groups) writer.prefetch(weights.buffer);
   writer.line("using Index = ", shape.has_small_offsets() ? "i32" : "i64", ";");
   ElementWriter code(writer, site.buffers.bindings);
   EpilogueWriter epilogue(site, code, width);
   writer.assign("const auto problem", call("contraction", {width},
-                                           {geometry_values(writer, shape),
+                                           {geometry_values(writer, site, shape),
                                             matrices_of(code, site.stored(shape.x), shape.instances, "Index"),
-                                            matrices_of(code, weights, shape.instances, "Index"),
+                                            matrices_of(code, weights, shape.weight_matrices(), "Index"),
                                             epilogue.start(), epilogue.finish(), epilogue.store()}));
   return writer;
 }

@@ -77,6 +77,14 @@ void read_matmul(const op::MatMul& matmul, const Shape& a, const Shape& b, Probl
   if (rows && rows->alignment(width) == width) problem.by_filter = {view.source, *rows};
 }
 
+void read_grouped(const Values& inputs, Problem& problem) {
+  problem.batch = inputs[0].dim(0);
+  problem.channels = inputs[1].dim(2);
+  problem.filters = inputs[1].dim(1);
+  problem.by_filter = operand_of(inputs[1], 1);
+  problem.row_groups = {op::without_reshapes(inputs[2]), inputs[1].dim(0).constant()};
+}
+
 void read_attention(const Instruction& attention, Problem& problem) {
   const Shape& q = attention.inputs[0].shape();
   const Value v = attention.inputs[2];
@@ -121,6 +129,8 @@ class ProblemFinder {
     if (hero.as<op::Attention>() != nullptr) return read_attention(hero, problem);
     if (const auto* conv = hero.as<op::Conv>()) {
       read_conv(*conv, inputs[0].shape(), inputs[1].shape(), problem);
+    } else if (hero.as<op::GroupedMatMul>() != nullptr) {
+      read_grouped(inputs, problem);
     } else {
       read_matmul(*hero.as<op::MatMul>(), inputs[0].shape(), inputs[1].shape(), problem);
     }
@@ -151,6 +161,11 @@ Dim Problem::rows() const {
   Dim count = batch;
   for (const Axis& axis : axes) count = count * axis.output;
   return count;
+}
+
+Dim Problem::row_tiles(int64_t height) const {
+  if (!row_groups) return instances * ceil_div(rows(), height);
+  return min(batch, ceil_div(batch, height) + row_groups->count - 1);
 }
 
 Dim Problem::taps() const {
@@ -205,6 +220,7 @@ std::string describe(const Problem& problem) {
       {problem.attention.has_value(),
        problem.attention ? cat("attention to ", size(problem.attention->keys), " (", join(scores, " "), ')')
                          : ""},
+      {problem.row_groups.has_value(), cat("in ", problem.weight_matrices(), " runs")},
       {problem.transposed, "transposed"},
       {problem.x.at.row_step != problem.groups * problem.channels, "strided"},
       {!problem.attention && !problem.by_filter, "filters_last"},

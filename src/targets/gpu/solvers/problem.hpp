@@ -36,6 +36,12 @@ struct Problem {
     Matrices result;
   };
 
+  // Of a grouped product: one instance, whose runs of rows each have a matrix of weights.
+  struct RowGroups {
+    Value ends;
+    int64_t count;
+  };
+
   const Instruction* fusion = nullptr;
   const Instruction* instruction = nullptr;  // the contraction itself
   DType dtype = DType::kF32;
@@ -49,6 +55,7 @@ struct Problem {
   std::vector<Axis> axes;
   bool transposed = false;
   std::optional<Attention> attention;
+  std::optional<RowGroups> row_groups;
 
   Operand x;
   // The second operand, if it lies with a row for each filter, or for each step along the sums.
@@ -68,6 +75,10 @@ struct Problem {
 
   DType result_dtype() const { return epilogue.result.dtype(); }
   Dim rows() const;  // of one instance
+  Dim weight_matrices() const { return row_groups ? row_groups->count : instances; }
+  // At most so many tiles cover the rows, if none has two matrices of weights.
+  Dim row_tiles(int64_t height) const;
+  double typical_rows_of_matrix() const { return typically(rows()) / (row_groups ? row_groups->count : 1); }
   Dim taps() const;
   Dim depth() const { return taps() * channels; }
   Dim sums() const { return instances * rows() * groups * filters; }

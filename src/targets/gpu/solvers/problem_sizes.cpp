@@ -28,12 +28,12 @@ int64_t value_of(const Dim& size, const SizeValues& values) try {
 
 // Moves the symbols of `size`, the oldest first, until it is as near below `wanted` as they let it be.
 void aim(const Dim& size, int64_t wanted, SizeValues& values) {
-  constexpr int64_t kMostValue = 1 << 24;
+  const int64_t most_value = std::min<int64_t>(16 * wanted, 1 << 24);
   const bool grows = value_of(size, values) < wanted;
   for (const Dim& symbol : size.symbols()) {
     const int64_t now = values.evaluate(symbol);
     int64_t low = grows ? now : std::min(now, std::max<int64_t>(symbol.interval().min, 1));
-    int64_t high = grows ? std::max(now, std::min(symbol.interval().max, kMostValue)) : now;
+    int64_t high = grows ? std::max(now, std::min(symbol.interval().max, most_value)) : now;
     while (low < high) {
       const int64_t middle = high - ((high - low) / 2);
       values.bind(symbol, middle);
@@ -85,8 +85,9 @@ Problem moderated(Problem problem) {
 std::vector<Problem> at_typical_sizes(const Problem& problem, const DimSet& host_sizes, bool size_classes) {
   Problem usual = problem;
   for (const Dim& symbol : used_symbols(*problem.fusion)) usual.typical.bind(symbol, typical(symbol));
-  const bool has_fixed_weights = problem.instruction->as<op::MatMul>() != nullptr && problem.instances == 1 &&
-                                 problem.filters.is_constant() && problem.channels.is_constant();
+  const bool has_fixed_weights = (problem.instruction->as<op::MatMul>() != nullptr || problem.row_groups) &&
+                                 problem.instances == 1 && problem.filters.is_constant() &&
+                                 problem.channels.is_constant();
   const Dim rows = problem.instances * problem.batch;
   const Dim bound = upper_bound(rows, [&](const Dim& symbol) { return host_sizes.contains(symbol); });
   if (!size_classes || bound.is_constant() || !(has_fixed_weights || problem.attention))

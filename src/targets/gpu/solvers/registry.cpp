@@ -34,6 +34,7 @@ Machine machine_of(const Compiler& compiler, const Device* device, const Compile
 }
 
 std::vector<Candidate> Solver::candidates(const Problem& problem, const Machine& machine) const {
+  if (problem.row_groups && !takes_row_groups) return {};
   const Propose& own = problem.attention ? propose_attention : propose;
   return own ? own(problem, machine) : std::vector<Candidate>();
 }

@@ -79,6 +79,7 @@ struct Solver {
   std::function<std::string()> library_version;
   // Set if it also takes attention.
   Propose propose_attention;
+  bool takes_row_groups = false;
 
   std::vector<Candidate> candidates(const Problem& problem, const Machine& machine) const;
 };

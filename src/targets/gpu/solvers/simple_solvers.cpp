@@ -96,8 +96,8 @@ std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine
 }  // namespace
 
 std::vector<Solver> simple_solvers() {
-  return {{std::string(kPlainSolver), propose_direct, nullptr, propose_direct_attention},
-          {"gemv", propose_gemv},
+  return {{std::string(kPlainSolver), propose_direct, nullptr, propose_direct_attention, true},
+          {.name = "gemv", .propose = propose_gemv, .takes_row_groups = true},
           {"depthwise", [](const Problem& p, const Machine& m) { return propose_channelwise(p, m, true); }},
           {"grouped", [](const Problem& p, const Machine& m) { return propose_channelwise(p, m, false); }}};
 }

@@ -10,6 +10,10 @@ namespace {
 // In the order of TileUnit.
 constexpr std::array<std::string_view, 5> kSolverNames = {"fma", "mma", "wgmma", "mfma", "wmma"};
 
+// In microseconds. Blocks that start early crowd onto the compute units that happen to be free, which costs a
+// longer kernel more than its early start gains.
+constexpr double kLongestEarlyStart = 4;
+
 // The same result with every `count` groups as one, whose weights are zero between the original groups.
 Problem with_merged_groups(Problem problem, int64_t count) {
   problem.groups /= count;
@@ -46,7 +50,7 @@ std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
   return counts;
 }
 
-void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged) {
+void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged, bool starts_late) {
   const Problem shape = with_merged_groups(site.problem, merged);
   const Architecture& architecture = site.plan.architecture();
   const Dim tiles = tiling.tiles(shape);
@@ -59,6 +63,7 @@ void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged) {
       start_contraction(site, shape, weights, tiling.threads(architecture), vector_width(shape.filters, run));
   writer.include("kernels/implicit_gemm.hpp");
   writer.cooperative();
+  if (starts_late) writer.starts_late();
   const bool reused_input = shape.taps() != 1 && tiling.columns <= 32;
   const bool block_per_tile = tiles.interval().max <= (site.plan.host_known(tiles) ? kMostBlocks : 0);
   const Code blocks =
@@ -82,9 +87,10 @@ std::vector<Candidate> propose_tiled(TileUnit unit, const Problem& problem, cons
   for (const int64_t merged : merge_counts(unit, problem)) {
     const Problem shape = with_merged_groups(problem, merged);
     for (const Tiling& tiling : tilings(unit, shape, machine)) {
-      candidates.push_back({tiling.name() + (merged > 1 ? cat("_g", merged) : ""),
-                            estimate_microseconds(tiling, shape, machine),
-                            [=](const Site& site) { lower_tiled(site, tiling, merged); }});
+      const double microseconds = estimate_microseconds(tiling, shape, machine);
+      const bool starts_late = microseconds > kLongestEarlyStart;
+      candidates.push_back({tiling.name() + (merged > 1 ? cat("_g", merged) : ""), microseconds,
+                            [=](const Site& site) { lower_tiled(site, tiling, merged, starts_late); }});
     }
   }
   return candidates;
@@ -97,7 +103,7 @@ std::vector<Solver> tiled_solvers() {
   for (size_t unit = 0; unit < kSolverNames.size(); ++unit) {
     const auto own = static_cast<TileUnit>(unit);
     solvers.push_back({std::string(kSolverNames[unit]), std::bind_front(propose_tiled, own), nullptr,
-                       std::bind_front(propose_tiled_attention, own)});
+                       std::bind_front(propose_tiled_attention, own), true});
   }
   return solvers;
 }

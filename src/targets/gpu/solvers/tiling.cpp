@@ -72,7 +72,7 @@ std::vector<int> stage_counts(TileUnit unit, const Architecture& architecture) {
 // A tile more than twice the problem's size is never the best, unless none is smaller.
 bool oversized(const TileShape& shape, TileUnit unit, const Problem& problem) {
   const int fewest_columns = unit == TileUnit::kWgmma || shape.rows == 32 ? 32 : 16;
-  return (shape.rows > 64 && shape.rows >= 2 * problem.typically(problem.rows())) ||
+  return (shape.rows > 64 && shape.rows >= 2 * problem.typical_rows_of_matrix()) ||
          (shape.columns > fewest_columns && shape.columns >= 2 * problem.typically(problem.filters));
 }
 
@@ -150,8 +150,7 @@ double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture) {
 }
 
 Dim Tiling::tiles(const Problem& problem) const {
-  return problem.instances * ceil_div(problem.rows(), rows) * problem.groups *
-         ceil_div(problem.filters, columns) * splits;
+  return problem.row_tiles(rows) * problem.groups * ceil_div(problem.filters, columns) * splits;
 }
 
 int Tiling::shared_bytes(const Problem& problem) const {

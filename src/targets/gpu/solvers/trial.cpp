@@ -48,6 +48,12 @@ SeededProblem::SeededProblem(Problem problem, bool tf32) : problem_(std::move(pr
 
 Tensor SeededProblem::values_for(Value source) const {
   const Extents extents = problem_.typical.evaluate(source.shape());
+  if (problem_.row_groups && source == problem_.row_groups->ends) {
+    Extents ends(problem_.row_groups->count);
+    for (int64_t i = 0; i < std::ssize(ends); ++i)
+      ends[i] = problem_.typical.evaluate(problem_.batch) * (i + 1) / std::ssize(ends);
+    return Tensor::from_ints(DType::kI64, extents, ends);
+  }
   const uint64_t seed = std::ranges::find(problem_.fusion->modules[0].instructions, source.instruction,
                                           &std::unique_ptr<Instruction>::get) -
                         problem_.fusion->modules[0].instructions.begin();

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "base/switches.hpp"
+#include "base/text.hpp"
 #include "ir/text.hpp"
 #include "onnx/import.hpp"
 #include "passes/pipeline.hpp"
@@ -80,6 +81,46 @@ TEST_P(Lowered, RetinaNetsPostProcessingIsAFewLaunchesWithNoWait) {
   ASSERT_GE(stats.sizes.size(), 5);
   EXPECT_NE(stats.sizes[0].place, stats.sizes[1].place);
   EXPECT_LE(stats.device_bytes, inputs[0].bytes() + inputs[1].bytes() + (48 * kMebibyte));
+}
+
+TEST_P(Lowered, ALoopOverEightyClassesIsAFewLaunches) {
+  std::string text = "graph(%boxes: f32[200, 4], %scores: f32[80, 200], %limit: f32[]) {";
+  std::vector<std::string> kept;
+  for (int number = 0; number < 80; ++number) {
+    text += absl::StrReplaceAll(R"(
+      %row$ = slice[start=$, count=1](%scores)
+      %flat$ = reshape[shape={200}](%row$)
+      %mask$ = less(%limit, %flat$)
+      %at$ = nonzero(%mask$) defines n$
+      %boxes$ = gather(%boxes, %at$)
+      %scores$ = gather(%flat$, %at$)
+      %box_list$ = reshape[shape={1, n$, 4}](%boxes$)
+      %score_list$ = reshape[shape={1, 1, n$}](%scores$)
+      %kept$ = nms[per_class=200](%box_list$, %score_list$, %limit))",
+                                {{"$", cat(number)}});
+    kept.push_back(cat("%kept", number));
+  }
+  text += cat("\n%all = concat(", join(kept), ") return %all }");
+  EXPECT_LE(expect_right(text, {test::seeded(DType::kF32, {200, 4}, 1, 0, 9),
+                                test::seeded(DType::kF32, {80, 200}, 2, 0, 0.6),
+                                Tensor::from_floats(DType::kF32, {}, {0.5})}),
+            10);
+}
+
+TEST_P(Lowered, ScattersByTheSameRowsShareASortAndStoreNoMessages) {
+  const std::string text = R"(graph(%x: f32[300, 64], %from: i64[20000], %to: i64[20000]) {
+    %first = gather(%x, %from)
+    %once = scatter[combine=add](%x, %to, %first)
+    %second = gather(%once, %from)
+    %twice = scatter[combine=add](%x, %to, %second)
+    return %twice })";
+  const Tensors inputs = {test::seeded(DType::kI32, {300, 64}, 1, -9, 9).converted(DType::kF32),
+                          test::seeded(DType::kI64, {20000}, 2, 0, 299),
+                          test::seeded(DType::kI64, {20000}, 3, 0, 299)};
+  const std::unique_ptr<Context> context = compile(parse_module(text));
+  EXPECT_TRUE(same_tensors(context->run(inputs), test::run(text, inputs)));
+  EXPECT_LE(context->stats().kernel_launches, 12);
+  EXPECT_LT(context->stats().device_bytes, 3 * kMebibyte);
 }
 
 TEST_P(Lowered, ASampleThatMisleadsChangesNothing) {

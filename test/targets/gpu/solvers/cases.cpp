@@ -88,6 +88,7 @@ class GraphWriter {
   }
 
   Op product(const Sums& sums) {
+    if (!case_.ends.empty()) return grouped_product(sums);
     const Shape instances = case_.instances == 1 ? Shape() : Shape{case_.instances};
     const Dim rows = size(case_.batch);
     const Dim depth = case_.constant_weights ? case_.channels : size(case_.channels);
@@ -98,6 +99,18 @@ class GraphWriter {
         case_.constant_weights, 3 / std::sqrt(case_.channels + 1));
     result_ = joined(instances, {rows, case_.filters});
     return op::MatMul{case_.transposed, sums};
+  }
+
+  Op grouped_product(const Sums& sums) {
+    const Dim rows = size(case_.batch);
+    const int64_t groups = std::ssize(case_.ends);
+    add_operand(case_.dtype, {rows, case_.channels});
+    add_operand(case_.dtype, {groups, case_.filters, case_.channels}, case_.constant_weights,
+                3 / std::sqrt(case_.channels + 1));
+    graph_.inputs.push_back(Tensor::from_ints(DType::kI64, {groups}, case_.ends));
+    operands_.push_back(graph_.module.add_parameter("ends", {DType::kI64, {groups}}));
+    result_ = {rows, case_.filters};
+    return op::GroupedMatMul{sums};
   }
 
   Op convolution(const Sums& sums) {

@@ -36,6 +36,7 @@ struct Case {
   // The batch, and the first axis or a product's depth, are known only at run time.
   bool dynamic = false;
   bool tf32 = false;
+  Extents ends;  // of a grouped product
 
   double multiplications() const;
   Module module() const;

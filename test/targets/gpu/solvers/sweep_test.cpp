@@ -128,6 +128,23 @@ TEST_P(Sweep, TransposedPointFilterWithPadding) {
   if (done == 0) GTEST_SKIP() << solver << " does not take it";
 }
 
+// Runs that are empty, shorter than a tile and longer, and that start anywhere in one.
+TEST_P(Sweep, GroupedProducts) {
+  int done = 0;
+  for (int round = 0; round < (on_gpu ? 8 : 2); ++round) {
+    const Case problem = {.dtype = round % 4 == 3 ? kF32 : kF16,
+                          .batch = 300,
+                          .channels = drawer.one_of<int64_t>({64, 136}),
+                          .filters = drawer.one_of<int64_t>({40, 72}),
+                          .epilogue = {.residual = round % 2 == 0, .gate = round % 2 == 1},
+                          .constant_weights = round % 3 != 1,
+                          .dynamic = round % 2 == 1,
+                          .ends = {0, 1, 150, 150, 233, 300}};
+    done += force_some_candidate(problem) ? 1 : 0;
+  }
+  if (done == 0) GTEST_SKIP() << solver << " does not take them";
+}
+
 class CompilerSweep : public Sweep {};
 
 // NVRTC 13.0 permutes the filters of this one wrongly, unless the kernel hides their numbers from it.

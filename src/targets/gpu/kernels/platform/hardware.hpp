@@ -13,7 +13,8 @@
   }                                                                         \
   DG_BODY(dgk::body_of_##name, word_count)
 #define DG_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, threads)
-#define DG_LONE_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, threads, 1)
+#define DG_RESIDENT_KERNEL(name, threads, word_count, blocks) \
+  DG_BOUNDED_KERNEL(name, word_count, threads, blocks)
 #define DG_FLAT_KERNEL DG_KERNEL
 
 extern __shared__ __attribute__((aligned(16))) unsigned char dg_dynamic_shared[];

@@ -19,6 +19,15 @@ DG_DEVICE auto unsigned_of() {
   }
 }
 
+template <u64 Bytes>
+DG_DEVICE auto signed_of() {
+  if constexpr (Bytes == 4) {
+    return i32();
+  } else {
+    return i64();
+  }
+}
+
 // The bytes of a T as wide integers. Compilers keep an access to these whole, but may split one to narrow
 // elements.
 template <class T>
@@ -26,6 +35,24 @@ struct alignas(T) Raw {
   using Piece = decltype(unsigned_of<alignment_of(alignof(T), sizeof(T) == 8 ? 8 : 4)>());
   Piece pieces[sizeof(T) / sizeof(Piece)];
 };
+
+// NVRTC stores the elements of a vector one by one, and often fails to join them again.
+template <class T>
+DG_DEVICE void store_whole(Raw<T>* address, Raw<T> raw) {
+#if DG_CUDA
+  const auto& words = raw.pieces;
+  if constexpr (sizeof(T) == 16 && alignof(T) == 16) {
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(words[0]), "r"(words[1]),
+                 "r"(words[2]), "r"(words[3])
+                 : "memory");
+    return;
+  } else if constexpr (sizeof(T) == 8 && alignof(T) == 8) {
+    asm volatile("st.global.b64 [%0], %1;" ::"l"(address), "l"(words[0]) : "memory");
+    return;
+  }
+#endif
+  *address = raw;
+}
 
 }  // namespace platform
 
@@ -83,10 +110,11 @@ struct Span {
     return bit_cast<Vector<N>>(raw);
   }
 
+  // Not for shared memory.
   template <int N, class Index>
   DG_DEVICE void store(Index offset, const Vector<N>& vector) const {
     using Raw = platform::Raw<Vector<N>>;
-    *reinterpret_cast<Raw*>(aligned_at<N>(offset)) = bit_cast<Raw>(vector);
+    platform::store_whole(reinterpret_cast<Raw*>(aligned_at<N>(offset)), bit_cast<Raw>(vector));
   }
 
  private:

@@ -13,7 +13,7 @@
       dg_thread_##name, &dgk::platform::machine, threads, word_count, flat};                       \
   DG_BODY(dgk::body_of_##name, word_count)
 #define DG_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, false)
-#define DG_LONE_KERNEL DG_KERNEL
+#define DG_RESIDENT_KERNEL(name, threads, word_count, blocks) DG_KERNEL(name, threads, word_count)
 #define DG_FLAT_KERNEL(name, threads, word_count) DG_SIM_KERNEL(name, threads, word_count, true)
 
 #define DG_MATH_FUNCTION(name) __builtin_##name
