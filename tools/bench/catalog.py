@@ -145,6 +145,20 @@ IRREGULAR = tuple(
         in_fp32("greedy_decode", "A decoder in one Loop, 212 MB of weights a token", "64 tokens"),
     )
 )
+SCANS = tuple(
+    replace(in_fp32(workload, what, "64 million"), peers=(COPY, FP32), weights="no")
+    for workload, what in (("cumsum", "CumSum"), ("nonzero", "NonZero with half passing"))
+)
+GROWTH = tuple(
+    replace(case, most_runs=20)
+    for case in (
+        replace(
+            in_fp32("sort_growth", "Sort and running sum", "4 million keys", "40 million"),
+            weights="no",
+        ),
+        in_fp32("graph_net_growth", "Message passing", "1.2 million edges", "12 million"),
+    )
+)
 TRAINED = Case(
     SHAPES, "A 1 MB RetinaNet", ("160 x 160",), precision="fp32", weights="trained", check=AS_SET
 )
@@ -171,6 +185,8 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "candidates": (SWEEP,),
     "batch": BATCHES,
     "irregular": IRREGULAR,
+    "scans": SCANS,
+    "growth": GROWTH,
     "mixed-sizes": (replace(ANY_SIZE, mixed=True),),
     "own-kernels": (
         replace(

@@ -1,4 +1,4 @@
-"""A chart of time against the number of candidates, as SVG."""
+"""A chart of time against size, as SVG."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,9 @@ def text(x: float, y: float, words: str, anchor: str = "middle", colour: str = "
     return f'<text {place} fill="{colour}">{escape(words)}</text>'
 
 
-def line_chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> str:
+def line_chart(
+    title: str, axis: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]
+) -> str:
     """Each series has one time in milliseconds for each label. The time axis is logarithmic."""
     exponents = [math.log10(ms) for times in series.values() for ms in times]
     low, high = math.floor(min(exponents)), math.floor(max(exponents)) + 1
@@ -31,7 +33,7 @@ def line_chart(title: str, labels: Sequence[str], series: Mapping[str, Sequence[
         parts.append(f'<path d="M{LEFT} {y:.0f}H{WIDTH - RIGHT}" stroke="#ddd"/>')
         parts.append(text(LEFT - 8, y + 4, f"{10.0**exponent:g} ms", "end"))
     parts += [text(x_of(i), HEIGHT - BOTTOM + 20, label) for i, label in enumerate(labels)]
-    parts.append(text(WIDTH / 2, HEIGHT - 12, "Candidates above the threshold"))
+    parts.append(text(WIDTH / 2, HEIGHT - 12, axis))
     for number, (name, times) in enumerate(series.items()):
         colour = COLOURS[number]
         points = [(round(x_of(i)), round(y_of(ms))) for i, ms in enumerate(times)]

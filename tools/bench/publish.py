@@ -39,7 +39,19 @@ def candidates_chart(select: tables.Record, sweep: tables.Record) -> str:
         if peer in sweep["peers"]:
             series[peer] = [record["peers"][peer][str(n)] for record, n in points]
     labels = [record["sizes"][n].removesuffix(" pass") for record, n in points]
-    return line_chart(f"{select['what']}, {select['machine']}", labels, series)
+    title = f"{select['what']}, {select['machine']}"
+    return line_chart(title, "Candidates above the threshold", labels, series)
+
+
+def growth_chart(records: list[tables.Record]) -> str:
+    series = {}
+    for record in records:
+        name = record["name"].removesuffix("_growth")
+        series[name] = [run["median_ms"] for run in record["ours"]["runs"]]
+        for times in record["peers"].values():
+            series[f"{name}, PyTorch"] = [times[number] for number in sorted(times)]
+    labels = [", ".join(sizes) for sizes in zip(*(r["sizes"] for r in records), strict=True)]
+    return line_chart(f"Ten times the work, {records[0]['machine']}", "Size", labels, series)
 
 
 def main() -> None:
@@ -64,6 +76,8 @@ def main() -> None:
     if SELECT in new and SWEEP in new:
         chart = candidates_chart(new[SELECT], new[SWEEP])
         (options.root / "docs" / "candidates.svg").write_text(chart, encoding="utf-8")
+    if growth := [record for key, record in new.items() if key.startswith("growth/")]:
+        (options.root / "docs" / "growth.svg").write_text(growth_chart(growth), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ BUILDERS = (
     *(attention.bert_base, attention.vit_b16, attention.rt_detr),
     *(attention.matching, attention.experts),
     *(scatters.pillars, scatters.graph_net, scatters.sort),
+    *(scatters.graph_net_growth, scatters.sort_growth, scatters.cumsum, scatters.nonzero),
     *(loops.text_lines, loops.greedy_decode),
 )
 WORKLOADS: dict[str, Callable[[], Workload]] = {

@@ -62,7 +62,7 @@ class GraphNet(nn.Module):
         return nodes
 
 
-def graph_net() -> Workload:
+def graphs(*sizes: tuple[int, int]) -> Workload:
     def graph(nodes: int, edges: int) -> tuple[Tensor, ...]:
         ends = (
             (nodes * torch.rand(2, edges) ** 2).long().clamp(max=nodes - 1)
@@ -70,8 +70,17 @@ def graph_net() -> Workload:
         return torch.randn(nodes, 64), ends, torch.rand(edges)
 
     axes = {"nodes": {0: "n"}, "edges": {1: "m"}, "weights": {0: "m"}}
-    data = [graph(170_000, 1_200_000), graph(2_700, 10_000)]
-    return plain(GraphNet(), data, tuple(axes), ("states",), axes, traced_on=1)
+    data = [graph(*size) for size in sizes]
+    smallest = sizes.index(min(sizes))
+    return plain(GraphNet(), data, tuple(axes), ("states",), axes, traced_on=smallest)
+
+
+def graph_net() -> Workload:
+    return graphs((170_000, 1_200_000), (2_700, 10_000))
+
+
+def graph_net_growth() -> Workload:
+    return graphs((170_000, 1_200_000), (1_700_000, 12_000_000))
 
 
 class Sort(nn.Module):
@@ -80,8 +89,41 @@ class Sort(nn.Module):
         return values, order, (order % 2).cumsum(0)
 
 
-def sort() -> Workload:
+def sorts(*counts: int) -> Workload:
     """A full sort and a running sum."""
-    data = [(torch.randperm(count).float(),) for count in (4_000_000, 128_000)]
+    data = [(torch.randperm(count).float(),) for count in counts]
     outputs = ("values", "order", "sums")
-    return plain(Sort(), data, ("keys",), outputs, {"keys": {0: "n"}}, traced_on=1)
+    smallest = counts.index(min(counts))
+    return plain(Sort(), data, ("keys",), outputs, {"keys": {0: "n"}}, traced_on=smallest)
+
+
+def sort() -> Workload:
+    return sorts(4_000_000, 128_000)
+
+
+def sort_growth() -> Workload:
+    return sorts(4_000_000, 40_000_000)
+
+
+class RunningSum(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.cumsum(0)
+
+
+class Positive(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return (x > 0).nonzero()
+
+
+def on_signs(module: nn.Module) -> Workload:
+    """Sums of signs are exact in any order."""
+    signs = 2.0 * torch.randint(2, (64_000_000,), dtype=torch.int8) - 1
+    return plain(module, [(signs,)], ("x",), ("y",), {"x": {0: "n"}})
+
+
+def cumsum() -> Workload:
+    return on_signs(RunningSum())
+
+
+def nonzero() -> Workload:
+    return on_signs(Positive())
