@@ -52,7 +52,7 @@ TEST(HipDevice, ListsAndChoosesGpus) {
   const BackendStatus status = survey_backends().back();
   ASSERT_EQ(status.devices.size(), 2);
   EXPECT_THAT(status.devices[1].versions, HasSubstr("gfx1030:xnack-, HIP 6.2, hipRTC"));
-  EXPECT_EQ(status.devices[1].compute_units, 108);
+  EXPECT_EQ(status.devices[1].compute_units, 110);
   EXPECT_EQ(status.devices[1].memory_bytes, size_t{1} << 32);
   EXPECT_EQ(open_gpu(1), open_gpu(1));
   EXPECT_EQ(error_of([] { open_gpu(2); }), "there is no GPU 2 (hip: the driver finds 2)");
@@ -85,13 +85,41 @@ TEST(HipDevice, LaunchesInOrderAndSaysSoOnceIfCaptureFails) {
 }
 
 TEST(HipDevice, RunsOnRocm5WithoutGraphs) {
-  hip_stand_in::set_major_version(5);
+  hip_stand_in::set_version(5, 7);
   const Bench bench(hip::make_device(0));
   EXPECT_EQ(expect_replay_works(bench), 0);
   EXPECT_TRUE(bench.device->holds(reinterpret_cast<void*>(bench.device->allocate(1).span.address)));
   EXPECT_FALSE(bench.device->holds(bench.device->allocate_pinned(1).host));
   EXPECT_FALSE(bench.device->holds(&bench));
-  hip_stand_in::set_major_version(6);
+  hip_stand_in::set_version(6, 2);
+}
+
+// One task makes the first cell 1, and each of seven others makes its own one more than that.
+std::vector<int> fan_out(const Bench& bench) {
+  const auto kernel =
+      bench.load(probe_source("DG_FLAT_KERNEL(probe, 1, 2) { *(i32*)words[0] = *(i32*)words[1] + 1; }"));
+  const Allocation cells = bench.upload(std::vector<int>(8));
+  std::vector<Task> tasks;
+  for (size_t cell = 0; cell < 8; ++cell) {
+    const std::vector<uint64_t> words = {cells.span.address + (cell * sizeof(int)), cells.span.address};
+    tasks.push_back({[=](Queue& queue) { queue.launch(*kernel, {}, words); }, std::vector<size_t>(cell > 0)});
+  }
+  const int before = calls_of("hipGraphLaunch");
+  bench.queue->replay(*bench.queue->record(tasks));
+  EXPECT_EQ(calls_of("hipGraphLaunch") - before, 1);
+  return bench.download<int>(cells);
+}
+
+TEST(HipDevice, KeepsItsOrderOnReleasesThatDropEdges) {
+  const std::vector<int> right = {1, 2, 2, 2, 2, 2, 2, 2};
+  const Bench branching(hip::make_device(0));
+  EXPECT_EQ(fan_out(branching), right);
+  for (const auto& [major, minor] : {std::pair(6, 3), std::pair(7, 2)}) {
+    hip_stand_in::set_version(major, minor);
+    EXPECT_NE(fan_out(branching), right) << "it still takes the runtime for 6.2";
+    EXPECT_EQ(fan_out(Bench(hip::make_device(0))), right);
+  }
+  hip_stand_in::set_version(6, 2);
 }
 
 TEST(HipDevice, AnErrorNamesTheCall) {

@@ -1,34 +1,15 @@
-#include <array>
-#include <cstddef>
-
 #include "targets/gpu/device/architectures.hpp"
 #include "targets/gpu/device/vendor/driver.hpp"
 #include "targets/gpu/device/vendor/libraries.hpp"
 #include "targets/gpu/devices/hip/hip.hpp"
+#include "targets/gpu/devices/hip/runtime_types.hpp"
 
 // docs/amd.md lists what this relies on in HIP.
 namespace dg::gpu::hip {
 namespace {
 
-constexpr int kFirstMajorWithGraphs = 6;
-constexpr int kInferDirection = 4;
-constexpr unsigned kPortableMappedAndCoherent = 0x40000003;
-
-// ROCm 5's hipDeviceProp_t. Later versions have another, and keep this one for the call without a suffix.
-struct Properties {
-  std::array<char, 256> name;
-  size_t memory_bytes;
-  std::array<char, 72> unused_limits;
-  int compute_units;
-  std::array<char, 56> unused_features;
-  std::array<char, 256> architecture;
-  std::array<char, 1024> unused_rest;
-};
-
-struct PointerAttributes {
-  int type;
-  std::array<uint64_t, 16> unused_rest;
-};
+constexpr int kFirstWithGraphs = release(6, 0);
+constexpr int kFirstToDropEdges = release(6, 3);
 
 // HIP keeps each thread's last error, which another library would take for its own.
 void clear_last_error(const SharedLibrary& library) {
@@ -72,10 +53,11 @@ class HipDriver final : public Driver {
     return memory;
   }
 
-  // ROCm 5 numbers the types from host memory, and fails for ordinary memory. Later versions put that first.
+  // ROCm 5 fails for ordinary memory.
   bool holds(const void* pointer) const override {
     PointerAttributes attributes{};
-    if (pointer_attributes_.status(&attributes, pointer) == 0) return attributes.type > (major_ < 6 ? 0 : 1);
+    if (pointer_attributes_.status(&attributes, pointer) == 0)
+      return attributes.type > host_memory_type(version_);
     clear_last_error(hip_.library);
     return false;
   }
@@ -86,21 +68,23 @@ class HipDriver final : public Driver {
 
   // Some releases of ROCm 5 run a module's kernel instead of capturing it.
   void require_graphs() const override {
-    if (major_ < kFirstMajorWithGraphs) throw DeviceError() << "graphs need ROCm " << kFirstMajorWithGraphs;
+    if (version_ < kFirstWithGraphs) throw DeviceError() << "graphs need ROCm 6";
   }
+
+  // These deal a node's children out to four streams, and forget the wait from the fifth child on. No release
+  // is known to have mended that. A chain stays on one stream.
+  bool keeps_all_edges() const override { return version_ < kFirstToDropEdges; }
 
  private:
   void describe(int ordinal) {
-    int version = 0;
-    Call<int*>(hip_, "hipRuntimeGetVersion")(&version);
-    major_ = version / 10'000'000;
+    Call<int*>(hip_, "hipRuntimeGetVersion")(&version_);
     Properties properties{};
     Call<Properties*, int>(hip_, "hipGetDeviceProperties")(&properties, ordinal);
     compiler = make_compiler(infer_architecture(properties.architecture.data()));
     info = {.backend = "hip",
             .name = properties.name.data(),
-            .versions = cat(properties.architecture.data(), ", HIP ", major_, '.', version / 100'000 % 100,
-                            ", ", compiler->version()),
+            .versions = cat(properties.architecture.data(), ", HIP ", version_ / kMajorStep, '.',
+                            version_ % kMajorStep / kMinorStep, ", ", compiler->version()),
             .ordinal = ordinal,
             .compute_units = properties.compute_units,
             .memory_bytes = properties.memory_bytes};
@@ -124,7 +108,7 @@ class HipDriver final : public Driver {
     destroy_event.bind(hip_, "hipEventDestroy");
     record_event.bind(hip_, "hipEventRecord");
     elapsed_time.bind(hip_, "hipEventElapsedTime");
-    if (major_ < kFirstMajorWithGraphs) return;
+    if (version_ < kFirstWithGraphs) return;
     begin_capture.bind(hip_, "hipStreamBeginCapture");
     end_capture.bind(hip_, "hipStreamEndCapture");
     capture_info.bind(hip_, "hipStreamGetCaptureInfo_v2");
@@ -139,7 +123,7 @@ class HipDriver final : public Driver {
   }
 
   VendorLibrary hip_ = open_runtime();
-  int major_ = 0;
+  int version_ = 0;
   Call<int*> get_device_{hip_, "hipGetDevice"};
   Call<PointerAttributes*, const void*> pointer_attributes_{hip_, "hipPointerGetAttributes"};
   Call<int> set_device_{hip_, "hipSetDevice"};

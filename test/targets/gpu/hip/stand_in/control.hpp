@@ -16,8 +16,8 @@ std::vector<std::string> live_objects();
 int calls_of(const std::string& function);
 
 void fail_next_call_of(const std::string& function);
-// The default is 6.
-void set_major_version(int major);
+// The default is 6.2. From 6.3 on, a graph loses some of the edges to a node's later children.
+void set_version(int major, int minor);
 
 }  // namespace hip_stand_in
 #pragma GCC visibility pop

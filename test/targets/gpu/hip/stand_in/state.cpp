@@ -20,6 +20,7 @@ thread_local hipError_t last_error = hipSuccess;
 }  // namespace
 
 int major_version = 6;
+int minor_version = 2;
 thread_local int current_device = 0;
 
 void require(bool holds, const std::string& breach, hipError_t status) {
@@ -65,7 +66,10 @@ std::vector<std::string> live_objects() {
 
 int calls_of(const std::string& function) { return calls[function]; }
 void fail_next_call_of(const std::string& function) { failing.insert(function); }
-void set_major_version(int major) { major_version = major; }
+void set_version(int major, int minor) {
+  major_version = major;
+  minor_version = minor;
+}
 
 }  // namespace hip_stand_in
 
@@ -78,7 +82,7 @@ const char* hipGetErrorName(hipError_t status) {
 }
 
 hipError_t hipRuntimeGetVersion(int* version) {
-  return serve(__func__, [&] { *version = major_version * 10'000'000 + 2 * 100'000; });
+  return serve(__func__, [&] { *version = major_version * 10'000'000 + minor_version * 100'000; });
 }
 
 hipError_t hipGetDeviceCount(int* count) {
@@ -103,6 +107,6 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
     std::strcpy(properties->name, "stand-in");
     std::strcpy(properties->gcnArchName, (kArchitectures[device] + std::string(":xnack-")).c_str());
     properties->totalGlobalMem = size_t{1} << 32;
-    properties->multiProcessorCount = 108;  // as solvers assume of the simulator, so the two share kernels
+    properties->multiProcessorCount = 110;  // as solvers assume of the simulator, so the two share kernels
   });
 }

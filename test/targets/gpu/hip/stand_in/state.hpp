@@ -17,6 +17,7 @@ namespace hip_stand_in {
 inline constexpr std::array kArchitectures = {"gfx90a", "gfx1030"};
 
 extern int major_version;
+extern int minor_version;
 extern thread_local int current_device;
 
 // Ends a call with that status. With a text, the caller has broken a contract.

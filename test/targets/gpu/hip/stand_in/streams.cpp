@@ -87,6 +87,19 @@ std::vector<Work> work_leading_to(const std::vector<hipGraphNode_t>& nodes) {
   return order;
 }
 
+// As in HIP's Graph::RunOneNode: child i of a node is on the stream i after the node's, of four. Beyond the
+// first four, a child with no other parent does not wait.
+void drop_edges(const std::vector<hipGraphNode_t>& nodes) {
+  constexpr int kStreams = 4;
+  std::map<hipGraphNode_t, int> children;
+  for (hipGraphNode_t node : nodes) {
+    std::vector<hipGraphNode_t>& parents = node_of(node).after;
+    int place = 0;
+    for (hipGraphNode_t parent : parents) place = children[parent]++;
+    if (parents.size() == 1 && place >= kStreams && place % kStreams != 0) parents.clear();
+  }
+}
+
 }  // namespace
 
 void enqueue(hipStream_t handle, hipGraphNodeType type, Work work) {
@@ -248,6 +261,7 @@ hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* out, hipGraph_t graph, u
     const Graph& original = find<Graph>(graph);
     auto& instance = create<Instance>();
     instance.nodes = original.nodes;
+    if (std::pair(major_version, minor_version) >= std::pair(6, 3)) drop_edges(instance.nodes);
     give(out, instance);
   });
 }
