@@ -6,7 +6,7 @@ find_package(ZLIB QUIET)
 find_path(DYNAGRAPH_DNNL_HEADERS oneapi/dnnl/dnnl.h)
 find_path(DYNAGRAPH_HIGHWAY_HEADERS hwy/highway.h)
 find_path(DYNAGRAPH_XXHASH_HEADERS xxhash.h)
-# The distribution's, of version 5: the user's ROCm has no say in what kernels compile to.
+# Of ROCm 5, 6 or 7. It is embedded, so the user's ROCm has no say in what kernels compile to.
 find_path(DYNAGRAPH_ROCPRIM rocprim/block/block_scan.hpp)
 find_library(DYNAGRAPH_BOOST_CONTEXT NAMES libboost_context.a boost_context)
 find_library(DYNAGRAPH_MINIZIP NAMES libminizip.a minizip)

@@ -46,3 +46,9 @@ install_exporter() {
   fi
   export EXPORTER_PYTHON=$prefix/bin/python
 }
+
+# Debian 12's hipRTC knows no MI300 and no RDNA 3 or 4. With no micromamba, their kernels' tests are skipped.
+install_hiprtc_6() {
+  [[ ! -e build/rocm/6/lib/libhiprtc.so.6 ]] && command -v micromamba >/dev/null || return 0
+  micromamba create --quiet --yes --prefix "$PWD/build/rocm/6" --channel conda-forge 'hip-runtime-amd=6.3'
+}

@@ -5,4 +5,5 @@ cd "$(dirname "$0")/.."
 source tools/install.sh
 tools/build.sh all
 install_exporter
+install_hiprtc_6
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure --timeout 900 "$@"

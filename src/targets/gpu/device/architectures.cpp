@@ -16,6 +16,8 @@ struct Family {
   MatrixUnit matrix_unit;
   double memory_gb_per_s;
   double matrix_rate;
+  int compute_units = 108;
+  ComputeUnit compute_unit = {};  // with no shared memory given, it has as much as one block can
 };
 
 // 90 for sm_90, and 0 for any other form of name.
@@ -34,8 +36,16 @@ int gfx_major(std::string_view name) {
   return parses ? major : 0;
 }
 
+int matrix_halves(MatrixUnit unit, const std::string& name) {
+  if (unit == MatrixUnit::kMfma) return name == "gfx950" ? 8 : 4;
+  if (unit == MatrixUnit::kWmma) return gfx_major(name) == 11 ? 16 : 8;
+  return 0;
+}
+
 Architecture member_of(const Family& family, const std::string& name) {
   const int capability = compute_capability(name);
+  ComputeUnit compute_unit = family.compute_unit;
+  if (compute_unit.shared_bytes == 0) compute_unit.shared_bytes = family.shared_kib * 1024;
   return {.name = name,
           .vendor = capability > 0 ? Vendor::kNvidia : Vendor::kAmd,
           .wave_size = capability > 0 || gfx_major(name) >= 10 ? 32 : 64,
@@ -43,15 +53,19 @@ Architecture member_of(const Family& family, const std::string& name) {
           .matrix_unit = family.matrix_unit,
           .warpgroup_mma = capability == 90,
           .bf16_matrices = family.matrix_unit != MatrixUnit::kNone && name != "gfx908",
+          .matrix_halves = matrix_halves(family.matrix_unit, name),
           .async_copies = capability >= 80,
           .dependent_launch = capability >= 90,
           .memory_gb_per_s = family.memory_gb_per_s,
-          .matrix_rate = family.matrix_rate};
+          .matrix_rate = family.matrix_rate,
+          .compute_units = family.compute_units,
+          .compute_unit = compute_unit};
 }
 
 std::vector<Architecture> list_architectures() {
   using enum MatrixUnit;
-  // Turing's and RDNA 4's matrix instructions have other shapes than those that the kernels use.
+  constexpr size_t kRdnaShared = 128 << 10;
+  // Turing's matrix instructions have other shapes than those that the kernels use.
   const std::vector<Family> families = {
       {{"sm_60", "sm_61", "sm_62"}, 48, kNone, 550, 0},
       {{"sm_70", "sm_72"}, 96, kNone, 900, 0},
@@ -64,15 +78,20 @@ std::vector<Architecture> list_architectures() {
       {{"sm_110"}, 227, kMma, 270, 1024},
       {{"sm_120"}, 99, kMma, 1800, 512},
       {{"sm_121"}, 99, kMma, 270, 512},
-      {{"gfx803", "gfx900", "gfx906", "gfx90c"}, 64, kNone, 480, 0},
-      {{"gfx908", "gfx90a"}, 64, kMfma, 1600, 512},
-      {{"gfx942"}, 64, kMfma, 5300, 1024},
-      {{"gfx950"}, 160, kMfma, 8000, 1024},
-      {{"gfx1010", "gfx1011", "gfx1012"}, 64, kNone, 450, 0},
-      {{"gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"}, 64, kNone, 510, 0},
-      {{"gfx1100", "gfx1101", "gfx1102", "gfx1103"}, 64, kWmma, 960, 256},
-      {{"gfx1150", "gfx1151", "gfx1152", "gfx1153"}, 64, kWmma, 250, 256},
-      {{"gfx1200", "gfx1201"}, 64, kNone, 640, 0},
+      {{"gfx803"}, 64, kNone, 256, 0, 36, {1340, 64, 65536}},
+      {{"gfx900", "gfx906", "gfx90c"}, 64, kNone, 480, 0, 64, {1550, 64, 65536}},
+      {{"gfx908"}, 64, kMfma, 1230, 512, 120, {1500, 64, 65536}},
+      {{"gfx90a"}, 64, kMfma, 1600, 512, 110, {1700, 64, 131072}},
+      {{"gfx942"}, 64, kMfma, 5300, 1024, 304, {2100, 64, 131072}},
+      {{"gfx950"}, 160, kMfma, 8000, 2048, 256, {2400, 64, 131072}},
+      {{"gfx1010", "gfx1011", "gfx1012"}, 64, kNone, 450, 0, 20, {1900, 128, 131072, kRdnaShared}},
+      {{"gfx1030", "gfx1031", "gfx1032"}, 64, kNone, 510, 0, 40, {2250, 128, 131072, kRdnaShared}},
+      {{"gfx1033", "gfx1034", "gfx1035", "gfx1036"}, 64, kNone, 140, 0, 8, {2400, 128, 131072, kRdnaShared}},
+      {{"gfx1100", "gfx1101"}, 64, kWmma, 960, 512, 48, {2500, 128, 196608, kRdnaShared}},
+      {{"gfx1102", "gfx1103"}, 64, kWmma, 290, 512, 16, {2650, 128, 131072, kRdnaShared}},
+      {{"gfx1150", "gfx1152", "gfx1153"}, 64, kWmma, 120, 512, 8, {2900, 128, 131072, kRdnaShared}},
+      {{"gfx1151"}, 64, kWmma, 250, 512, 20, {2900, 128, 196608, kRdnaShared}},
+      {{"gfx1200", "gfx1201"}, 64, kWmma, 640, 1024, 32, {2970, 128, 196608, kRdnaShared}},
   };
   std::vector<Architecture> architectures;
   for (const Family& family : families) {

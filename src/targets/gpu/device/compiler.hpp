@@ -9,6 +9,14 @@ namespace dg::gpu {
 enum class Vendor : uint8_t { kNvidia, kAmd };
 enum class MatrixUnit : uint8_t { kNone, kMma, kMfma, kWmma };
 
+// One compute unit, for estimates. On RDNA that is a work-group processor, which is what HIP counts.
+struct ComputeUnit {
+  double cycles_per_microsecond = 1700;
+  double f32_lanes = 128;
+  int registers = 65536;
+  size_t shared_bytes = 0;
+};
+
 // All that generated code may depend on.
 struct Architecture {
   std::string name;  // sm_90, gfx90a
@@ -18,12 +26,15 @@ struct Architecture {
   MatrixUnit matrix_unit = MatrixUnit::kNone;
   bool warpgroup_mma = false;     // Hopper's wgmma, beside the matrix unit's own instructions
   bool bf16_matrices = false;     // the matrix unit takes bf16
+  int matrix_halves = 0;          // on AMD, a lane's share of an operand of the widest half instruction
   bool async_copies = false;      // from global to shared memory, in the background
   bool dependent_launch = false;  // a kernel can start before the one that it depends on has ended
 
   // Peak rates of a large GPU of the family, for estimates.
   double memory_gb_per_s = 0;
   double matrix_rate = 0;  // f16 multiply-adds in a cycle of one compute unit, by the instructions above
+  int compute_units = 108;
+  ComputeUnit compute_unit;
 };
 
 // C++17 that includes embedded headers as "kernels/NAME.hpp", and defines the DG_KERNEL called `name`.

@@ -12,7 +12,17 @@ ROCPRIM_PARTS = [
     "block/detail/block_sort_bitonic.hpp",
 ]
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"]+)"|<[^>]+>).*$', re.MULTILINE)
+# The standard library that rocPRIM gets is in its own namespace.
+GLOBAL_STD = re.compile(r"(?<!\w)::std::")
 LINE_COMMENT = re.compile(r"^[ \t]*//(?!.*Copyright).*\n", re.MULTILINE)
+
+
+def locate(name: str, includer: Path) -> Path:
+    """An include is named from its includer's folder or, since rocPRIM 6, from one above that."""
+    for folder in includer.parents:
+        if (folder / name).exists():
+            return folder / name
+    raise SystemExit(f"{includer} includes {name}, which is missing")
 
 
 def flatten(header: Path, seen: set[Path]) -> str:
@@ -21,11 +31,12 @@ def flatten(header: Path, seen: set[Path]) -> str:
     if header in seen:
         return ""
     text = header.read_text(encoding="utf-8")
+    text = GLOBAL_STD.sub("std::", text)
     if seen:  # the first file keeps the licence for all
         text = LINE_COMMENT.sub("", text)
     seen.add(header)
     return INCLUDE.sub(
-        lambda found: flatten(header.parent / found[1], seen) if found[1] else "", text
+        lambda found: flatten(locate(found[1], header), seen) if found[1] else "", text
     )
 
 
@@ -43,6 +54,7 @@ def main() -> None:
         path.relative_to(arguments.root).as_posix(): path.read_text("utf-8")
         for path in arguments.headers
     }
+    texts["rocprim/version.hpp"] = flatten(arguments.rocprim / "rocprim_version.hpp", set())
     seen: set[Path] = set()
     texts["rocprim/block.hpp"] = "\n".join(
         flatten(arguments.rocprim / part, seen) for part in ROCPRIM_PARTS

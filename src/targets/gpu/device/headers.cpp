@@ -76,7 +76,8 @@ std::vector<std::string> platform_options(Platform platform, const Architecture&
           define("CHECKED", platform == Platform::kSim || switch_on("GPU_DEBUG")),
           define("MATRIX_MMA", architecture.matrix_unit == MatrixUnit::kMma),
           define("MATRIX_MFMA", architecture.matrix_unit == MatrixUnit::kMfma),
-          define("MATRIX_WMMA", architecture.matrix_unit == MatrixUnit::kWmma)};
+          define("MATRIX_WMMA", architecture.matrix_unit == MatrixUnit::kWmma),
+          define("MATRIX_HALVES", architecture.matrix_halves)};
 }
 
 int optimization_level() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/platform.hpp"
+#include "kernels/exchange.hpp"
 
 // Algorithms that all `Threads` threads of a block call together. Each has its own shared memory, ends with a
 // barrier, and gives the same bits in every run. `op` is associative; T may be a small struct.
@@ -25,18 +25,6 @@ struct Uninitialized {
 
 namespace dgk {
 
-// True in the last of `blocks` to call it, which then sees what the others wrote. The counter starts at 0.
-DG_DEVICE bool arrives_last(i64* counter, i64 blocks) {
-  sync_block();
-  bool is_last = false;
-  if (thread_id() == 0) {
-    fence();
-    is_last = atomic_add(counter, 1) == blocks - 1;
-    fence();
-  }
-  return sync_block_or(is_last);
-}
-
 // One bit for each lane of a wave.
 using Lanes = decltype(platform::unsigned_of<kWaveSize / 8>());
 
@@ -45,6 +33,10 @@ DG_DEVICE Lanes lower_lanes() { return (Lanes(1) << lane_id()) - 1; }
 }  // namespace dgk
 
 #if DG_AMD
+#include "rocprim/version.hpp"
+#endif
+// From ROCm 6 on, whose rocPRIM calls itself 3, it is written for clang alone.
+#if DG_AMD && (DG_HIP || ROCPRIM_VERSION_MAJOR < 3)
 #include "kernels/platform/block_rocprim.hpp"
 #else
 #include "kernels/platform/block_shuffles.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/exchange.hpp"
 #include "kernels/numbers.hpp"
 
 // Atomic updates whose result does not depend on their order, for elements of 4 and 8 bytes.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/exchange.hpp"
 #include "kernels/lane_sums.hpp"
 #include "kernels/tile_copy.hpp"
 
@@ -31,6 +32,14 @@ template <class Index>
 DG_DEVICE void make_opaque([[maybe_unused]] Index& value) {
 #if DG_CUDA
   if constexpr (sizeof(Index) == 4) asm volatile("" : "+r"(value));
+#endif
+}
+
+// Keeps AMD's compiler from putting off the computation of the value.
+template <class Index>
+DG_DEVICE void compute_here([[maybe_unused]] Index& value) {
+#if DG_HIP
+  asm volatile("" : "+v"(value));
 #endif
 }
 
@@ -196,11 +205,27 @@ class ImplicitGemm {
     Index tap_number = k;
     const Index channel = first_channel_ + (shape.taps() == 1 ? k : take_digit(tap_number, shape.channels));
     const auto tap = shape.tap(shape.taps() == 1 ? 0 : tap_number);
+#if DG_AMD
+    // All offsets come before the first load. Their multiply-adds read a spare register, and would wait if a
+    // load were on its way to that one.
+    Index offsets[kInputPieces];
+    DG_UNROLL
+    for (int i = 0; i < kInputPieces; ++i) {
+      Index pixel;
+      const bool inside = shape.reach(anchors_[i], tap, pixel);
+      offsets[i] = inside & in_depth ? pixel * problem_.x.step + channel : -1;
+      compute_here(offsets[i]);
+    }
+    Pieces::template for_each<Tiling::kRows>(stage(number), [&](int i, T* to) {
+      input_.start(i, to, problem_.x.data, offsets[i], offsets[i] >= 0);
+    });
+#else
     Pieces::template for_each<Tiling::kRows>(stage(number), [&](int i, T* to) {
       Index pixel;
       const bool inside = shape.reach(anchors_[i], tap, pixel);
       input_.start(i, to, problem_.x.data, pixel * problem_.x.step + channel, inside & in_depth);
     });
+#endif
     Pieces::template for_each<Tiling::kColumns>(stage(number).from(Tiling::kRows), [&](int i, T* to) {
       weights_.start(i, to, problem_.weights.data, first_weights_[i] + k, in_depth);
     });
@@ -250,17 +275,7 @@ class ImplicitGemm {
   }
 
   DG_DEVICE bool arrives_last(SplitSpace<Sum> space) const {
-    i64* const counter = space.counters + tile_;
-    bool& last = *reinterpret_cast<bool*>(shared_.data);
-    sync_block();
-    if (thread_id() == 0) {
-      fence();
-      last = atomic_add(counter, i64{1}) == Tiling::kSplits - 1;
-      if (last) *counter = 0;
-      fence();
-    }
-    sync_block();
-    return last;
+    return dgk::arrives_last(space.counters + tile_, Tiling::kSplits, *reinterpret_cast<bool*>(shared_.data));
   }
 
   const Problem& problem_;

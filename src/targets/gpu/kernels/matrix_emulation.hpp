@@ -171,7 +171,20 @@ void mfma(f32* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
   }
 }
 
-// Lane 16q + p holds all of row p of A and of column p of B, and that column's sums with rows 2i + q.
+// gfx12. Lane 16q + p holds half q of row p of A and of column p of B, and that column's sums with rows 8q +
+// i.
+template <class T>
+void wmma(f32* sums, const Vec<T, 8>& a, const Vec<T, 8>& b) {
+  const auto* lanes = fragments_of_all_lanes(a, b);
+  for (int i = 0; i < 8; ++i) {
+    for (int k = 0; k < 16; ++k) {
+      const auto* half = lanes + k / 8 * 16;
+      sums[i] += half[lane_id() / 16 * 8 + i].a[k % 8] * half[lane_id() % 16].b[k % 8];
+    }
+  }
+}
+
+// gfx11. Lane 16q + p holds all of row p of A and of column p of B, and that column's sums with rows 2i + q.
 template <class T>
 void wmma(f32* sums, const Vec<T, 16>& a, const Vec<T, 16>& b) {
   const auto* lanes = fragments_of_all_lanes(a, b);

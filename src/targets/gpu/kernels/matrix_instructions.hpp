@@ -163,6 +163,34 @@ DG_DEVICE void mfma(f32* sums, const Vec<f32, 1>& a, const Vec<f32, 1>& b) {
   });
 }
 
+#if DG_MATRIX_HALVES == 8
+DG_DEVICE void mfma(f32* sums, const Vec<f16, 8>& a, const Vec<f16, 8>& b) {
+  accumulate<4, _Float16, 8>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_mfma_f32_16x16x32_f16(x, y, z, 0, 0, 0);
+  });
+}
+
+DG_DEVICE void mfma(f32* sums, const Vec<bf16, 8>& a, const Vec<bf16, 8>& b) {
+  accumulate<4, __bf16, 8>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_mfma_f32_16x16x32_bf16(x, y, z, 0, 0, 0);
+  });
+}
+#endif
+
+#elif DG_MATRIX_HALVES == 8
+
+DG_DEVICE void wmma(f32* sums, const Vec<f16, 8>& a, const Vec<f16, 8>& b) {
+  accumulate<8, _Float16, 8>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(x, y, z);
+  });
+}
+
+DG_DEVICE void wmma(f32* sums, const Vec<bf16, 8>& a, const Vec<bf16, 8>& b) {
+  accumulate<8, i16, 8>(sums, a, b, [](auto x, auto y, auto z) {
+    return __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(x, y, z);
+  });
+}
+
 #else
 
 DG_DEVICE void wmma(f32* sums, const Vec<f16, 16>& a, const Vec<f16, 16>& b) {

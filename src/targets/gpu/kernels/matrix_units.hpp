@@ -265,7 +265,9 @@ struct AmdUnit : SynchronousUnit {
 
   template <int Rows, int Columns, class T, int Depth>
   DG_DEVICE static void multiply(f32 (&sums)[Rows][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
-    DG_UNROLL
+    // gfx11's operands are twice as large, and beside many sums those of several steps would spill.
+    [[maybe_unused]] constexpr int kUnrolled = DG_MATRIX_HALVES == 16 && Rows * Columns > 32 ? 1 : Depth;
+#pragma unroll kUnrolled
     for (int k = 0; k < Depth; k += kAcross * Tile<T, Depth>::kChunk) {
       decltype(Unit::load(x, 0, 0)) rows[Rows];
       DG_UNROLL
@@ -303,30 +305,48 @@ struct AmdUnit : SynchronousUnit {
   }
 };
 
-#if DG_MATRIX_MFMA
+// Units in which a lane's sums are adjacent, and the lanes of a row share out its depth. The order along the
+// depth is free, so a lane reads a whole chunk at once.
+template <class Unit>
+struct ChunkUnit : AmdUnit<Unit> {
+  static constexpr int kAdjacent = 16 / AmdUnit<Unit>::kAcross, kPartLength = kAdjacent;
 
-// gfx9, on f16, bf16 or exact f32. The order along the depth is free, so a lane reads a whole chunk at once.
-struct Mfma : AmdUnit<Mfma> {
-  static constexpr int kAdjacent = 4, kPartLength = 4;
-
-  DG_DEVICE static int part_start() { return across() * kPartLength; }
+  DG_DEVICE static int part_start() { return Unit::across() * kPartLength; }
   template <class T>
-  DG_DEVICE static Vec<T, 4> part_of(const f32* held) {
-    return {{convert<T>(held[0]), convert<T>(held[1]), convert<T>(held[2]), convert<T>(held[3])}};
+  DG_DEVICE static Vec<T, kPartLength> part_of(const f32* held) {
+    Vec<T, kPartLength> part;
+    DG_UNROLL
+    for (int i = 0; i < kPartLength; ++i) part.v[i] = convert<T>(held[i]);
+    return part;
   }
 
   template <class T, int Depth>
   DG_DEVICE static auto load(Tile<T, Depth> tile, int row, int k) {
     constexpr int kChunk = Tile<T, Depth>::kChunk;
-    return tile.template load<kChunk>(row, k + across() * kChunk);
+    return tile.template load<kChunk>(row, k + Unit::across() * kChunk);
   }
+};
 
+#if DG_MATRIX_MFMA
+
+// gfx9, on f16, bf16 or exact f32.
+struct Mfma : ChunkUnit<Mfma> {
   template <class T, int N>
   DG_DEVICE static void add_products(f32* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
-    constexpr int kPart = sizeof(T) == 2 ? 4 : 1;
+    constexpr int kPart = sizeof(T) == 4 ? 1 : N < DG_MATRIX_HALVES ? N : DG_MATRIX_HALVES;
     using Parts = Vec<Vec<T, kPart>, N / kPart>;
     DG_UNROLL
     for (int i = 0; i < N / kPart; ++i) mfma(sums, bit_cast<Parts>(a).v[i], bit_cast<Parts>(b).v[i]);
+  }
+};
+
+#elif DG_MATRIX_HALVES == 8
+
+// gfx12, on f16 or bf16.
+struct Wmma : ChunkUnit<Wmma> {
+  template <class T>
+  DG_DEVICE static void add_products(f32* sums, const Vec<T, 8>& a, const Vec<T, 8>& b) {
+    wmma(sums, a, b);
   }
 };
 

@@ -5,6 +5,7 @@
 //
 // Macros, each 0 or 1   DG_CUDA, DG_HIP, DG_SIM; DG_AMD (also when simulated); DG_CHECKED; DG_MATRIX_MMA,
 //                       DG_MATRIX_MFMA, DG_MATRIX_WMMA
+// Macros, numbers       DG_WAVE_SIZE, DG_MATRIX_HALVES
 // Declarations          DG_DEVICE, DG_SHARED, dynamic_shared(), DG_UNROLL, DG_NO_UNROLL
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
 //                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;
@@ -14,7 +15,8 @@
 // By the whole block    sync_block(), sync_block_or(flag)
 // By the whole wave     sync_wave(), ballot(flag), shuffle(value, lane), shuffle_xor(value, mask),
 //                       shuffle_up(value, delta), in which the first `delta` lanes keep their value
-// Memory                Span, Vec, fence(), load_fresh(address)
+// Memory                Span, Vec, global_pointer<T>(address), mark_global(pointer);
+//                       fence(), for kernels/exchange.hpp
 // Atomics               atomic_add, atomic_min, atomic_max, atomic_or
 // Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros,
 //                       math::, math::fast::

@@ -20,6 +20,9 @@ struct Segment {
 // segment, and the last to end ranks those.
 template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
 DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
+  mark_global(segment.count);
+  mark_global(segment.tally);
+  mark_global(segment.list.data);
   const Span<Rank> list = segment.list;
   const i64 wanted = least(segment.wanted, segment.length);
   const bool has_list = segment.tally != nullptr;

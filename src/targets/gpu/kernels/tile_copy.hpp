@@ -18,7 +18,12 @@ class TileCopy {
                                                    valid);
     }
 #endif
+#if DG_AMD
+    held_[piece] = {};
+    if (valid) held_[piece] = bit_cast<Held>(from.template load<Width>(offset));
+#else
     held_[piece] = valid ? from.template load<Width>(offset) : Vec<T, Width>{};
+#endif
   }
 
   DG_DEVICE void land(int piece, T* to) const {
@@ -32,13 +37,25 @@ class TileCopy {
 #else
   static constexpr bool kInBackground = false;
 #endif
-  Vec<T, Width> held_[Count];
+#if DG_AMD
+  // Narrow elements would be unpacked, and so waited for, as soon as they are asked for.
+  using Held = platform::Raw<Vec<T, Width>>;
+#else
+  using Held = Vec<T, Width>;
+#endif
+  Held held_[Count];
 };
 
 #if !DG_MATRIX_MMA
 DG_DEVICE void end_copy_group() {}
 template <int Pending>
-DG_DEVICE void await_copy_groups() {}
+DG_DEVICE void await_copy_groups() {
+#if DG_HIP
+  // Every piece has landed, but the compiler cannot tell that one which was started has. Without this it
+  // waits between the next step's loads.
+  __builtin_amdgcn_s_waitcnt(0);
+#endif
+}
 #endif
 
 // How `Threads` threads share the copying of a tile: each takes the same piece of every kRowsAtOnce-th row.

@@ -132,8 +132,8 @@ std::string KernelWriter::span_lines() {
       const bool is_final = std::ranges::none_of(count.symbols(), defined_here) && plan_.has_written(count);
       const std::string element = cat(writes ? "" : "const ", buffer.type.dtype);
       lines +=
-          cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {reinterpret_cast<", element,
-              "*>(", buffer.is_port() ? subscript("table", slot_number(buffer.slot)) : argument(id), "), ",
+          cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {global_pointer<", element,
+              ">(", buffer.is_port() ? subscript("table", slot_number(buffer.slot)) : argument(id), "), ",
               size(is_final ? count : buffer.capacity), "};\n");
     }
   }
@@ -194,7 +194,7 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   Terms head = {source.name, threads_, words};
   if (resident_blocks_ > 0) head.emplace_back(resident_blocks_);
   source.text += cat("using namespace dgk;\n\n", call(entry, head), " {\n", first_lines,
-                     "  i64* const table = reinterpret_cast<i64*>(words[0]);\n", size_lines_,
+                     "  i64* const table = global_pointer<i64>(words[0]);\n", size_lines_,
                      guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans, maps,
                      body_, "}\n");
   step_.work = KernelWork{std::move(source),

@@ -118,28 +118,27 @@ void lower_tiled_attention(const Site& site, const AttentionTiling& tiling) {
 }
 
 double estimate_attention(const AttentionTiling& tiling, const Problem& problem, const Machine& machine) {
-  constexpr double kLaunch = 2.5, kCyclesPerMicrosecond = 1700, kStepLatency = 350, kOperationsPerScore = 12,
-                   kBytesPerCycle = 40;
-  constexpr int64_t kRegisters = 65536;
+  constexpr double kLaunch = 2.5, kStepLatency = 350, kOperationsPerScore = 12, kBytesPerCycle = 40;
   const Architecture& architecture = machine.architecture;
+  const ComputeUnit& unit = architecture.compute_unit;
   const double blocks = std::ceil(problem.typically(tiling.blocks(problem)) / machine.compute_units);
   const int64_t threads = tiling.waves * architecture.wave_size;
   const auto resident = static_cast<double>(std::max<int64_t>(
-      1, std::min<int64_t>(architecture.shared_bytes / tiling.shared_bytes(problem),
-                           kRegisters / (threads * tiling.registers(problem, architecture)))));
+      1, std::min<int64_t>(unit.shared_bytes / tiling.shared_bytes(problem),
+                           unit.registers / (threads * tiling.registers(problem, architecture)))));
   const double scores = tiling.rows() * tiling.keys;
   const double narrow = std::max(1.0, 4.0 / tiling.waves);
   const double products = scores * static_cast<double>(tiling.padded_widths(problem)) /
                           peak_rate(tiling.unit, problem.dtype, architecture);
   const double softmax = (scores + tiling.rows() * static_cast<double>(tiling.padded(problem.filters)) / 8) *
-                         kOperationsPerScore / 128;
+                         kOperationsPerScore / unit.f32_lanes;
   const double copying =
       static_cast<double>(tiling.keys * tiling.padded_widths(problem) * size_of(problem.dtype)) /
       kBytesPerCycle;
   const double steps = std::ceil(problem.typically(problem.attention->keys) / tiling.keys) + 1;
   const double latency = std::ceil(blocks / resident) * (kStepLatency + narrow * (products + softmax));
-  return kLaunch +
-         (steps * std::max(latency, blocks * std::max({products, softmax, copying})) / kCyclesPerMicrosecond);
+  return kLaunch + (steps * std::max(latency, blocks * std::max({products, softmax, copying})) /
+                    unit.cycles_per_microsecond);
 }
 
 }  // namespace

@@ -27,9 +27,9 @@ Registry& registry() {
 }  // namespace
 
 Machine machine_of(const Compiler& compiler, const Device* device, const CompileOptions& options) {
-  constexpr int kUsualComputeUnits = 108;
   const std::string backend = device != nullptr ? device->info().backend : "sim";
-  return {compiler.architecture(), backend == "sim" ? kUsualComputeUnits : device->info().compute_units,
+  return {compiler.architecture(),
+          backend == "sim" ? compiler.architecture().compute_units : device->info().compute_units,
           backend == "cuda", options.tf32};
 }
 

@@ -11,9 +11,12 @@ namespace {
 constexpr int kThreads = 128;
 
 // A kernel takes as long as its longest chain of loads, or as the multiplications of one compute unit.
+// `per_cycle` is for a unit of 128 lanes.
 double estimate(const Problem& problem, const Machine& machine, double loads_in_turn, double per_cycle) {
-  constexpr double kLaunch = 1.5, kLoad = 0.2, kCyclesPerMicrosecond = 1700;
-  const double work = problem.multiplications() / (machine.compute_units * per_cycle * kCyclesPerMicrosecond);
+  constexpr double kLaunch = 1.5, kLoad = 0.2;
+  const ComputeUnit& unit = machine.architecture.compute_unit;
+  const double work = problem.multiplications() / (machine.compute_units * per_cycle *
+                                                   (unit.f32_lanes / 128) * unit.cycles_per_microsecond);
   return kLaunch + kLoad * loads_in_turn + work;
 }
 

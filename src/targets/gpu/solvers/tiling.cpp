@@ -16,7 +16,6 @@ struct TileShape {
 
 // Each of a thread's pieces of a tile takes registers for its place, and on AMD also for its elements.
 constexpr int kMostPieces = 24;
-constexpr int kRegisters = 65536;  // of a compute unit
 // Split tiles each take a word of the table, which the last kernel of every run goes through.
 constexpr int64_t kMostSplitTiles = 1024;
 
@@ -58,7 +57,7 @@ int registers(const Tiling& tiling, const Problem& problem, const Architecture& 
 bool fits(const Tiling& tiling, const Problem& problem, const Architecture& architecture) {
   return pieces_per_thread(tiling, architecture) <= kMostPieces &&
          registers(tiling, problem, architecture) <=
-             std::min(256, kRegisters / tiling.threads(architecture)) &&
+             std::min(256, architecture.compute_unit.registers / tiling.threads(architecture)) &&
          std::cmp_less_equal(tiling.shared_bytes(problem), architecture.shared_bytes);
 }
 
@@ -143,10 +142,14 @@ bool takes(TileUnit unit, DType dtype, const Machine& machine) {
 
 double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture) {
   const auto bytes = static_cast<double>(size_of(dtype));
-  if (unit == TileUnit::kFma) return dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0);
+  if (unit == TileUnit::kFma)
+    return architecture.compute_unit.f32_lanes / 128 *
+           (dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0));
+  constexpr double kF32MfmaRate = 128;  // in every generation
+  if (unit == TileUnit::kMfma && !is_half(dtype)) return kF32MfmaRate;
   // Beside wgmma, mma.sync reaches less than half of the matrix unit's rate.
   const double share = unit == TileUnit::kMma && architecture.warpgroup_mma ? 0.415 : 1;
-  return share * architecture.matrix_rate / (is_half(dtype) ? 1 : unit == TileUnit::kMma ? 2 : 4);
+  return share * architecture.matrix_rate / (is_half(dtype) ? 1 : 2);
 }
 
 Dim Tiling::tiles(const Problem& problem) const {
@@ -192,15 +195,16 @@ std::vector<Tiling> tilings(TileUnit unit, const Problem& problem, const Machine
 }
 
 double estimate_microseconds(const Tiling& tiling, const Problem& problem, const Machine& machine) {
-  constexpr double kLaunch = 1.9, kCyclesPerMicrosecond = 1700;
+  constexpr double kLaunch = 1.9;
   constexpr double kLoadCycles = 250, kJoinCycles = 2400, kStoredBytesPerCycle = 18;
   constexpr double kBlockLatency = 950, kBlockCycles = 300;
   const Architecture& architecture = machine.architecture;
+  const ComputeUnit& unit = architecture.compute_unit;
   const int threads = tiling.threads(architecture);
   const double blocks = std::ceil(problem.typically(tiling.tiles(problem)) / machine.compute_units);
   const double resident = std::max<double>(
-      1, std::min<size_t>(architecture.shared_bytes / tiling.shared_bytes(problem),
-                          kRegisters / (threads * (registers(tiling, problem, architecture) + 16))));
+      1, std::min<size_t>(unit.shared_bytes / tiling.shared_bytes(problem),
+                          unit.registers / (threads * (registers(tiling, problem, architecture) + 16))));
   const double rounds = std::ceil(blocks / resident);
   const double steps = std::ceil(problem.typically(problem.depth()) / tiling.depth / tiling.splits);
 
@@ -216,7 +220,8 @@ double estimate_microseconds(const Tiling& tiling, const Problem& problem, const
   const double latency = kBlockLatency + steps * alone + stored + (tiling.splits > 1 ? kJoinCycles : 0);
   const double throughput = blocks * (kBlockCycles + steps * busy + stored);
   // Blocks that share a compute unit hide most of each other's waits.
-  return kLaunch + std::hypot(rounds * latency, throughput * (1 - rounds / blocks)) / kCyclesPerMicrosecond;
+  return kLaunch +
+         std::hypot(rounds * latency, throughput * (1 - rounds / blocks)) / unit.cycles_per_microsecond;
 }
 
 }  // namespace dg::gpu

@@ -48,7 +48,8 @@ inline KernelSource atomics_probe() {
       if (thread_id() == 0 && atomic_add(out + 6, 1) + 1 == block_count() * block_count(1) * block_count(2)) {
         out[7] = load_fresh(out);
       }
-    })");
+    })",
+                      "exchange");
 }
 
 // One thread; replaces each of 4 words with counts of its bits, a byte each.

@@ -100,7 +100,9 @@ INSTANTIATE_TEST_SUITE_P(Simulated, AttentionSweep,
                                                                                   {"sm_80", "mma"},
                                                                                   {"sm_90", "wgmma"},
                                                                                   {"gfx90a", "mfma"},
-                                                                                  {"gfx1100", "wmma"}}),
+                                                                                  {"gfx950", "mfma"},
+                                                                                  {"gfx1100", "wmma"},
+                                                                                  {"gfx1201", "wmma"}}),
                          name_of_sweep);
 
 INSTANTIATE_TEST_SUITE_P(Real, AttentionSweep,

@@ -191,7 +191,9 @@ INSTANTIATE_TEST_SUITE_P(Simulated, Sweep,
                                                                          {"sm_90", "wgmma"},
                                                                          {"sm_90", "bulk"},
                                                                          {"gfx90a", "mfma"},
-                                                                         {"gfx1100", "wmma"}}),
+                                                                         {"gfx950", "mfma"},
+                                                                         {"gfx1100", "wmma"},
+                                                                         {"gfx1201", "wmma"}}),
                          name_of_case);
 
 INSTANTIATE_TEST_SUITE_P(Real, Sweep,

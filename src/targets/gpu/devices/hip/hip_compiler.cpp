@@ -59,7 +59,11 @@ std::shared_ptr<const Compiler> make_compiler(const Architecture& architecture) 
   };
   // That of ROCm 5.2 crashes when a thread has to wait for its lock.
   const bool thread_safe = !hiprtc.name().ends_with(".so.5");
-  return make_runtime_compiler({hiprtc, "hiprtc", "Code", version, architecture, options, thread_safe});
+  // It takes the place of the header that hipRTC puts before every source. Only later releases have an option
+  // for that. One that ignored it would keep its own header, with which the kernels compile too.
+  const Header prelude = {"hiprtc_runtime.h", "#define DG_WITHOUT_HIP_HEADER\n"};
+  return make_runtime_compiler(
+      {hiprtc, "hiprtc", "Code", version, architecture, options, thread_safe, {prelude}});
 }
 
 }  // namespace dg::gpu::hip

@@ -1,6 +1,7 @@
 #pragma once
 
-// kernels/block.hpp for NVIDIA's GPUs. Including CUB would add 1.5 s to the compilation of every kernel.
+// kernels/block.hpp for NVIDIA's GPUs, and for a simulator that cannot compile the build's rocPRIM. Including
+// CUB would add 1.5 s to the compilation of every kernel.
 namespace dgk {
 
 template <int Threads, class T, class Op>

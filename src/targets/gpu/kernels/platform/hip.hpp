@@ -1,5 +1,9 @@
 #pragma once
 
+#ifdef DG_WITHOUT_HIP_HEADER
+#include "kernels/platform/hip_runtime.hpp"
+#endif
+
 #include "kernels/platform/hardware.hpp"
 
 #define DG_GRID_CONSTANT

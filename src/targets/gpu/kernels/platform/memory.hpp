@@ -59,16 +59,23 @@ DG_DEVICE void store_whole(Raw<T>* address, Raw<T> raw) {
 // Ends the run with a DeviceError.
 DG_DEVICE void trap(const char* why) { platform::fail(why, false, 0, 0, 0); }
 
-// Sees what another block of this launch wrote before its fence.
+// A pointer for an address of global memory. Unless told so, AMD's compiler uses flat accesses, and then
+// every wait for shared memory waits for these too.
 template <class T>
-DG_DEVICE T load_fresh(const T* address) {
-  using Raw = platform::Raw<T>;
-  Raw raw;
-  DG_UNROLL
-  for (u32 i = 0; i < sizeof(T) / sizeof(typename Raw::Piece); ++i) {
-    raw.pieces[i] = platform::load_coherent(reinterpret_cast<const typename Raw::Piece*>(address) + i);
-  }
-  return bit_cast<T>(raw);
+DG_DEVICE T* global_pointer(u64 address) {
+#if DG_HIP
+  return (T*)reinterpret_cast<__attribute__((address_space(1))) T*>(address);
+#else
+  return reinterpret_cast<T*>(address);
+#endif
+}
+
+// The compiler forgets that of a pointer which may be null.
+template <class T>
+DG_DEVICE void mark_global([[maybe_unused]] T*& pointer) {
+#if DG_HIP
+  pointer = global_pointer<T>(reinterpret_cast<u64>(pointer));
+#endif
 }
 
 template <class T, int N>

@@ -1,9 +1,10 @@
 #pragma once
 
-// rocPRIM 5's block algorithms, as embedded when the library was built. What they would take from HIP's and
-// the standard headers is declared here, in rocPRIM's own namespace, so that the user needs none of those.
+// The block algorithms of rocPRIM 5, 6 or 7, as embedded when the library was built. What they would take
+// from HIP's and the standard headers is declared here, in rocPRIM's own namespace, so that the user needs
+// none of those.
 
-#include "kernels/platform/rocprim_std.hpp"
+#include "kernels/platform/rocprim_host.hpp"
 
 // rocPRIM knows wave 32's cross-lane instructions by this name alone.
 #if DG_WAVE_SIZE == 32 && !defined(__gfx1030__)
@@ -12,6 +13,9 @@
 #ifndef __AMDGCN_WAVEFRONT_SIZE
 #define __AMDGCN_WAVEFRONT_SIZE DG_WAVE_SIZE
 #endif
+#if !__has_builtin(__builtin_amdgcn_wavefrontsize)
+#define __builtin_amdgcn_wavefrontsize() DG_WAVE_SIZE
+#endif
 #ifndef HIP_VERSION_MAJOR
 #define HIP_VERSION_MAJOR 5
 #endif
@@ -19,23 +23,12 @@
 #if DG_SIM
 #include "kernels/platform/rocprim_sim.hpp"
 #endif
+#if DG_SIM || defined(DG_WITHOUT_HIP_HEADER)
+#include "kernels/platform/rocprim_device.hpp"
+#endif
 
 namespace rocprim {
-
 constexpr int warpSize = DG_WAVE_SIZE;
-
-// For its host functions, which nothing calls.
-enum hipError_t { hipSuccess };
-struct hipDeviceProp_t {
-  int warpSize;
-};
-using hipMemcpyKind = int;
-using hipStream_t = void*;
-hipError_t hipMemcpyWithStream(void* to, const void* from, size_t bytes, hipMemcpyKind kind,
-                               hipStream_t stream);
-hipError_t hipGetDevice(int* device);
-hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device);
-
 }  // namespace rocprim
 
 #define __half dgk::f16

@@ -15,12 +15,6 @@ struct Position {
 
 DG_DEVICE int read_any_lane(int value, int lane) { return read_lane(value, lane, kAnyLine); }
 
-// The lane at `place` in the caller's group of `width`, or the caller's own if there is none.
-DG_DEVICE int read_in_group(int value, int place, int width) {
-  const int lane = lane_id();
-  return read_any_lane(value, place >= 0 && place < width ? lane - lane % width + place : lane);
-}
-
 }  // namespace dgk::platform
 
 #define threadIdx (dgk::platform::Position{dgk::thread_id(), 0, 0})
@@ -32,19 +26,6 @@ inline unsigned __lane_id() { return dgk::lane_id(); }
 inline void __syncthreads() { dgk::sync_block(); }
 inline void __builtin_amdgcn_fence(int, const char*) {}
 inline void __builtin_amdgcn_wave_barrier() { dgk::sync_wave(dgk::platform::kAnyLine); }
-
-inline int __shfl(int value, int lane, int width) {
-  return dgk::platform::read_in_group(value, lane & (width - 1), width);
-}
-inline int __shfl_up(int value, int delta, int width) {
-  return dgk::platform::read_in_group(value, __lane_id() % width - delta, width);
-}
-inline int __shfl_down(int value, int delta, int width) {
-  return dgk::platform::read_in_group(value, __lane_id() % width + delta, width);
-}
-inline int __shfl_xor(int value, int mask, int width) {
-  return dgk::platform::read_in_group(value, (__lane_id() % width) ^ mask, width);
-}
 
 // Moves within and between rows of 16 lanes. A lane with no source gets garbage.
 inline int __builtin_amdgcn_mov_dpp(int value, int control, int, int, bool) {
@@ -68,27 +49,12 @@ inline int __builtin_amdgcn_mov_dpp(int value, int control, int, int, bool) {
 // The pattern holds three masks of five bits, which are and-ed, or-ed and xor-ed with the lane in its 32.
 inline int __builtin_amdgcn_ds_swizzle(int value, int pattern) {
   const int place = ((__lane_id() & pattern) | pattern >> 5) ^ pattern >> 10;
-  return dgk::platform::read_in_group(value, place & 31, 32);
+  return dgk::platform::read_any_lane(value, (__lane_id() & 32) | (place & 31));
 }
 
 // These appear only in functions that are never called.
-int printf(const char* format, ...);
 unsigned long long __ballot(int flag);
 int __builtin_amdgcn_ds_permute(int address, int value);
-int __any(int flag);
-int __all(int flag);
 int __popc(unsigned bits);
 int __popcll(unsigned long long bits);
-int __ffs(int bits);
-int __ffsll(long long bits);
-unsigned __mbcnt_lo(unsigned bits, unsigned add);
-unsigned __mbcnt_hi(unsigned bits, unsigned add);
 void __threadfence();
-void __threadfence_block();
-void __threadfence_system();
-template <class T>
-T atomicAdd(T* address, T value);
-template <class T>
-T atomicInc(T* address, T value);
-template <class T>
-T atomicExch(T* address, T value);
