@@ -20,6 +20,7 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"CACHE_DIR", "DIR", false,
      "Where kernels and tuning choices are kept; the default is ~/.cache/dynagraph."},
     {"CACHE_LIMIT_MB", "N", false, "The most that the cache holds, in MiB; the default is 1024."},
+    {"MEMORY_LIMIT", "N", true, "The most bytes of device memory that a run may hold, weights included."},
     {"MAX_LOOP_ITERATIONS", "N", false, "A Loop that runs longer fails; the default is 1000000."},
     {"MAX_NEEDED_VALUES", "N", false,
      "How many values a model may need to compute before it compiles; the default is 256."},

@@ -26,12 +26,13 @@ Dependencies::Dependencies(const Module& module) {
         node.sources.push_back(found->second);
     }
     for (const Instruction* source : node.sources) {
-      node.guard = std::max(node.guard, guard(*source));
+      node.guard = std::max(node.guard, guard_after(*source));
       node.depth = std::max(node.depth, depth(*source));
-      // A kernel is guarded by the checks on all that its sources define, whether it uses those or not.
-      for (const Dim& symbol : definers.empty() ? std::vector<Dim>() : defined_symbols(*source))
-        node.guard = std::max(node.guard, last_checks[symbol]);
     }
+    // A kernel is guarded by the checks on all that its sources define, whether it uses those or not.
+    node.guard_after = node.guard;
+    for (const Dim& symbol : definers.empty() ? std::vector<Dim>() : defined_symbols(*instruction))
+      node.guard_after = std::max(node.guard_after, last_checks[symbol]);
     node.depth += instruction->op.form() == Form::kContraction ? 1 : 0;
     nodes_.emplace(instruction.get(), std::move(node));
   }

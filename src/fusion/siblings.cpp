@@ -18,14 +18,16 @@ void join_siblings(Module& module, const FusionCosts& costs) {
   if (std::ranges::count_if(module.instructions, is_selection) < 2) return;
   const Dependencies dependencies(module);
   absl::flat_hash_map<const Instruction*, size_t> rounds;
-  std::map<std::tuple<size_t, std::string_view, size_t>, Instructions> siblings;  // by round, kind and guard
+  std::map<std::tuple<size_t, std::string_view, size_t, size_t>, Instructions>
+      siblings;  // by round, kind and guards
   for (const auto& instruction : module.instructions) {
     size_t round = 0;
     for (const Instruction* source : dependencies.sources(*instruction))
       round = std::max(round, rounds.at(source));
     if (is_selection(instruction))
-      siblings[{round++, op::hero_of(*instruction).op.name(), dependencies.guard(*instruction)}].push_back(
-          instruction.get());
+      siblings[{round++, op::hero_of(*instruction).op.name(), dependencies.guard(*instruction),
+                dependencies.guard_after(*instruction)}]
+          .push_back(instruction.get());
     rounds[instruction.get()] = round;
   }
   Joiner joiner(module);

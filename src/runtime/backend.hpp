@@ -15,7 +15,8 @@
 namespace dg {
 
 // A part of a model that runs without the host. It may hold an `if`, but no `loop`. Every tensor in it has a
-// useful bound over the host sizes. Its parameters and outputs may be anything, even the same value twice.
+// useful bound over the host sizes, or sizes that can have a capacity. Its parameters and outputs may be
+// anything, even the same value twice.
 struct Stage {
   Module module;
   std::vector<Dim> host_sizes;  // the symbols that it uses and does not define, oldest first
@@ -58,13 +59,15 @@ class Backend {
   virtual std::vector<StepInfo> steps() const = 0;
   virtual Artifacts artifacts() const { return {}; }
   virtual bool has_footprints() const { return false; }
+  // `sizes` also holds values for the symbols that the stage defines.
   virtual StageFootprint footprint(size_t /*stage*/, const SizeValues& /*sizes*/) const { return {}; }
 };
 
 // Cuts the module into stages, fuses them, has `compile` build them, and runs what lies between them on the
-// host. The stages outlive the backend.
+// host. The stages outlive the backend. One with `capacities` needs no stage break at a size with no useful
+// bound.
 std::shared_ptr<const Executable> compile_in_stages(
     Module module, const FusionCosts& costs,
-    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
+    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile, bool capacities = false);
 
 }  // namespace dg

@@ -41,6 +41,9 @@ std::shared_ptr<void> DryRunner::hold(size_t bytes) {
 
 void DryRunner::start(size_t stage, std::span<const Tensor> /*inputs*/, SizeValues& sizes,
                       Memory /*results*/) {
+  for (const auto& instruction : staged_.stages[stage].module.instructions) {
+    for (const Dim& symbol : defined_symbols(*instruction)) sizes.bind(symbol, assumed_value(symbol, sizes));
+  }
   const StageFootprint footprint = backend_.footprint(stage, sizes);
   last_stage_ = stage;
   launches_ += footprint.launches;
@@ -48,9 +51,6 @@ void DryRunner::start(size_t stage, std::span<const Tensor> /*inputs*/, SizeValu
   weight_bytes_ = footprint.weight_bytes;
   stage_bytes_[stage] = std::max(stage_bytes_[stage], footprint.own_bytes);
   for (const size_t bytes : footprint.output_bytes) outputs_.push_back(hold(bytes));
-  for (const auto& instruction : staged_.stages[stage].module.instructions) {
-    for (const Dim& symbol : defined_symbols(*instruction)) sizes.bind(symbol, assumed_value(symbol, sizes));
-  }
 }
 
 std::vector<Tensor> DryRunner::take_results(const SizeValues& sizes) {

@@ -11,7 +11,11 @@ namespace dg {
 namespace {
 
 using Site = Placement::Site;
-using Known = std::function<bool(const Dim&)>;
+
+struct Known {
+  std::function<bool(const Dim&)> symbol;
+  bool capacities;
+};
 
 // Reserving more than this for a tensor that is probably far smaller costs more than a wait does.
 constexpr int64_t kMostReservedBytes = int64_t{2} << 30;
@@ -19,9 +23,17 @@ constexpr int64_t kMostHostElements = 1024;
 
 // With the host's sizes at their smallest, what remains of the bound is due to the data.
 bool has_useful_bound(const Dim& count, DType dtype, const Known& known) {
-  if (std::ranges::all_of(count.symbols(), known)) return true;
+  constexpr int64_t kSmallCapacity = 8;
+  if (std::ranges::all_of(count.symbols(), known.symbol)) return true;
   try {
-    const Dim bound = upper_bound(count, known);
+    Substitution limited;
+    for (const Dim& symbol : known.capacities ? count.symbols() : std::vector<Dim>()) {
+      if (known.symbol(symbol)) continue;
+      const Interval range = symbol.interval();
+      limited.add(symbol,
+                  Dim::symbol(symbol.name(), range, std::clamp(kSmallCapacity, range.min, range.max)));
+    }
+    const Dim bound = upper_bound(limited(count), known.symbol);
     SizeValues smallest;
     for (const Dim& symbol : bound.symbols())
       smallest.bind(symbol, std::max<int64_t>(symbol.interval().min, 1));
@@ -59,7 +71,7 @@ bool is_free_to_repeat(const Instruction& instruction) {
 
 class Placer {
  public:
-  Placer(const Module& module, Value host_parameter) {
+  Placer(const Module& module, Value host_parameter, bool capacities) : capacities_(capacities) {
     if (host_parameter) host_levels_[host_parameter.instruction] = 0;
     for (const auto& instruction : module.instructions) {
       const Placement placement =
@@ -138,9 +150,10 @@ class Placer {
 
     const std::vector<Dim> own = defined_symbols(instruction);
     const auto fits_at = [&](size_t at) {
-      return can_run_on_device(instruction, [&](const Dim& symbol) {
+      const auto is_known = [&](const Dim& symbol) {
         return std::ranges::count(own, symbol) == 0 && levels_of(symbol).on_host <= at;
-      });
+      };
+      return can_run_on_device(instruction, {is_known, capacities_});
     };
     if (!fits_at(level)) {
       const size_t later = std::max(level, latest.on_host);
@@ -154,14 +167,15 @@ class Placer {
     return {is_free_to_repeat(instruction) ? Site::kAnywhere : Site::kDevice, level};
   }
 
+  bool capacities_;
   std::unordered_map<Dim, SymbolLevels> symbols_;
   std::unordered_map<const Instruction*, size_t> host_levels_;
 };
 
 }  // namespace
 
-Placements place_instructions(const Module& module, Value host_parameter) {
-  return Placer(module, host_parameter).placements;
+Placements place_instructions(const Module& module, Value host_parameter, bool capacities) {
+  return Placer(module, host_parameter, capacities).placements;
 }
 
 }  // namespace dg

@@ -61,7 +61,7 @@ struct RunOptions {
 struct SizeReport {
   std::string place;
   int64_t value = 0;
-  int64_t bound = 0;
+  int64_t bound = 0;  // or its capacity, if that is lower
 };
 
 struct RunStats {

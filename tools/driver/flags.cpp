@@ -42,6 +42,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kCompile, "--exhaustive-tune", "", "", "Have a GPU time every solver."},
     {kCompile, "--disable-fast-math", "", "",
      "With --fp16 or --bf16: keep erf, sigmoid, tanh and division exact where the result is rounded anyway."},
+    {kCompile, "--memory-limit", "", "BYTES",
+     "The most memory of a GPU that a run may hold, weights included."},
     {kCompile, "--enable-offload-copy", "", "",
      "Count the copies from and to the host in `perf` and `time`. Has nothing to do elsewhere."},
     {kCompile, "--fill0", "", "NAME...", "Generate these inputs as zeros. Has nothing to do in `compile`."},

@@ -60,6 +60,8 @@ void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
   line.require_for("--keep-fp32", recipe.passes.half.has_value(), "--fp16 or --bf16");
   if (line.has("--keep-fp32")) recipe.passes.keep_fp32 = line.words("--keep-fp32");
   if (line.has("--disable-fast-math")) recipe.compile.fast_math = false;
+  if (const auto bytes = line.integer("--memory-limit", 1))
+    set_switch(recipe.compile.switches, "MEMORY_LIMIT", cat(*bytes));
   recipe.compile.tf32 |= line.has("--tf32");
   recipe.compile.exhaustive_tune |= line.has("--exhaustive-tune");
   recipe.compile.threads = thread_count(line).value_or(recipe.compile.threads);

@@ -50,7 +50,7 @@ void print_steps(const std::vector<StepTime>& steps) {
 
 void print_run_facts(const Profile& profile) {
   const RunStats& stats = profile.stats;
-  if (!stats.sizes.empty()) std::cout << "Sizes found at run time, and their bounds:\n";
+  if (!stats.sizes.empty()) std::cout << "Sizes found at run time, and their capacities:\n";
   for (const auto& [place, value, bound] : stats.sizes) {
     std::cout << absl::StrFormat("%12d of %-12s %s\n", value, bound == kUnbounded ? "any" : cat(bound),
                                  place);

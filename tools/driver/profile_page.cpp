@@ -147,8 +147,8 @@ std::string sizes_html(const Profile& profile) {
   std::string html = "<h3>Sizes found at run time</h3>\n";
   if (profile.stats.sizes.empty()) return html + "<p>None.</p>\n";
   html +=
-      "<p>Work follows the size; on a GPU, memory is reserved for the bound.</p>\n"
-      "<table><tr><th>Times<th>Largest<th>Bound<th>Used<th><th class=name>Node\n";
+      "<p>Work follows the size; on a GPU, memory is reserved for its capacity.</p>\n"
+      "<table><tr><th>Times<th>Largest<th>Capacity<th>Used<th><th class=name>Node\n";
   // A node in a loop may report a size in every trip.
   std::vector<std::pair<SizeReport, int64_t>> rows;
   std::map<std::pair<std::string, int64_t>, size_t> row_of;

@@ -225,6 +225,9 @@ Rewrite scatter_sum(Rewriter& rw, const Match& m) {
     const Value old = sum.input(side);
     if (old.instruction->op != Op(op::Gather{}) || old.input(0) != m.input(0) || old.input(1) != m.input(1))
       continue;
+    // A bad row would have failed the gather first.
+    if (can_fault(*old.instruction)) rw.origins = old.instruction->origins;
+    rw.absorb(m.root);
     rw.absorb(*sum.instruction);
     return rw.add(op::Scatter{op::Scatter::Combine::kAdd},
                   {m.input(0), m.input(1), rw.broadcast(sum.input(1 - side), sum.shape())});

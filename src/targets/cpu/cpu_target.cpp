@@ -3,7 +3,9 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/switches.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
@@ -137,6 +139,8 @@ class CpuTarget : public Target {
     dissolve_attentions(module);
     widen_halves(module);
     split_reductions(module);
+    if (switch_number("MEMORY_LIMIT") > 0)
+      log(LogLevel::kWarn, "the memory limit is for a GPU's memory; the cpu target has none");
     return compile_in_stages(std::move(module), fusion_costs(), [&](std::span<const Stage> stages) {
       return std::make_unique<CpuBackend>(stages, threads);
     });

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/stop.hpp"
+#include "base/switches.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/runner.hpp"
@@ -51,6 +52,10 @@ class GpuBackend : public Backend {
     }
     build_kernels(compiler, options);
     weight_bytes_ = bytes_of_weights(stages_);
+    if (const int64_t limit = switch_number("MEMORY_LIMIT"); limit > 0) memory_limit_ = limit;
+    if (weight_bytes_ > memory_limit_)
+      throw DeviceError() << "the weights alone take " << weight_bytes_ << " bytes, but the memory limit is "
+                          << memory_limit_;
     if (device_) upload_weights();
   }
 
@@ -58,7 +63,7 @@ class GpuBackend : public Backend {
     if (!device_)
       throw DeviceError() << "this program was compiled for " << architecture_
                           << " without such a GPU, and cannot run here";
-    return gpu::make_runner(device_, stages_, weight_bytes_);
+    return gpu::make_runner(device_, stages_, weight_bytes_, memory_limit_);
   }
 
   std::vector<StepInfo> steps() const override {
@@ -132,6 +137,7 @@ class GpuBackend : public Backend {
   std::vector<CompiledStage> stages_;
   Artifacts artifacts_;  // the tuner's choices and the code objects
   size_t weight_bytes_ = 0;
+  size_t memory_limit_ = SIZE_MAX;
 };
 
 class GpuTarget : public Target {
@@ -147,10 +153,12 @@ class GpuTarget : public Target {
   }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    return compile_in_stages(std::move(module), GpuCosts(compiler_->architecture()),
-                             [&](std::span<const Stage> stages) {
-                               return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
-                             });
+    return compile_in_stages(
+        std::move(module), GpuCosts(compiler_->architecture()),
+        [&](std::span<const Stage> stages) {
+          return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
+        },
+        /*capacities=*/true);
   }
 
   Tensor to_target(const Tensor& tensor) const override {

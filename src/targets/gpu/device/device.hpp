@@ -10,10 +10,13 @@
 #include <string>
 #include <vector>
 
+#include "base/error.hpp"
 #include "targets/gpu/device/compiler.hpp"
 
 // The one interface to CUDA, HIP and the simulator. Failures are DeviceErrors that name the vendor's call.
 namespace dg::gpu {
+
+class OutOfMemory : public DeviceError {};
 
 struct DeviceInfo {
   std::string backend;   // cuda, hip or sim

@@ -1,8 +1,12 @@
 #include "targets/gpu/execution/footprint.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
+#include "base/text.hpp"
+#include "ir/ops/fusion.hpp"
+#include "targets/gpu/execution/capacities.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 
 namespace dg::gpu {
@@ -21,7 +25,11 @@ size_t bytes_of_weights(std::span<const CompiledStage> stages) {
   return bytes;
 }
 
-StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& sizes, size_t weight_bytes) {
+StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& found, size_t weight_bytes) {
+  SizeValues sizes = found;
+  Capacities capacities(stage);
+  capacities.grow(found);
+  capacities.bind(sizes);
   const size_t table_bytes = std::max<size_t>(stage.plan.table_words, 1) * sizeof(int64_t);
   StageFootprint footprint = {.weight_bytes = weight_bytes,
                               .own_bytes = table_bytes + stage.memory.lay_out(sizes).bytes};
@@ -31,12 +39,41 @@ StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& sizes,
     if (const auto* work = std::get_if<KernelWork>(&step.work))
       footprint.kernels.emplace_back(work->source.text);
   }
+  for (const size_t bytes : output_bytes(stage, sizes))
+    footprint.output_bytes.push_back(MemoryPool::block_size(bytes));
+  return footprint;
+}
+
+std::vector<size_t> output_bytes(const CompiledStage& stage, const SizeValues& sizes) {
+  std::vector<size_t> all;
   for (const BufferId id : stage.plan.outputs) {
     const Buffer& buffer = stage.plan.buffers[id];
-    const int64_t count = std::max<int64_t>(sizes.evaluate(buffer.capacity), 0);
-    footprint.output_bytes.push_back(MemoryPool::block_size(count * size_of(buffer.type.dtype)));
+    const int64_t count = element_count(Extents{std::max<int64_t>(sizes.evaluate(buffer.capacity), 0)});
+    all.push_back(count * size_of(buffer.type.dtype));
   }
-  return footprint;
+  return all;
+}
+
+size_t reserved_bytes(const CompiledStage& stage, const SizeValues& sizes) {
+  const std::vector<size_t> outputs = output_bytes(stage, sizes);
+  return std::reduce(outputs.begin(), outputs.end(), stage.memory.lay_out(sizes).bytes);
+}
+
+std::string describe_largest(const CompiledStage& stage, const SizeValues& sizes) {
+  std::string text = "the model";
+  double most = 0;
+  for (const Step& step : stage.plan.steps) {
+    for (const BufferId id : step.info.origins.empty() ? std::vector<BufferId>() : step.writes) {
+      const Buffer& buffer = stage.plan.buffers[id];
+      const int64_t count = sizes.evaluate(buffer.capacity);
+      const double bytes = static_cast<double>(count) * static_cast<double>(size_of(buffer.type.dtype));
+      if (bytes <= most) continue;
+      most = bytes;
+      text = cat(Instruction{.op = op::Fusion{}, .origins = step.info.origins}.place(), ", with ", count,
+                 " elements of ", buffer.type.dtype, ',');
+    }
+  }
+  return text;
 }
 
 }  // namespace dg::gpu

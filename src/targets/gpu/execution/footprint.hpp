@@ -13,4 +13,11 @@ size_t bytes_of_weights(std::span<const CompiledStage> stages);
 
 StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& sizes, size_t weight_bytes);
 
+// Of each output, at its capacity.
+std::vector<size_t> output_bytes(const CompiledStage& stage, const SizeValues& sizes);
+// Those, and its arena.
+size_t reserved_bytes(const CompiledStage& stage, const SizeValues& sizes);
+// The node with the largest tensor, and that tensor's size, for an error's text.
+std::string describe_largest(const CompiledStage& stage, const SizeValues& sizes);
+
 }  // namespace dg::gpu

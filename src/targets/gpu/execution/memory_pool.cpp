@@ -59,6 +59,18 @@ Allocation MemoryPool::take(size_t bytes) {
   return {{block.span.address, bytes}, block.host, std::shared_ptr<void>(block.owner.get(), give_back)};
 }
 
+size_t MemoryPool::taken_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return taken_bytes_;
+}
+
+void MemoryPool::trim(size_t most_idle_bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (free_bytes_ <= most_idle_bytes) return;
+  free_.clear();
+  free_bytes_ = 0;
+}
+
 size_t MemoryPool::peak_bytes() const {
   const std::scoped_lock lock(mutex_);
   return peak_bytes_;

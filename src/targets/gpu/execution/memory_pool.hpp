@@ -17,6 +17,9 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
 
   Allocation take(size_t bytes);
   // The most that was taken at once since the last call of `restart_peak`.
+  size_t taken_bytes() const;
+  // Frees the blocks that nobody uses, if they come to more than this.
+  void trim(size_t most_idle_bytes);
   size_t peak_bytes() const;
   void restart_peak();
 

@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/stop.hpp"
+#include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 #include "targets/gpu/execution/stage_state.hpp"
 #include "targets/gpu/plan/plan_builder.hpp"
@@ -16,10 +17,12 @@ namespace {
 
 class Runner : public StageRunner {
  public:
-  Runner(std::shared_ptr<Device> device, std::span<const CompiledStage> stages, size_t weight_bytes)
+  Runner(std::shared_ptr<Device> device, std::span<const CompiledStage> stages, size_t weight_bytes,
+         size_t memory_limit)
       : device_(std::move(device)),
         stages_(stages),
         weight_bytes_(weight_bytes),
+        memory_limit_(memory_limit),
         queue_(device_->make_queue()),
         device_pool_(std::make_shared<MemoryPool>(device_, false)),
         pinned_pool_(std::make_shared<MemoryPool>(device_, true)),
@@ -52,47 +55,38 @@ class Runner : public StageRunner {
   void start(size_t stage, std::span<const Tensor> inputs, SizeValues& sizes, Memory results) override {
     if (!states_[stage]) states_[stage] = std::make_unique<StageState>(stages_[stage], *device_, *queue_);
     last_ = states_[stage].get();
-    last_->prepare(sizes);
     if (!input_bytes_) input_bytes_ = device_bytes_of(inputs);
+    const bool may_run_again =
+        last_->capacities.bind(sizes) || (memory_limit_ != SIZE_MAX && !last_->plan().capacities.empty());
+    may_tighten_ = may_run_again;
+    // Once the caller's stream has passed this run, its inputs may change.
+    const bool copies_all = may_run_again && stream_;
 
-    // The uploads return to the pool at the end of this call, for work that is queued later.
-    std::vector<Allocation> uploads;
-    std::vector<uint64_t> ports;
+    input_copies_.clear();
+    input_ports_.clear();
     for (const Tensor& input : inputs) {
-      if (input.memory() == Memory::kDevice && span_of(input).address % kInputAlignment == 0) {
-        ports.push_back(span_of(input).address);
+      if (input.memory() == Memory::kDevice && span_of(input).address % kInputAlignment == 0 && !copies_all) {
+        input_ports_.push_back(span_of(input).address);
         continue;
       }
-      const DeviceSpan span = uploads.emplace_back(device_pool_->take(input.bytes())).span;
-      input.memory() == Memory::kDevice ? queue_->copy(span, span_of(input)) : upload(span, input.data());
-      ports.push_back(span.address);
+      const DeviceSpan span = input_copies_.emplace_back(take(input.bytes())).span;
+      if (input.memory() == Memory::kHost) {
+        upload(span, input.data());
+      } else if (span.bytes > 0) {
+        queue_->copy(span, span_of(input));
+      }
+      input_ports_.push_back(span.address);
     }
-    outputs_.clear();
-    for (const BufferId id : last_->plan().outputs) {
-      const Buffer& buffer = last_->plan().buffers[id];
-      const int64_t count = element_count(Extents{std::max<int64_t>(sizes.evaluate(buffer.capacity), 0)});
-      MemoryPool& pool = results == Memory::kHost ? *pinned_pool_ : *device_pool_;
-      ports.push_back(outputs_.emplace_back(pool.take(count * size_of(buffer.type.dtype))).span.address);
-    }
-    if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
-    try {
-      last_->start(*queue_, ports, sizes, observer_);
-    } catch (const Stopped&) {  // within the stage, which leaves its table half written
-      abandon_started();
-      throw;
-    }
+    results_ = results;
+    if (observer_ && may_run_again) learn_capacities(sizes);
+    launch(sizes, observer_);
+    // They return to the pool, for work that is queued later.
+    if (!may_run_again) input_copies_.clear();
   }
 
   void wait(SizeValues& sizes) override {
-    try {
-      queue_->wait();
-      for (StageState* state : started_) state->collect(sizes);
-    } catch (const Error&) {
-      abandon_started();
-      throw;
-    }
-    started_.clear();
-    release_staging();
+    while (!collect(sizes)) launch(sizes, nullptr);
+    input_copies_.clear();
   }
 
   std::vector<Tensor> take_results(const SizeValues& sizes) override {
@@ -110,7 +104,7 @@ class Runner : public StageRunner {
   }
 
   Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) override {
-    const Allocation memory = device_pool_->take(element_count(extents) * size_of(dtype));
+    const Allocation memory = take(element_count(extents) * size_of(dtype));
     uint64_t next = memory.span.address;
     for (const Tensor& item : items) {
       const DeviceSpan place = {std::exchange(next, next + item.bytes()), item.bytes()};
@@ -135,6 +129,86 @@ class Runner : public StageRunner {
   }
 
  private:
+  // False if the last stage must run again.
+  bool collect(SizeValues& sizes) {
+    bool fits = true;
+    try {
+      queue_->wait();
+      for (StageState* state : started_) fits &= state->collect(sizes);
+    } catch (const Error&) {
+      abandon_started();
+      throw;
+    }
+    started_.clear();
+    release_staging();
+    return fits;
+  }
+
+  // An observer is shown only a run that fits. If the stage fails, it will do so again in that one.
+  void learn_capacities(SizeValues& sizes) {
+    collect(sizes);
+    do {
+      launch(sizes, nullptr);
+      try {
+        if (collect(sizes)) return;
+      } catch (const RunError&) {
+        return;
+      }
+    } while (true);
+  }
+
+  void launch(SizeValues& sizes, const std::function<void(const StepReport&)>& observer) {
+    reserve(sizes);
+    std::vector<uint64_t> ports = input_ports_;
+    for (const Allocation& output : outputs_) ports.push_back(output.span.address);
+    if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
+    try {
+      last_->start(*queue_, ports, sizes, observer);
+    } catch (const Stopped&) {  // within the stage, which leaves its table half written
+      abandon_started();
+      throw;
+    }
+  }
+
+  // If memory is short, the capacities are learnt again, from this run's sizes alone.
+  void reserve(SizeValues& sizes) {
+    Capacities& capacities = last_->capacities;
+    for (;; capacities.forget(true)) {
+      capacities.bind(sizes);
+      outputs_.clear();
+      try {
+        for (const size_t bytes : output_bytes(last_->stage(), sizes))
+          outputs_.push_back(results_ == Memory::kHost ? pinned_pool_->take(bytes) : take(bytes));
+        last_->prepare(sizes, room(last_));
+        return device_pool_->trim(room());
+      } catch (const OutOfMemory& error) {
+        if (std::exchange(may_tighten_, false)) continue;
+        capacities.forget(false);
+        throw DeviceError() << describe_largest(last_->stage(), sizes)
+                            << " needs too much memory: " << error.what();
+      } catch (const Error&) {  // a size may overflow
+        capacities.forget(capacities.is_tight());
+        throw;
+      }
+    }
+  }
+
+  // What the limit leaves, if the arena of `replaced` is not counted.
+  size_t room(const StageState* replaced = nullptr) const {
+    if (memory_limit_ == SIZE_MAX) return SIZE_MAX;
+    size_t held = weight_bytes_ + input_bytes_.value_or(0) + device_pool_->taken_bytes();
+    for (const auto& state : states_)
+      held += !state ? 0 : state->bytes() - (state.get() == replaced ? state->arena_bytes() : 0);
+    if (held > memory_limit_ && replaced != nullptr) throw over_the_limit(held - memory_limit_);
+    return memory_limit_ - std::min(held, memory_limit_);
+  }
+
+  Allocation take(size_t bytes) {
+    const size_t left = room(last_), block = MemoryPool::block_size(bytes);
+    if (block > left) throw over_the_limit(block - left);
+    return device_pool_->take(bytes);
+  }
+
   static size_t device_bytes_of(std::span<const Tensor> tensors) {
     size_t bytes = 0;
     for (const Tensor& tensor : tensors) bytes += tensor.memory() == Memory::kDevice ? tensor.bytes() : 0;
@@ -184,6 +258,7 @@ class Runner : public StageRunner {
   std::shared_ptr<Device> device_;
   std::span<const CompiledStage> stages_;
   size_t weight_bytes_;
+  size_t memory_limit_;
   std::unique_ptr<Queue> queue_;
   std::optional<void*> stream_;
   std::shared_ptr<MemoryPool> device_pool_;
@@ -193,6 +268,11 @@ class Runner : public StageRunner {
   std::function<void(const StepReport&)> observer_;
   std::vector<StageState*> started_;  // since the last wait
   StageState* last_ = nullptr;
+  // With which the last stage can run again.
+  std::vector<uint64_t> input_ports_;
+  std::vector<Allocation> input_copies_;
+  Memory results_ = Memory::kDevice;
+  bool may_tighten_ = false;
   std::vector<Allocation> outputs_;
   std::vector<Allocation> staging_;  // that copies may read until the next wait
   size_t staged_bytes_ = 0;
@@ -203,8 +283,9 @@ class Runner : public StageRunner {
 }  // namespace
 
 std::unique_ptr<StageRunner> make_runner(std::shared_ptr<Device> device,
-                                         std::span<const CompiledStage> stages, size_t weight_bytes) {
-  return std::make_unique<Runner>(std::move(device), stages, weight_bytes);
+                                         std::span<const CompiledStage> stages, size_t weight_bytes,
+                                         size_t memory_limit) {
+  return std::make_unique<Runner>(std::move(device), stages, weight_bytes, memory_limit);
 }
 
 Tensor device_tensor(DType dtype, Extents extents, const Allocation& memory) {

@@ -10,7 +10,8 @@ namespace dg::gpu {
 
 // The stages outlive the runner.
 std::unique_ptr<StageRunner> make_runner(std::shared_ptr<Device> device,
-                                         std::span<const CompiledStage> stages, size_t weight_bytes);
+                                         std::span<const CompiledStage> stages, size_t weight_bytes,
+                                         size_t memory_limit);
 
 // A tensor in that memory, which it keeps alive; and where a device tensor lies.
 Tensor device_tensor(DType dtype, Extents extents, const Allocation& memory);

@@ -10,6 +10,7 @@ namespace dg::gpu {
 namespace {
 
 constexpr size_t kMostInstances = 512;
+constexpr size_t kNever = SIZE_MAX;
 constexpr size_t kWord = sizeof(int64_t);
 
 RunError failure_of(const SizeCheck& check, const SizeValues& sizes) {
@@ -25,12 +26,19 @@ RunError failure_of(const FaultSite& site, int64_t distance, const SizeValues& s
 
 }  // namespace
 
+OutOfMemory over_the_limit(size_t excess) {
+  return OutOfMemory() << "the memory limit is exceeded by " << excess << " bytes";
+}
+
 StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
-    : stage_(stage),
+    : capacities(stage),
+      stage_(stage),
       device_(device),
       separates_buffers_(switch_on("GPU_SEPARATE_BUFFERS")),
       records_(!switch_on("GPU_DEBUG")),
-      table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)) {
+      table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)),
+      host_symbols_(stage.host_sizes) {
+  for (const Capacity& capacity : plan().capacities) host_symbols_.push_back(capacity.symbol);
   if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
   reset(queue);
 }
@@ -47,13 +55,15 @@ size_t StageState::bytes() const {
   return bytes;
 }
 
-void StageState::place_buffers(Instance& instance, const SizeValues& sizes) {
+void StageState::place_buffers(Instance& instance, const SizeValues& sizes, size_t room) {
   const MemoryPlan::Layout layout = stage_.memory.lay_out(sizes);
+  if (layout.bytes > room) throw over_the_limit(layout.bytes - room);
   const bool must_grow = !separates_buffers_ && layout.bytes > arena_.span.bytes;
   if (must_grow || separates_buffers_ || instances_.size() >= kMostInstances) instances_.clear();
   if (must_grow) {
     // One that has to grow will probably grow again.
-    const size_t bytes = layout.bytes + (arena_.span.bytes > 0 ? layout.bytes / 4 : 0);
+    const bool spares = arena_.span.bytes > 0 && plan().capacities.empty();
+    const size_t bytes = std::min(layout.bytes + (spares ? layout.bytes / 4 : 0), room);
     arena_ = {};
     arena_ = device_.allocate(bytes);
   }
@@ -85,13 +95,13 @@ Issue StageState::bind_unless_idle(size_t number, const Instance& instance, cons
   }
 }
 
-StageState::Instance StageState::make_instance(const SizeValues& sizes) {
+StageState::Instance StageState::make_instance(const SizeValues& sizes, size_t room) {
   // No kernel tests these, so no instance exists for sizes that fail them.
   for (const SizeCheck& check : plan().host_checks) {
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }
   Instance instance;
-  place_buffers(instance, sizes);
+  place_buffers(instance, sizes, room);
   for (size_t step = 0; step < plan().steps.size(); ++step) {
     Issue issue = bind_unless_idle(step, instance, sizes);
     instance.is_idle.push_back(!issue);
@@ -102,13 +112,17 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes) {
   return instance;
 }
 
-void StageState::prepare(const SizeValues& sizes) {
-  host_sizes_ = sizes.evaluate(stage_.host_sizes);
+void StageState::prepare(const SizeValues& sizes, size_t room) {
+  if (arena_.span.bytes > room) {
+    instances_.clear();
+    arena_ = {};
+  }
+  host_sizes_ = sizes.evaluate(host_symbols_);
   auto found = instances_.find(host_sizes_);
   // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
   const bool is_worth_recording = found != instances_.end() || instances_.empty();
   if (found == instances_.end()) {
-    Instance made = make_instance(sizes);
+    Instance made = make_instance(sizes, room);
     found = instances_.emplace(host_sizes_, std::move(made)).first;
   }
   prepared_ = &found->second;
@@ -162,27 +176,52 @@ void StageState::bind_sizes(const int64_t* words, SizeValues& sizes) const {
   }
 }
 
-void StageState::collect(SizeValues& sizes) {
+size_t StageState::first_overflow(const SizeValues& sizes) const {
+  size_t order = kNever;
+  for (const Capacity& capacity : plan().capacities) {
+    if (capacity.order < order && sizes.evaluate(capacity.size) > sizes.evaluate(capacity.symbol))
+      order = capacity.order;
+  }
+  return order;
+}
+
+bool StageState::was_found_by(size_t order, const Dim& size) const {
+  const std::vector<Dim> symbols = size.symbols();
+  return std::ranges::none_of(plan().sizes, [&](const DataSize& found) {
+    return found.order > order && std::ranges::count(symbols, found.symbol) > 0;
+  });
+}
+
+bool StageState::collect(SizeValues& sizes) {
   auto* words = reinterpret_cast<int64_t*>(report_.host);
   bind_sizes(words, sizes);
+  const size_t overflow = first_overflow(sizes);
   const FaultSite* fault = nullptr;
   for (const FaultSite& site : plan().faults) {
-    if (words[site.slot - plan().address_words()] != 0 && (fault == nullptr || site.order < fault->order))
+    if (words[site.slot - plan().address_words()] != 0 &&
+        site.order < (fault != nullptr ? fault->order : overflow))
       fault = &site;
   }
   for (const SizeCheck& check : plan().data_checks) {
     if (fault != nullptr && fault->order < check.order) break;
+    // A size that is to be refused should not get memory first. Those after it were never found.
+    if (check.order > overflow && !was_found_by(overflow, check.requirement.condition)) continue;
     if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
   }
   if (fault != nullptr) throw failure_of(*fault, words[fault->slot + 1 - plan().address_words()], sizes);
   std::fill_n(report_.host, report_.span.bytes, std::byte{0});
+  if (overflow != kNever) {
+    capacities.grow(sizes);
+    return false;
+  }
   found_sizes_.clear();
   for (const DataSize& size : plan().sizes) found_sizes_.push_back(sizes.evaluate(size.symbol));
+  return true;
 }
 
 std::vector<SizeReport> StageState::found_sizes() const {
   SizeValues host;
-  for (size_t i = 0; i < host_sizes_.size(); ++i) host.bind(stage_.host_sizes[i], host_sizes_[i]);
+  for (size_t i = 0; i < host_sizes_.size(); ++i) host.bind(host_symbols_[i], host_sizes_[i]);
   std::vector<SizeReport> reports;
   for (size_t i = 0; i < found_sizes_.size(); ++i)
     reports.push_back({plan().sizes[i].place, found_sizes_[i], host.evaluate(plan().sizes[i].bound)});

@@ -4,9 +4,11 @@
 #include <memory>
 #include <vector>
 
-#include "targets/gpu/execution/compiled_stage.hpp"
+#include "targets/gpu/execution/capacities.hpp"
 
 namespace dg::gpu {
+
+OutOfMemory over_the_limit(size_t excess);
 
 // One context's arena, table and recordings for one stage.
 class StageState {
@@ -14,15 +16,21 @@ class StageState {
   StageState(const CompiledStage& stage, Device& device, Queue& queue);
 
   const StagePlan& plan() const { return stage_.plan; }
+  const CompiledStage& stage() const { return stage_; }
   size_t bytes() const;
+  size_t arena_bytes() const { return arena_.span.bytes; }
 
-  // Readies the stage for these host sizes. If it throws, nothing has been queued.
-  void prepare(const SizeValues& sizes);
+  Capacities capacities;
+
+  // Readies the stage for these host sizes and capacities, with an arena of at most `room` bytes. If it
+  // throws, nothing has been queued.
+  void prepare(const SizeValues& sizes, size_t room);
   // `ports` are the addresses of the inputs and then the outputs.
   void start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
              const std::function<void(const StepReport&)>& observer);
-  // After a wait: binds the sizes that the stage found, and throws its first fault or failed check.
-  void collect(SizeValues& sizes);
+  // After a wait: binds the sizes that the stage found, and throws its first fault or failed check. False if
+  // a size has outgrown its capacity first; the stage must then run again.
+  bool collect(SizeValues& sizes);
   // The sizes of the last `collect` since `forget_sizes`, with their bounds.
   std::vector<SizeReport> found_sizes() const;
   void forget_sizes() { found_sizes_.clear(); }
@@ -41,11 +49,13 @@ class StageState {
     std::unique_ptr<Recording> recording;
   };
 
-  Instance make_instance(const SizeValues& sizes);
-  void place_buffers(Instance& instance, const SizeValues& sizes);
+  Instance make_instance(const SizeValues& sizes, size_t room);
+  void place_buffers(Instance& instance, const SizeValues& sizes, size_t room);
   Issue bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const;
   void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
                     const std::function<void(const StepReport&)>& observer) const;
+  size_t first_overflow(const SizeValues& sizes) const;
+  bool was_found_by(size_t order, const Dim& size) const;
   void bind_sizes(const int64_t* words, SizeValues& sizes) const;
 
   const CompiledStage& stage_;
@@ -58,7 +68,8 @@ class StageState {
   std::vector<uint64_t> ports_;  // as they stand in the table
   std::map<Extents, Instance> instances_;
   Instance* prepared_ = nullptr;
-  Extents host_sizes_;  // those that it is prepared for
+  std::vector<Dim> host_symbols_;  // with the capacities
+  Extents host_sizes_;             // their values, for which it is prepared
   Extents found_sizes_;
 };
 

@@ -76,10 +76,13 @@ class Segments {
 
   DG_DEVICE static u32 along() { return thread_id() / Across; }
 
+  // Adding 0.0 would change a sum of -0.0.
   DG_DEVICE static Totals none() {
+    Partial identity = Partial::none();
+    if (identity.value == 0) identity.value = -identity.value;
     Totals totals;
     DG_UNROLL
-    for (Partial& total : totals.v) total = Partial::none();
+    for (Partial& total : totals.v) total = identity;
     return totals;
   }
 

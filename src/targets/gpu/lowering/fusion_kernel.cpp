@@ -8,8 +8,9 @@ namespace dg::gpu {
 BufferId Lowering::add_result(size_t index) {
   const Value result = fusion.result(index);
   const auto destination = destinations.find(result);
-  return bindings.stored[result] =
-             destination != destinations.end() ? destination->second : plan.add_arena(result.type());
+  if (destination == destinations.end()) return bindings.stored[result] = plan.add_arena(result.type());
+  plan.make_room(destination->second, result.count());
+  return bindings.stored[result] = destination->second;
 }
 
 FusionKernel::FusionKernel(Lowering& lowering, const std::string& name, int threads,

@@ -71,6 +71,7 @@ class StageLowering {
       lower_if(instruction);
     } else if (instruction.as<op::Fusion>() != nullptr) {
       lower_fusion(instruction);
+      plan_.leave(instruction);
     }
   }
 
@@ -97,14 +98,12 @@ class StageLowering {
     std::vector<BufferId> inputs, outputs;
     for (const Value& input : instruction.inputs) inputs.push_back(bindings_.stored.at(input));
     for (const Value& result : instruction.results())
-      outputs.push_back(bindings_.stored[result] = plan_.add_arena(result.type()));
-    const Dim outer = plan_.condition;
+      outputs.push_back(bindings_.stored[result] = plan_.add_destination(result.type()));
     const Dim taken = select(instruction.as<op::If>()->condition, 1, 0);
     for (size_t number = 0; number < 2; ++number) {
-      plan_.condition = both(outer, number == 0 ? taken : negated(taken));
-      lower_module(instruction.modules[number], inputs, outputs);
+      plan_.in_branch(instruction, number, number == 0 ? taken : negated(taken),
+                      [&] { lower_module(instruction.modules[number], inputs, outputs); });
     }
-    plan_.condition = outer;
   }
 
   void publish() {

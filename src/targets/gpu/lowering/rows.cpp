@@ -381,8 +381,10 @@ void lower_rows(Lowering& lowering) {
     return;
   }
   constexpr int64_t kWordsPerTotal = 2, kEnoughBlocks = 512;
-  const Dim chunks = ceil_div(plan.bound(rows.length), tiling.along * tiling.slots * tiling.element_lanes());
-  Parts parts{max(min(chunks, floor_div(kEnoughBlocks, max(tiling.blocks(plan.bound(rows.count)), 1))), 1)};
+  const Dim chunks =
+      ceil_div(plan.fixed_bound(rows.length), tiling.along * tiling.slots * tiling.element_lanes());
+  Parts parts{
+      max(min(chunks, floor_div(kEnoughBlocks, max(tiling.blocks(plan.fixed_bound(rows.count)), 1))), 1)};
   parts.totals = plan.add_scratch(DType::kU64, plan.bound(rows.count) * parts.count * kWordsPerTotal);
   const RowKernel finding(lowering, passes, rows, tiling, results, Role::kFindsParts, parts);
   const Rows of_parts(rows.count, parts.count);

@@ -32,9 +32,11 @@ size_t order_of(const Instruction& instruction) {
 PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
     : starts_early(architecture.dependent_launch && !switch_on("GPU_SERIAL_LAUNCH")),
       architecture_(architecture),
-      host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()) {
+      host_sizes_(stage.host_sizes.begin(), stage.host_sizes.end()),
+      waste_(find_waste(stage)) {
   const auto add_port = [&](Buffer::Kind kind, const Value& value) {
-    return add_buffer({kind, value.type(), bound(value.count()), {}, plan_.table_words++});
+    const Dim capacity = kind == Buffer::Kind::kInput ? value.count() : 0;
+    return add_buffer({kind, value.type(), capacity, {}, plan_.table_words++});
   };
   for (const Value& value : stage.module.parameters)
     plan_.inputs.push_back(add_port(Buffer::Kind::kInput, value));
@@ -52,7 +54,9 @@ bool PlanBuilder::has_written(const Dim& dim) const {
   });
 }
 
-Dim PlanBuilder::bound(const Dim& dim) const {
+Dim PlanBuilder::bound(const Dim& dim) const { return fixed_bound(within_capacities_(dim)); }
+
+Dim PlanBuilder::fixed_bound(const Dim& dim) const {
   return upper_bound(dim, [&](const Dim& symbol) { return host_sizes_.contains(symbol); });
 }
 
@@ -64,19 +68,29 @@ BufferId PlanBuilder::add_buffer(Buffer buffer) {
 
 // A branch that the host knows not to be taken needs no memory.
 Dim PlanBuilder::where_reached(const Dim& capacity) const {
-  return select(both(bound(condition), size_class), capacity, 0);
+  return select(both(bound(condition), size_class_), capacity, 0);
 }
 
 void PlanBuilder::when(const Dim& holds, const std::function<void()>& add) {
-  const std::pair outer(condition, size_class);
-  size_class = both(size_class, bound(holds));
+  const std::pair outer(condition, size_class_);
+  size_class_ = both(size_class_, bound(holds));
   if (!host_known(holds)) condition = both(condition, holds);
-  if (size_class != 0) add();
-  std::tie(condition, size_class) = outer;
+  if (size_class_ != 0) add();
+  std::tie(condition, size_class_) = outer;
 }
 
 BufferId PlanBuilder::add_arena(const TensorType& type) {
   return add_buffer({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
+}
+
+BufferId PlanBuilder::add_destination(const TensorType& type) {
+  return add_buffer({Buffer::Kind::kArena, type, 0});
+}
+
+void PlanBuilder::make_room(BufferId destination, const Dim& count) {
+  Dim& capacity = plan_.buffers[destination].capacity;
+  const Dim needed = where_reached(bound(count));
+  capacity = capacity == 0 ? needed : max(capacity, needed);
 }
 
 BufferId PlanBuilder::add_scratch(DType dtype, const Dim& count) {
@@ -124,8 +138,48 @@ void PlanBuilder::enter(const Instruction& instruction) {
   for (size_t i = 0; i < instruction.symbols.size(); ++i) {
     const Dim& symbol = instruction.symbols[i];
     size_slots_[symbol] = add_counters(1);
-    plan_.sizes.push_back({symbol, bound(symbol), place_of_size(instruction, i), size_slots_[symbol]});
+    if (!plan_.capacities.empty() && !symbol.bound().is_constant())
+      within_capacities_.add(symbol, Dim::symbol(symbol.name(), symbol.interval(), bound(symbol.bound())));
+    plan_.sizes.push_back(
+        {symbol, bound(symbol), place_of_size(instruction, i), size_slots_[symbol], order_of(instruction)});
   }
+}
+
+void PlanBuilder::leave(const Instruction& fusion) {
+  if (!waste_.any()) return;
+  const DimSet own = to_dim_set(defined_symbols(fusion));
+  size_t order = order_of(fusion);
+  for (const DataSize& size : plan_.sizes)
+    order = own.contains(size.symbol) ? std::min(order, size.order) : order;
+  for (DataSize& size : plan_.sizes) {
+    if (!own.contains(size.symbol)) continue;
+    size.order = order;
+    if (!waste_.sizes.contains(size.symbol)) continue;
+    size.bound = min(size.bound, add_capacity(size.symbol, false, order));
+    within_capacities_.add(within_capacities_(size.symbol),
+                           Dim::symbol(size.symbol.name(), size.symbol.interval(), size.bound));
+  }
+}
+
+void PlanBuilder::in_branch(const Instruction& choice, size_t number, const Dim& taken,
+                            const std::function<void()>& add) {
+  const std::pair outer(condition, size_class_);
+  condition = both(condition, taken);
+  if (waste_.branches.contains(&choice.modules[number]))
+    size_class_ = both(size_class_, add_capacity(condition, true, order_of(choice)));
+  add();
+  std::tie(condition, size_class_) = outer;
+}
+
+// A size's capacity is never so low as to leave it no value.
+Dim PlanBuilder::add_capacity(const Dim& size, bool of_branch, size_t order) {
+  const Interval range = {std::max<int64_t>(size.interval().min, 0),
+                          std::max<int64_t>(size.interval().max, 1)};
+  Dim symbol = Dim::symbol("capacity", range, std::nullopt, range.max);
+  host_sizes_.insert(symbol);
+  plan_.capacities.push_back({size, symbol, of_branch, order});
+  add_guard(less_equal(size, symbol));
+  return symbol;
 }
 
 void PlanBuilder::add_check(const Instruction& instruction, const Requirement& requirement) {
@@ -134,6 +188,10 @@ void PlanBuilder::add_check(const Instruction& instruction, const Requirement& r
   const Dim holds = guarded.condition;
   (host_known(holds) ? plan_.host_checks : plan_.data_checks)
       .push_back({std::move(guarded), instruction.place(), order_of(instruction)});
+  add_guard(holds);
+}
+
+void PlanBuilder::add_guard(const Dim& holds) {
   if (host_known(holds) || !guarded_conditions_.insert(holds).second) return;
   guards_.push_back({holds});
   for (const Dim& symbol : holds.symbols()) {
@@ -186,13 +244,19 @@ void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
   const std::vector<size_t> before = producers(touched, sizes.reads);
   step.after.insert(step.after.end(), before.begin(), before.end());
 
+  // Of alternatives that define one size, its readers wait for the last.
+  for (const Dim& symbol : sizes.writes) {
+    if (const auto earlier = size_writers_.find(symbol); earlier != size_writers_.end())
+      step.after.push_back(earlier->second);
+  }
+
   settled_.push_back(settled_after(step.after));
   for (const Dim& symbol : sizes.writes) {
     settled_.back().insert(number_of(symbol));
     size_writers_[symbol] = number;
   }
   for (const BufferId id : step.writes) buffer_writers_[id] = {number};
-  step.when = size_class;
+  step.when = size_class_;
   plan_.steps.push_back(std::move(step));
 }
 

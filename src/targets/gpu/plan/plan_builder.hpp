@@ -10,6 +10,7 @@
 #include "runtime/backend.hpp"
 #include "targets/gpu/plan/bit_set.hpp"
 #include "targets/gpu/plan/stage_plan.hpp"
+#include "targets/gpu/plan/waste.hpp"
 
 namespace dg::gpu {
 
@@ -30,11 +31,16 @@ class PlanBuilder {
   bool host_known(const Dim& dim) const;
   // Whether the host or an earlier step gives each of its symbols a value.
   bool has_written(const Dim& dim) const;
-  // Over host symbols.
+  // Over host symbols, capacities among them.
   Dim bound(const Dim& dim) const;
+  // The same without capacities, which earlier runs decide. The order of a sum may follow only from this.
+  Dim fixed_bound(const Dim& dim) const;
 
   // Buffers are aligned to 256 bytes, and inputs to kInputAlignment.
   BufferId add_arena(const TensorType& type);
+  // For the result of an `if`, which like an output has no room until `make_room` is called for it.
+  BufferId add_destination(const TensorType& type);
+  void make_room(BufferId destination, const Dim& count);
   // Not initialised. `count` is over host symbols.
   BufferId add_scratch(DType dtype, const Dim& count);
   BufferId add_weights(const Tensor& contents);
@@ -49,14 +55,17 @@ class PlanBuilder {
 
   // The condition under which the steps now being added run: that of the enclosing `if`s.
   Dim condition = 1;
-  // Over host symbols: the class of sizes for which the steps now being added are meant.
-  Dim size_class = 1;
   // The steps that `add` adds run only where this holds. The host leaves them out if it can tell.
   void when(const Dim& holds, const std::function<void()>& add);
   // Whether kernels may start while those before them are ending.
   bool starts_early;
   // Makes room for the symbols that an instruction or its region defines.
   void enter(const Instruction& instruction);
+  // Gives those symbols their capacities, once the kernels that find them have been added.
+  void leave(const Instruction& fusion);
+  // The steps that `add` adds are those of a branch, which runs where `taken` holds.
+  void in_branch(const Instruction& choice, size_t number, const Dim& taken,
+                 const std::function<void()>& add);
   void add_check(const Instruction& instruction, const Requirement& requirement);
 
   // What must hold before a kernel with these inputs may touch memory.
@@ -84,6 +93,8 @@ class PlanBuilder {
   };
 
   BufferId add_buffer(Buffer buffer);
+  Dim add_capacity(const Dim& size, bool of_branch, size_t order);
+  void add_guard(const Dim& holds);
   Dim where_reached(const Dim& capacity) const;
   std::vector<size_t> producers(const std::vector<BufferId>& reads, const DimSet& sizes) const;
   size_t number_of(const Dim& symbol);
@@ -91,6 +102,9 @@ class PlanBuilder {
 
   Architecture architecture_;
   DimSet host_sizes_;
+  Dim size_class_ = 1;  // over host symbols: the sizes for which the steps now being added are meant
+  Waste waste_;
+  Substitution within_capacities_;  // each data symbol as one with a lower bound
   StagePlan plan_;
   std::unordered_map<Dim, size_t> size_slots_;
   std::unordered_map<Dim, size_t> size_writers_;

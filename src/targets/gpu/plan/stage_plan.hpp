@@ -104,6 +104,16 @@ struct DataSize {
   Dim bound;
   std::string place;
   size_t slot = 0;
+  size_t order = 0;
+};
+
+// Memory is reserved for `size` up to `symbol`, whose value the host learns. A greater size stops the later
+// kernels, as a failed check does. The size of a branch is its condition.
+struct Capacity {
+  Dim size;
+  Dim symbol;
+  bool of_branch = false;
+  size_t order = 0;
 };
 
 struct StagePlan {
@@ -113,6 +123,7 @@ struct StagePlan {
   std::optional<BufferId> report;  // pinned; the last step moves the table's other words there
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
+  std::vector<Capacity> capacities;
   std::vector<FaultSite> faults;
   std::vector<SizeCheck> host_checks;  // those that the host's sizes decide
   std::vector<SizeCheck> data_checks;

@@ -93,18 +93,18 @@ class Choices final : public SolverChoices {
     const auto found = uses_.find(&contraction.fusion);
     if (found == uses_.end()) throw InternalError() << contraction.fusion.place() << " is in no stage";
     for (const Use& use : found->second) {
-      plan.size_class = use.problem.size_class;
       const auto chosen = std::ranges::find(use.options, use.decision->chosen, &Option::name);
       // With the plain solver disabled, the tuner still falls back on it.
       const Option option = chosen != use.options.end() ? *chosen : menu_.plain(use.problem);
-      option.lower(plan, use.problem, contraction, repacked_);
-      // The tuner has tried a library at one size only. One that is forced has no rival, and its refusal
-      // shows.
-      const auto own = std::ranges::find_if_not(use.options, &Option::vendor);
-      if (option.vendor() && own != use.options.end() && !used_symbols(contraction.fusion).empty())
-        plan.add_stand_ins([&] { own->lower(plan, use.problem, contraction, repacked_); });
+      plan.when(use.problem.size_class, [&] {
+        option.lower(plan, use.problem, contraction, repacked_);
+        // The tuner has tried a library at one size only. One that is forced has no rival, and its refusal
+        // shows.
+        const auto own = std::ranges::find_if_not(use.options, &Option::vendor);
+        if (option.vendor() && own != use.options.end() && !used_symbols(contraction.fusion).empty())
+          plan.add_stand_ins([&] { own->lower(plan, use.problem, contraction, repacked_); });
+      });
     }
-    plan.size_class = 1;
   }
 
   Artifacts artifacts() const override { return artifacts_; }

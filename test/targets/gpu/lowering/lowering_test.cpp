@@ -123,6 +123,37 @@ TEST_P(Lowered, ScattersByTheSameRowsShareASortAndStoreNoMessages) {
   EXPECT_LT(context->stats().device_bytes, 3 * kMebibyte);
 }
 
+TEST_P(Lowered, ACountIsAwaitedWhicheverMethodFindsIt) {
+  const std::string text = R"(graph<m in 1..10000>(%mask: bool[m], %x: f32[m]) {
+    %keys, %at = select_topk[limits={5000}](%mask, %x) defines n
+    %front = slice[count=min(n, m)](%x)
+    %sums = cumulate(%front)
+    return %keys, %sums })";
+  for (const int64_t length : {100, 101, 102, 103, 9000})
+    expect_right(text, {test::seeded(DType::kI32, {length}, 1, 0, 2).converted(DType::kBool),
+                        test::seeded(DType::kI32, {length}, 2, -9, 9).converted(DType::kF32)});
+}
+
+TEST_P(Lowered, ACheckOnOneCountHidesNoEarlierFaultBehindAnother) {
+  expect_same_error(R"(graph(%a: bool[5], %b: bool[5], %x: f32[3]) {
+    %in_a = nonzero(%a)
+    %y = gather(%x, %in_a) from Gather "first"
+    %in_b = nonzero(%b) defines n
+    check[condition=zero(n - 2), message="{} is not 2", values={n}]() from Add "second"
+    return %y, %in_b })",
+                    {Tensor::from_ints(DType::kBool, {5}, {1, 1, 1, 1, 1}),
+                     Tensor::from_ints(DType::kBool, {5}, {1, 1, 1, 1, 1}), test::f32({1, 2, 3})});
+}
+
+TEST_P(Lowered, AScatteredSumOfNegativeZerosIsNegative) {
+  expect_right(
+      R"(graph(%x: f32[3], %at: i64[3], %one: f32[]) {
+    %sums = scatter[combine=add](%x, %at, %x)
+    %signs = div(%one, %sums)
+    return %signs })",
+      {test::f32({-0.0, -0.0, -0.0}), test::i64({3}, {0, 1, 2}), Tensor::from_floats(DType::kF32, {}, {1})});
+}
+
 TEST_P(Lowered, ASampleThatMisleadsChangesNothing) {
   // The best keys lie just where kernels/shortlist.hpp looks, so the floor shuts out all the others.
   constexpr uint64_t kSparsity = 40;

@@ -27,7 +27,7 @@ Allocation Memory::allocate(size_t bytes, bool pinned) {
   {
     const std::scoped_lock lock(mutex_);
     if (bytes > capacity() - used_ || posix_memalign(&block, kAlignment, std::max<size_t>(bytes, 1)) != 0) {
-      throw DeviceError() << "the simulator is out of memory: " << bytes << " bytes are wanted, and " << used_
+      throw OutOfMemory() << "the simulator is out of memory: " << bytes << " bytes are wanted, and " << used_
                           << " of " << capacity() << " are in use";
     }
     blocks_[reinterpret_cast<uint64_t>(block)] = {bytes, pinned};
