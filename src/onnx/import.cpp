@@ -9,6 +9,7 @@
 #include "ir/edit.hpp"
 #include "onnx/operators.hpp"
 #include "onnx/ops/narrowing.hpp"
+#include "onnx/ops/sequence.hpp"
 #include "onnx/scope.hpp"
 
 namespace dg::onnx {
@@ -179,9 +180,15 @@ OutputHeader header_of(const Datum& output) {
 void import_outputs(Scope& scope, const std::vector<Datum>& arguments,
                     const std::vector<std::string>& names) {
   Module& module = scope.builder().module();
-  const ImportState& state = scope.state();
-  const std::vector<Datum> results = scope.run(arguments, names);
+  ImportState& state = scope.state();
+  std::vector<Datum> results = scope.run(arguments, names);
   for (size_t i = 0; i < names.size(); ++i) {
+    if (results[i].kind == Datum::Kind::kPieces) {
+      const Value length = scope.builder().size(results[i].values[1].count());
+      const int64_t count = scope.contents(length, cat("(length of ", names[i], ')')).int_at(0);
+      state.count_nodes(count, kNodesOfAPiece);
+      results[i] = {Datum::Kind::kSequence, cut_pieces(scope.builder(), results[i], count)};
+    }
     if (!state.options.outputs.empty() || state.model.info.outputs[i].container.is_plain()) {
       module.outputs.push_back(results[i].as_tensor(cat("output '", names[i], "'")));
     } else {

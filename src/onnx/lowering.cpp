@@ -91,6 +91,11 @@ Expr with_trailing_axes(const Expr& x, int64_t count) {
   return x.reshape(joined(x.shape(), Shape(count, 1)));
 }
 
+Values followed_by(Values front, const Values& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
 Value stack(Builder& builder, const Values& parts, int64_t axis) {
   Values rows;
   for (const Value part : parts)

@@ -27,6 +27,7 @@ Value move_axis(Builder& builder, Value x, int64_t from, int64_t to);
 // A vector as a tensor of that rank that is 1 on every other axis.
 Value along_axis(Builder& builder, Value vector, int64_t axis, int64_t rank);
 Expr with_trailing_axes(const Expr& x, int64_t count);
+Values followed_by(Values front, const Values& back);
 // The tensors, which have one shape, along a new axis.
 Value stack(Builder& builder, const Values& parts, int64_t axis);
 // The one element of `x`, with rank 0.

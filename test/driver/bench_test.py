@@ -41,7 +41,7 @@ class MetricsTest(unittest.TestCase):
         self.assertEqual(matched_share([found, squares()], [wanted, squares()]), 1 / 4)
 
     def test_chart_has_a_point_for_each_time(self) -> None:
-        chart = ElementTree.fromstring(line_chart("a < b", ["0", "5"], {"ours": [0.05, 2]}))
+        chart = ElementTree.fromstring(line_chart("a < b", "Size", ["0", "5"], {"ours": [0.05, 2]}))
         heights = [float(point.attrib["cy"]) for point in chart.findall("{*}circle")]
         self.assertEqual(len(heights), 2)
         self.assertGreater(heights[0], heights[1])

@@ -387,7 +387,64 @@ def loop_cases() -> Iterator[Case]:
         [*trips, (noise(4, 2), 0)],
     )
     yield Case(
-        "staged_loop_appends_unlike_elements",
+        "loop_appends_pieces_until_a_stop",
+        """(int64[n] codes, float[2, m] x, int64 at)
+            => (float[] joined, int64[] length, float[] one)
+        <int64 zero = {0}, int64[1] first = {0}, int64[1] second = {1}, bool yes = {1}> {
+          start = SequenceConstruct(x)
+          all, sum = Loop("", yes, start, zero)
+              <body = b(int64 i, bool go, seq(float[]) s, int64 before)
+                  => (bool on, seq(float[]) u, int64 after) {
+            code = Gather(codes, i)
+            end = Unsqueeze(code, first)
+            piece = Slice(x, first, end, second)
+            t = SequenceInsert(s, piece)
+            u = SequenceInsert(t, x)
+            after = Add(before, code)
+            on = Greater(code, zero) }>
+          joined = ConcatFromSequence<axis = -1>(all)
+          count = SequenceLength(all)
+          length = Add(count, sum)
+          one = SequenceAt(all, at) }""",
+        [([2, 1, 0, 9], noise(2, 3), 3), ([0], noise(2, 0), -1), ([1, 2] * 200 + [0], noise(2, 2), 7)],
+    )
+    yield Case(
+        "repeat_interleave_by_sequences",
+        """(float[n, 2] x, int64[n] repeats) => (float[] y) <int64[1] one = {1}> {
+          count = Shape(repeats)
+          ones = ConstantOfShape<value = int64[1] {1}>(count)
+          rows = SplitToSequence(x, ones)
+          times = SplitToSequence(repeats, ones)
+          trips = SequenceLength(rows)
+          none = SequenceEmpty()
+          all = Loop(trips, "", none)
+              <body = b(int64 i, bool go, seq(float[]) s) => (bool on, seq(float[]) t) {
+            on = Identity(go)
+            row = SequenceAt(rows, i)
+            time = SequenceAt(times, i)
+            shape = Concat<axis = 0>(time, one)
+            copies = Tile(row, shape)
+            t = SequenceInsert(s, copies) }>
+          y = ConcatFromSequence<axis = 0>(all) }""",
+        [(noise(len(repeats), 2), repeats) for repeats in ([2, 0, 3], [1], [4, 1, 1, 1, 2])],
+    )
+    yield Case(
+        "split_into_any_number_of_pieces",
+        """(float[2, m] x, int64[n] sizes, int64 at) => (float[] one, float[] whole) {
+          pieces = SplitToSequence<axis = 1>(x, sizes)
+          one = SequenceAt(pieces, at)
+          whole = ConcatFromSequence<axis = 1>(pieces) }""",
+        [(noise(2, 6), [1, 3, 2], 1), (noise(2, 4), [4], -1), (noise(2, 5), [1, 1, 2, 1], -2)],
+    )
+    yield Case(
+        "staged_pieces_joined_along_another_axis",
+        """(float[m, 2] x, int64[n] sizes) => (float[] y) {
+          pieces = SplitToSequence(x, sizes)
+          y = ConcatFromSequence<axis = 1>(pieces) }""",
+        [(noise(6, 2), [2, 2, 2]), (noise(6, 2), [3, 3])],
+    )
+    yield Case(
+        "loop_appends_unlike_elements",
         """(float[m, 2] x, int64 n) => (float[] y) <int64[1] first = {0}> {
           none = SequenceEmpty()
           all = Loop(n, "", none)

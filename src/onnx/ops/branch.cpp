@@ -39,7 +39,7 @@ void import_branch(const Node& node, const char* name, Branch& branch) {
 // Whether one `if` can give either.
 bool have_one_form(const Datum& a, const Datum& b) {
   const auto same_form = [](Value x, Value y) { return x.dtype() == y.dtype() && x.rank() == y.rank(); };
-  return a.kind == b.kind && a.kind != Datum::Kind::kGrowing &&
+  return a.kind == b.kind && a.axis == b.axis && a.kind != Datum::Kind::kGrowing &&
          std::ranges::equal(a.values, b.values, same_form);
 }
 

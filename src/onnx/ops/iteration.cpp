@@ -1,6 +1,7 @@
 #include "onnx/ops/iteration.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "ir/ops/control.hpp"
@@ -38,8 +39,9 @@ Step run_body(Scope& scope, const Iteration& iteration, Value number, const std:
 // The position of a carried tensor, and an axis whose size changes between iterations.
 using FreeSizes = std::set<std::pair<size_t, int64_t>>;
 
-// One attempt at a loop's sub-module. Carried tensors are its parameters. A carried sequence may only grow,
-// and what each iteration appends to it is stacked. Throws NeedsInlining for a body that does more.
+// One attempt at a loop's sub-module. Carried tensors are its parameters. A carried sequence may only grow.
+// What each iteration appends to it is stacked or, if it varies in size, joined to a further carried tensor.
+// Throws NeedsInlining for a body that does more.
 class LoopBody {
  public:
   LoopBody(const Node& node, const Iteration& iteration, const FreeSizes& free)
@@ -67,14 +69,18 @@ class LoopBody {
   std::vector<Datum> add_loop() {
     Values inputs;
     Values outputs = {step_.go_on};
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].kind != Kind::kTensor) continue;
+      inputs.push_back(iteration_.carried[i].values[0]);
+      outputs.push_back(step_.carried[i].values[0]);
+    }
     Values stacked = step_.items;
     for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (inputs_[i].kind == Kind::kTensor) {
-        inputs.push_back(iteration_.carried[i].values[0]);
-        outputs.push_back(step_.carried[i].values[0]);
-      } else if (step_.carried[i].values.size() > 1) {
-        stacked.push_back(appended_rows(i));
-      }
+      if (inputs_[i].kind == Kind::kTensor || step_.carried[i].values.size() == 1) continue;
+      const Values appended(step_.carried[i].values.begin() + 1, step_.carried[i].values.end());
+      const std::optional<int64_t> axis = varying_axis(iteration_.carried[i], appended);
+      if (axis) pieces_[i] = {in_pieces(iteration_.carried[i], appended[0].type(), *axis), inputs.size()};
+      stacked.push_back(axis ? carry_pieces(pieces_[i].earlier, appended, inputs, outputs) : stack(body_.builder, appended, 0));
     }
     const op::Loop loop{iteration_.trips, std::ssize(inputs)};
     inputs.insert(inputs.end(), body_.adopted().begin(), body_.adopted().end());
@@ -87,7 +93,7 @@ class LoopBody {
  private:
   Datum carry_in(size_t position, const FreeSizes& free) {
     const Datum& initial = iteration_.carried[position];
-    if (initial.kind == Kind::kSequence || initial.kind == Kind::kStack) {
+    if (initial.kind == Kind::kSequence || initial.kind == Kind::kStack || initial.kind == Kind::kPieces) {
       return {Kind::kGrowing, {body_.builder.size(static_cast<int64_t>(position))}};
     }
     if (initial.kind != Kind::kTensor) throw NeedsInlining{};
@@ -107,19 +113,52 @@ class LoopBody {
     expect(last.dtype() == first.dtype(), "the body turns a carried ", first.dtype(), " into ", last.dtype());
   }
 
-  // What one iteration appends to a sequence. Its elements must have the shape of all earlier ones.
-  Value appended_rows(size_t position) {
-    const Values appended(step_.carried[position].values.begin() + 1, step_.carried[position].values.end());
-    const Datum& initial = iteration_.carried[position];
-    const auto fits = [&](Value earlier) {
-      const int64_t first_axis = initial.kind == Kind::kStack ? 1 : 0;
-      return provably_equal(axes_of(earlier.shape(), first_axis, earlier.rank()), appended[0].shape());
+  // The one axis on which the sequence's elements may differ, if any.
+  std::optional<int64_t> varying_axis(const Datum& initial, const Values& appended) const {
+    const TensorType& first = appended[0].type();
+    std::set<int64_t> varying;
+    const auto compare = [&](const TensorType& other) {
+      if (other.dtype != first.dtype || other.rank() != first.rank()) throw NeedsInlining{};
+      for (int64_t axis = 0; axis < first.rank(); ++axis) {
+        if (!provably_equal(other.shape[axis], first.shape[axis]) || !body_.known_outside({first.shape[axis]})) varying.insert(axis);
+      }
     };
-    if (!are_alike(appended) || !body_.known_outside(appended[0].shape()) ||
-        !std::ranges::all_of(initial.values, fits)) {
-      throw NeedsInlining{};
+    for (const Value value : initial.kind == Kind::kSequence ? followed_by(appended, initial.values) : appended) compare(value.type());
+    if (initial.kind != Kind::kSequence) {
+      const Value all = initial.values[0];
+      compare({all.dtype(), axes_of(all.shape(), initial.kind == Kind::kStack ? 1 : 0, all.rank())});
     }
-    return stack(body_.builder, appended, 0);
+    if (initial.kind == Kind::kPieces) varying.insert(initial.axis);
+    if (varying.size() > 1) throw NeedsInlining{};
+    return varying.empty() ? std::nullopt : std::optional(*varying.begin());
+  }
+
+  static Value sizes_on(Builder& builder, const Values& elements, int64_t axis) {
+    Shape sizes;
+    for (const Value element : elements) sizes.push_back(element.dim(axis));
+    return builder.sizes(sizes);
+  }
+
+  Datum in_pieces(const Datum& sequence, TensorType element, int64_t axis) const {
+    if (sequence.kind == Kind::kPieces) return sequence;
+    Builder& builder = node_.builder();
+    const Values elements = elements_of(node_, sequence);
+    element.shape[axis] = 0;
+    return as_pieces(builder, elements.empty() ? builder.filled(element, 0) : builder.concat(elements, axis), axis,
+                     sizes_on(builder, elements, axis));
+  }
+
+  // Returns the sizes of the pieces that one iteration appends.
+  Value carry_pieces(const Datum& earlier, const Values& appended, Values& inputs, Values& outputs) {
+    TensorType type = earlier.values[0].type();
+    type.shape[earlier.axis] = body_.module.input_sizes.emplace_back(Dim::symbol("carried", {0, op::kLargestSize}));
+    const Value before = body_.module.add_parameter("", type);
+    // The carried parameters come before the adopted ones.
+    Values& parameters = body_.module.parameters;
+    std::rotate(parameters.begin() + 1 + std::ssize(inputs), parameters.end() - 1, parameters.end());
+    inputs.push_back(earlier.values[0]);
+    outputs.push_back(body_.builder.concat(followed_by({before}, appended), earlier.axis));
+    return sizes_on(body_.builder, appended, earlier.axis);
   }
 
   // `appended` is [iterations, elements of each, ...].
@@ -140,6 +179,11 @@ class LoopBody {
     for (size_t i = 0; i < results.size(); ++i) {
       if (results[i].kind == Kind::kTensor) {
         results[i] = Datum::tensor(loop.result(next_tensor++));
+      } else if (const auto found = pieces_.find(i); found != pieces_.end()) {
+        Builder& builder = node_.builder();
+        const auto& [earlier, result] = found->second;
+        const Value sizes = builder.concat({earlier.values[1], builder.flatten(loop.result(next_appended++))}, 0);
+        results[i] = as_pieces(builder, loop.result(result), earlier.axis, sizes);
       } else if (step_.carried[i].values.size() > 1) {
         results[i] = extended(results[i], loop.result(next_appended++));
       }
@@ -149,11 +193,17 @@ class LoopBody {
     return results;
   }
 
+  struct Pieces {
+    Datum earlier;
+    size_t result = 0;  // of the loop
+  };
+
   const Node& node_;
   const Iteration& iteration_;
   SubModule body_;
   std::vector<Datum> inputs_;
   Step step_;
+  std::map<size_t, Pieces> pieces_;  // by carried position
 };
 
 // Carried sizes are taken to stay the same until the body shows otherwise.

@@ -8,11 +8,6 @@ namespace {
 
 constexpr int64_t kMostWrittenSteps = 4;
 
-Values followed_by(Values front, const Values& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 Values write_out(Builder& builder, int64_t trips, Values carried, const Values& invariant,
                  const RepeatedStep& step) {
   std::vector<Values> items;

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
+#include "ir/known_values.hpp"
 #include "onnx/lowering.hpp"
 #include "onnx/operators.hpp"
 #include "onnx/scope.hpp"
 
-// Sequences and optionals. They never reach the IR: a sequence is a list of values, or one stacked tensor.
+// Sequences and optionals. They never reach the IR: a sequence is a list of values, or one tensor that holds them all.
 namespace dg::onnx {
 namespace {
 
@@ -22,11 +23,38 @@ int64_t static_position(const Node& node, size_t input, int64_t length, bool pas
   return position < 0 ? position + length : position;
 }
 
+Value piece_at(Builder& builder, const Datum& pieces, Value position) {
+  const Value whole = pieces.values[0];
+  const Dim& size = whole.dim(pieces.axis);
+  const Dim start = clamp(builder.as_dim(builder.gather(pieces.values[2], position)), 0, size);
+  const Dim count = clamp(builder.as_dim(builder.gather(pieces.values[1], position)), 0, size - start);
+  return builder.slice(whole, pieces.axis, start, count);
+}
+
+// For sizes whose number is known only at run time.
+Datum split_by_sizes(const Node& node, Value x, int64_t axis, const Expr& sizes) {
+  Builder& builder = node.builder();
+  const Dim count = sizes.value().count();
+  const std::optional<double> each = uniform_value(node.input(1));
+  const bool is_even = each && *each >= 0 && *each < op::kLargestSize;
+  const Dim total = is_even ? count * static_cast<int64_t>(*each) : builder.as_dim(sizes.reduce(Reduction::kSum, {0}));
+  builder.require(equal(total, x.dim(axis)), "the parts add up to {}, but axis {} has size {}", {total, axis, x.dim(axis)});
+  if (is_even) {
+    const Shape cut = joined(joined(axes_of(x.shape(), 0, axis), {count, static_cast<int64_t>(*each)}),
+                             axes_of(x.shape(), axis + 1, x.rank()));
+    return {Kind::kStack, {move_axis(builder, builder.reshape(x, cut), axis, 0)}};
+  }
+  const Dim least = builder.as_dim(minimum(sizes.reduce(Reduction::kMin, {0}), 0));
+  builder.require(equal(least, 0), "a part has the size {}", {least});
+  return as_pieces(builder, x, axis, sizes);
+}
+
 Results import_sequence_empty(const Node&) { return sequence_of({}); }
 Results import_sequence_construct(const Node& node) { return sequence_of(node.inputs()); }
 
 Results import_sequence_length(const Node& node) {
   const Datum sequence = node.datum(0);
+  if (sequence.kind == Kind::kPieces) return node.builder().size(sequence.values[1].count());
   return node.builder().size(sequence.kind == Kind::kStack ? sequence.values[0].dim(0)
                                                            : std::ssize(elements_of(node, sequence)));
 }
@@ -54,6 +82,7 @@ Results import_sequence_at(const Node& node) {
   const Datum sequence = node.datum(0);
   const Expr position = node.expr(as_scalar(builder, node.input(1))).to(DType::kI64);
   if (sequence.kind == Kind::kStack) return builder.gather(sequence.values[0], position);
+  if (sequence.kind == Kind::kPieces) return piece_at(builder, sequence, position);
   const Values elements = elements_of(node, sequence);
   if (!elements.empty() && !node.input_dim(1).is_constant() && are_alike(elements)) {
     return builder.gather(stack(builder, elements, 0), position);
@@ -73,6 +102,8 @@ Results import_concat_from_sequence(const Node& node) {
     return new_axis ? stacked
                     : builder.reshape(stacked, with_size(element, axis, rows.dim(0) * element[axis]));
   }
+  if (sequence.kind == Kind::kPieces && !new_axis && node.axis("axis", sequence.values[0].rank()) == sequence.axis)
+    return sequence.values[0];
   const Values elements = elements_of(node, sequence);
   expect(!elements.empty(), "the sequence is empty");
   const int64_t axis = node.axis("axis", elements[0].rank() + (new_axis ? 1 : 0));
@@ -86,6 +117,10 @@ Results import_split_to_sequence(const Node& node) {
   if (!node.has_input(1)) {
     const Value rows = move_axis(builder, x, axis, 0);
     return Datum{Kind::kStack, {node.flag("keepdims", true) ? unsqueeze(builder, rows, {axis + 1}) : rows}};
+  }
+  if (node.input(1).rank() == 1 && !node.input(1).count().is_constant()) {
+    expect(is_integer(node.input(1).dtype()), "the sizes must be integers, not ", node.input(1).dtype());
+    return split_by_sizes(node, x, axis, node.expr(1).to(DType::kI64));
   }
   if (node.input(1).rank() > 0) {
     const std::vector<Dim> given = node.input_dims(1, most_nodes());
@@ -135,7 +170,22 @@ Results import_optional_get_element(const Node& node) {
 
 }  // namespace
 
+Datum as_pieces(Builder& builder, Value whole, int64_t axis, Value sizes) {
+  return {.kind = Kind::kPieces, .values = {whole, sizes, builder.add(op::Cumulate{.exclusive = true}, {sizes})}, .axis = axis};
+}
+
+Values cut_pieces(Builder& builder, const Datum& pieces, int64_t count) {
+  Values elements;
+  for (int64_t i = 0; i < count; ++i) elements.push_back(piece_at(builder, pieces, builder.size(i)));
+  return elements;
+}
+
 Values elements_of(const Node& node, const Datum& sequence) {
+  if (sequence.kind == Kind::kPieces) {
+    const int64_t count = node.static_size(sequence.values[1].count(), "length of a sequence");
+    node.count_nodes(count, kNodesOfAPiece);
+    return cut_pieces(node.builder(), sequence, count);
+  }
   if (sequence.kind == Kind::kSequence) return sequence.values;
   if (sequence.kind == Kind::kGrowing) throw NeedsInlining{};
   expect(sequence.kind == Kind::kStack, "it needs a sequence");
