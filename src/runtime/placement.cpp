@@ -11,11 +11,7 @@ namespace dg {
 namespace {
 
 using Site = Placement::Site;
-
-struct Known {
-  std::function<bool(const Dim&)> symbol;
-  bool capacities;
-};
+using Known = std::function<bool(const Dim&)>;
 
 // Reserving more than this for a tensor that is probably far smaller costs more than a wait does.
 constexpr int64_t kMostReservedBytes = int64_t{2} << 30;
@@ -23,17 +19,9 @@ constexpr int64_t kMostHostElements = 1024;
 
 // With the host's sizes at their smallest, what remains of the bound is due to the data.
 bool has_useful_bound(const Dim& count, DType dtype, const Known& known) {
-  constexpr int64_t kSmallCapacity = 8;
-  if (std::ranges::all_of(count.symbols(), known.symbol)) return true;
+  if (std::ranges::all_of(count.symbols(), known)) return true;
   try {
-    Substitution limited;
-    for (const Dim& symbol : known.capacities ? count.symbols() : std::vector<Dim>()) {
-      if (known.symbol(symbol)) continue;
-      const Interval range = symbol.interval();
-      limited.add(symbol,
-                  Dim::symbol(symbol.name(), range, std::clamp(kSmallCapacity, range.min, range.max)));
-    }
-    const Dim bound = upper_bound(limited(count), known.symbol);
+    const Dim bound = upper_bound(count, known);
     SizeValues smallest;
     for (const Dim& symbol : bound.symbols())
       smallest.bind(symbol, std::max<int64_t>(symbol.interval().min, 1));
@@ -71,7 +59,7 @@ bool is_free_to_repeat(const Instruction& instruction) {
 
 class Placer {
  public:
-  Placer(const Module& module, Value host_parameter, bool capacities) : capacities_(capacities) {
+  Placer(const Module& module, Value host_parameter) {
     if (host_parameter) host_levels_[host_parameter.instruction] = 0;
     for (const auto& instruction : module.instructions) {
       const Placement placement =
@@ -150,10 +138,9 @@ class Placer {
 
     const std::vector<Dim> own = defined_symbols(instruction);
     const auto fits_at = [&](size_t at) {
-      const auto is_known = [&](const Dim& symbol) {
+      return can_run_on_device(instruction, [&](const Dim& symbol) {
         return std::ranges::count(own, symbol) == 0 && levels_of(symbol).on_host <= at;
-      };
-      return can_run_on_device(instruction, {is_known, capacities_});
+      });
     };
     if (!fits_at(level)) {
       const size_t later = std::max(level, latest.on_host);
@@ -167,15 +154,14 @@ class Placer {
     return {is_free_to_repeat(instruction) ? Site::kAnywhere : Site::kDevice, level};
   }
 
-  bool capacities_;
   std::unordered_map<Dim, SymbolLevels> symbols_;
   std::unordered_map<const Instruction*, size_t> host_levels_;
 };
 
 }  // namespace
 
-Placements place_instructions(const Module& module, Value host_parameter, bool capacities) {
-  return Placer(module, host_parameter, capacities).placements;
+Placements place_instructions(const Module& module, Value host_parameter) {
+  return Placer(module, host_parameter).placements;
 }
 
 }  // namespace dg

@@ -31,8 +31,7 @@ struct Placements {
 };
 
 // Puts each instruction at the earliest level at which the host can bound its results. Symbols from outside
-// the module are known to the host; so are the contents of `host_parameter`, if there is one. With
-// `capacities`, a size from data counts as bounded if the target can learn a limit for it.
-Placements place_instructions(const Module& module, Value host_parameter = {}, bool capacities = false);
+// the module are known to the host; so are the contents of `host_parameter`, if there is one.
+Placements place_instructions(const Module& module, Value host_parameter = {});
 
 }  // namespace dg

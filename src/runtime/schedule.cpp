@@ -32,12 +32,10 @@ std::vector<Dim> host_sizes_of(const Module& module) {
 
 class Scheduler {
  public:
-  Scheduler(Module& module, Role role, StagedModule& whole, bool capacities = false)
-      : module_(module), role_(role), whole_(whole) {
+  Scheduler(Module& module, Role role, StagedModule& whole) : module_(module), role_(role), whole_(whole) {
     schedule_ = {.module = &module, .outputs = module.outputs};
     if (role == Role::kLoopBody) read_condition();
-    placements_ =
-        place_instructions(module, role == Role::kLoopBody ? module.parameters[0] : Value{}, capacities);
+    placements_ = place_instructions(module, role == Role::kLoopBody ? module.parameters[0] : Value{});
     whole.breaks.insert(whole.breaks.end(), placements_.breaks.begin(), placements_.breaks.end());
     exports_.resize(placements_.last_level + 1);
     exported_.resize(exports_.size());
@@ -192,9 +190,9 @@ class Scheduler {
 
 }  // namespace
 
-StagedModule cut_into_stages(Module& module, bool capacities) {
+StagedModule cut_into_stages(Module& module) {
   StagedModule whole;
-  whole.schedule = Scheduler(module, Role::kMain, whole, capacities).make();
+  whole.schedule = Scheduler(module, Role::kMain, whole).make();
   return whole;
 }
 

@@ -41,8 +41,7 @@ struct StagedModule {
   std::vector<std::string> breaks;
 };
 
-// The result points into `module`, to whose loop bodies it adds a `read_size` of their condition. See
-// `place_instructions` for `capacities`.
-StagedModule cut_into_stages(Module& module, bool capacities = false);
+// The result points into `module`, to whose loop bodies it adds a `read_size` of their condition.
+StagedModule cut_into_stages(Module& module);
 
 }  // namespace dg

@@ -199,11 +199,11 @@ class StagedExecutable : public Executable {
 
 std::shared_ptr<const Executable> compile_in_stages(
     Module module, const FusionCosts& costs,
-    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile, bool capacities) {
+    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
   auto program = std::make_shared<StagedProgram>();
   program->module = std::move(module);
   program->on_bytes = with_byte_parameters(program->module);
-  program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module, capacities);
+  program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module);
   const auto options =
       FusionOptions::from(switch_list("DISABLE_PASSES"), switch_on("DISABLE_POINTWISE_FUSION"));
   for (Stage& stage : program->staged.stages) {
