@@ -26,8 +26,8 @@ struct Datum {
     kTensor,    // values[0]
     kSequence,  // one value for each element
     kStack,     // a sequence whose length is known only at run time: the rows of values[0]
-    kPieces,  // the same, of unlike sizes on `axis`: their concatenation, their sizes, and where each starts
-    kGrowing,   // a sequence that a loop carries: values[0] marks its unseen start, and the rest follow that
+    kPieces,   // the same, of unlike sizes on `axis`: their concatenation, their sizes, and where each starts
+    kGrowing,  // a sequence that a loop carries: values[0] marks its unseen start, and the rest follow that
   };
 
   Kind kind = Kind::kNothing;

@@ -15,8 +15,7 @@
 namespace dg {
 
 // A part of a model that runs without the host. It may hold an `if`, but no `loop`. Every tensor in it has a
-// useful bound over the host sizes, or sizes that can have a capacity. Its parameters and outputs may be
-// anything, even the same value twice.
+// useful bound over the host sizes. Its parameters and outputs may be anything, even the same value twice.
 struct Stage {
   Module module;
   std::vector<Dim> host_sizes;  // the symbols that it uses and does not define, oldest first
@@ -64,10 +63,9 @@ class Backend {
 };
 
 // Cuts the module into stages, fuses them, has `compile` build them, and runs what lies between them on the
-// host. The stages outlive the backend. One with `capacities` needs no stage break at a size with no useful
-// bound.
+// host. The stages outlive the backend.
 std::shared_ptr<const Executable> compile_in_stages(
     Module module, const FusionCosts& costs,
-    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile, bool capacities = false);
+    const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
 
 }  // namespace dg

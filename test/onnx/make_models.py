@@ -406,7 +406,11 @@ def loop_cases() -> Iterator[Case]:
           count = SequenceLength(all)
           length = Add(count, sum)
           one = SequenceAt(all, at) }""",
-        [([2, 1, 0, 9], noise(2, 3), 3), ([0], noise(2, 0), -1), ([1, 2] * 200 + [0], noise(2, 2), 7)],
+        [
+            ([2, 1, 0, 9], noise(2, 3), 3),
+            ([0], noise(2, 0), -1),
+            ([1, 2] * 200 + [0], noise(2, 2), 7),
+        ],
     )
     yield Case(
         "repeat_interleave_by_sequences",

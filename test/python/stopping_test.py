@@ -67,7 +67,7 @@ class StopTest(unittest.TestCase):
     def test_stops_within_one_operator(self):
         ports = "g (float[1, 512, n, n] x, float[512, 512, 5, 5] w) => (float[] y)"
         convolution = ports + "{ y = Conv<pads = [2, 2, 2, 2]>(x, w) }"
-        pool = ports + "{ y = MaxPool<kernel_shape = [99, 99], pads = [49, 49, 49, 49]>(x) }"
+        pool = ports + "{ y = MaxPool<kernel_shape = [255, 255], pads = [127, 127, 127, 127]>(x) }"
         weights = numpy.ones((512, 512, 5, 5), "f4")
         for graph, long, feed, expected in (
             (PRODUCT, 4096, lambda n: {"x": numpy.ones((n, n), "f4")}, 2),
@@ -77,7 +77,7 @@ class StopTest(unittest.TestCase):
                 lambda n: {"x": numpy.ones((1, 512, n, n), "f4"), "w": weights},
                 2048,
             ),
-            (pool, 128, lambda n: {"x": numpy.ones((1, 512, n, n), "f4"), "w": weights}, 1),
+            (pool, 256, lambda n: {"x": numpy.ones((1, 512, n, n), "f4"), "w": weights}, 1),
         ):
             for target in ("ref", "cpu", "sim"):
                 with self.subTest(graph, target=target):

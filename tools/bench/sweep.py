@@ -64,7 +64,9 @@ def measure(row: Row, options: argparse.Namespace) -> Result:
     model, feed = row.build()
     sessions = [open_session(each, model, options.threads) for each in (dynagraph, onnxruntime)]
     runs = [partial(session.run, None, feed) for session in sessions]
-    right = agree(runs[0]()[0], runs[1]()[0], row.steps)
+    # On several threads, onnxruntime's ScatterND loses updates that meet.
+    wanted = open_session(onnxruntime, model, 1).run(None, feed)[0]
+    right = agree(runs[0]()[0], wanted, row.steps)
     # One thread's own time is not lengthened by the machine's other work.
     clock = time.thread_time if options.threads == 1 else time.perf_counter
     turns = [[least_ms(run, clock, options.seconds) for run in runs] for _ in range(options.turns)]

@@ -80,7 +80,8 @@ class LoopBody {
       const Values appended(step_.carried[i].values.begin() + 1, step_.carried[i].values.end());
       const std::optional<int64_t> axis = varying_axis(iteration_.carried[i], appended);
       if (axis) pieces_[i] = {in_pieces(iteration_.carried[i], appended[0].type(), *axis), inputs.size()};
-      stacked.push_back(axis ? carry_pieces(pieces_[i].earlier, appended, inputs, outputs) : stack(body_.builder, appended, 0));
+      stacked.push_back(axis ? carry_pieces(pieces_[i].earlier, appended, inputs, outputs)
+                             : stack(body_.builder, appended, 0));
     }
     const op::Loop loop{iteration_.trips, std::ssize(inputs)};
     inputs.insert(inputs.end(), body_.adopted().begin(), body_.adopted().end());
@@ -120,10 +121,14 @@ class LoopBody {
     const auto compare = [&](const TensorType& other) {
       if (other.dtype != first.dtype || other.rank() != first.rank()) throw NeedsInlining{};
       for (int64_t axis = 0; axis < first.rank(); ++axis) {
-        if (!provably_equal(other.shape[axis], first.shape[axis]) || !body_.known_outside({first.shape[axis]})) varying.insert(axis);
+        if (!provably_equal(other.shape[axis], first.shape[axis]) ||
+            !body_.known_outside({first.shape[axis]}))
+          varying.insert(axis);
       }
     };
-    for (const Value value : initial.kind == Kind::kSequence ? followed_by(appended, initial.values) : appended) compare(value.type());
+    for (const Value value :
+         initial.kind == Kind::kSequence ? followed_by(appended, initial.values) : appended)
+      compare(value.type());
     if (initial.kind != Kind::kSequence) {
       const Value all = initial.values[0];
       compare({all.dtype(), axes_of(all.shape(), initial.kind == Kind::kStack ? 1 : 0, all.rank())});
@@ -144,14 +149,15 @@ class LoopBody {
     Builder& builder = node_.builder();
     const Values elements = elements_of(node_, sequence);
     element.shape[axis] = 0;
-    return as_pieces(builder, elements.empty() ? builder.filled(element, 0) : builder.concat(elements, axis), axis,
-                     sizes_on(builder, elements, axis));
+    return as_pieces(builder, elements.empty() ? builder.filled(element, 0) : builder.concat(elements, axis),
+                     axis, sizes_on(builder, elements, axis));
   }
 
   // Returns the sizes of the pieces that one iteration appends.
   Value carry_pieces(const Datum& earlier, const Values& appended, Values& inputs, Values& outputs) {
     TensorType type = earlier.values[0].type();
-    type.shape[earlier.axis] = body_.module.input_sizes.emplace_back(Dim::symbol("carried", {0, op::kLargestSize}));
+    type.shape[earlier.axis] =
+        body_.module.input_sizes.emplace_back(Dim::symbol("carried", {0, op::kLargestSize}));
     const Value before = body_.module.add_parameter("", type);
     // The carried parameters come before the adopted ones.
     Values& parameters = body_.module.parameters;
@@ -182,7 +188,8 @@ class LoopBody {
       } else if (const auto found = pieces_.find(i); found != pieces_.end()) {
         Builder& builder = node_.builder();
         const auto& [earlier, result] = found->second;
-        const Value sizes = builder.concat({earlier.values[1], builder.flatten(loop.result(next_appended++))}, 0);
+        const Value sizes =
+            builder.concat({earlier.values[1], builder.flatten(loop.result(next_appended++))}, 0);
         results[i] = as_pieces(builder, loop.result(result), earlier.axis, sizes);
       } else if (step_.carried[i].values.size() > 1) {
         results[i] = extended(results[i], loop.result(next_appended++));

@@ -7,7 +7,8 @@
 #include "onnx/operators.hpp"
 #include "onnx/scope.hpp"
 
-// Sequences and optionals. They never reach the IR: a sequence is a list of values, or one tensor that holds them all.
+// Sequences and optionals. They never reach the IR: a sequence is a list of values, or one tensor that holds
+// them all.
 namespace dg::onnx {
 namespace {
 
@@ -37,8 +38,10 @@ Datum split_by_sizes(const Node& node, Value x, int64_t axis, const Expr& sizes)
   const Dim count = sizes.value().count();
   const std::optional<double> each = uniform_value(node.input(1));
   const bool is_even = each && *each >= 0 && *each < op::kLargestSize;
-  const Dim total = is_even ? count * static_cast<int64_t>(*each) : builder.as_dim(sizes.reduce(Reduction::kSum, {0}));
-  builder.require(equal(total, x.dim(axis)), "the parts add up to {}, but axis {} has size {}", {total, axis, x.dim(axis)});
+  const Dim total =
+      is_even ? count * static_cast<int64_t>(*each) : builder.as_dim(sizes.reduce(Reduction::kSum, {0}));
+  builder.require(equal(total, x.dim(axis)), "the parts add up to {}, but axis {} has size {}",
+                  {total, axis, x.dim(axis)});
   if (is_even) {
     const Shape cut = joined(joined(axes_of(x.shape(), 0, axis), {count, static_cast<int64_t>(*each)}),
                              axes_of(x.shape(), axis + 1, x.rank()));
@@ -102,7 +105,8 @@ Results import_concat_from_sequence(const Node& node) {
     return new_axis ? stacked
                     : builder.reshape(stacked, with_size(element, axis, rows.dim(0) * element[axis]));
   }
-  if (sequence.kind == Kind::kPieces && !new_axis && node.axis("axis", sequence.values[0].rank()) == sequence.axis)
+  if (sequence.kind == Kind::kPieces && !new_axis &&
+      node.axis("axis", sequence.values[0].rank()) == sequence.axis)
     return sequence.values[0];
   const Values elements = elements_of(node, sequence);
   expect(!elements.empty(), "the sequence is empty");
@@ -171,7 +175,9 @@ Results import_optional_get_element(const Node& node) {
 }  // namespace
 
 Datum as_pieces(Builder& builder, Value whole, int64_t axis, Value sizes) {
-  return {.kind = Kind::kPieces, .values = {whole, sizes, builder.add(op::Cumulate{.exclusive = true}, {sizes})}, .axis = axis};
+  return {.kind = Kind::kPieces,
+          .values = {whole, sizes, builder.add(op::Cumulate{.exclusive = true}, {sizes})},
+          .axis = axis};
 }
 
 Values cut_pieces(Builder& builder, const Datum& pieces, int64_t count) {

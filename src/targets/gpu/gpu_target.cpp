@@ -153,12 +153,10 @@ class GpuTarget : public Target {
   }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    return compile_in_stages(
-        std::move(module), GpuCosts(compiler_->architecture()),
-        [&](std::span<const Stage> stages) {
-          return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
-        },
-        /*capacities=*/true);
+    return compile_in_stages(std::move(module), GpuCosts(compiler_->architecture()),
+                             [&](std::span<const Stage> stages) {
+                               return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
+                             });
   }
 
   Tensor to_target(const Tensor& tensor) const override {

@@ -100,7 +100,7 @@ def tolerance_of(case: Case) -> float:
 
 
 def main() -> int:
-    options = runner.argument_parser(__doc__).parse_args()
+    options = runner.argument_parser(__doc__).parse_intermixed_args()
     cases = runner.selected(CASES, options)
     wrong = 0
     with tempfile.TemporaryDirectory() as root:

@@ -73,13 +73,11 @@ TEST_P(Capacity, GrowsOnceAndThenCostsNoWait) {
 
 TEST_P(Capacity, OneThatDependsOnAnotherIsLearntNext) {
   compile(R"(graph(%count: i64[], %limit: i64[]) {
-    read_size[low=0](%count) defines n
+    read_size[low=0, high=100000000](%count) defines n
     %numbers = iota[count=n]()
     %mask = less(%numbers, %limit)
     %kept = nonzero(%mask) defines k
-    %column = reshape[shape={k, 1}](%kept)
-    %square = broadcast[shape={k, k}](%column)
-    return %square })");
+    return %kept })");
   const auto sizes = [](int64_t count, int64_t limit) {
     return test::Tensors{test::i64({}, {count}), test::i64({}, {limit})};
   };
@@ -113,12 +111,13 @@ TEST_P(Capacity, ABranchNeedsMemoryOnlyOnceItIsTaken) {
 }
 
 TEST_P(Capacity, ASizeThatACheckRefusesGetsNoMemory) {
+  const ScopedSwitch limit("MEMORY_LIMIT", "3000000");
   compile(R"(graph(%count: i64[]) {
-    read_size[low=0](%count) defines n
+    read_size[low=0, high=100000000](%count) defines n
     check[condition=zero(n % 2), message="{} is odd", values={n}]() from Range "range"
     %numbers = iota[count=n]()
     return %numbers })");
-  EXPECT_EQ(error_of({test::i64({}, {(int64_t{1} << 44) + 1})}), "Range 'range': 17592186044417 is odd");
+  EXPECT_EQ(error_of({test::i64({}, {99'999'999})}), "Range 'range': 99999999 is odd");
   EXPECT_EQ(expect_right({test::i64({}, {8})}), 0);
 }
 
