@@ -177,18 +177,26 @@ OutputHeader header_of(const Datum& output) {
   }
 }
 
+// An output has no form for pieces, so they are cut apart.
+std::vector<Datum> results_of(Scope& scope, const std::vector<Datum>& arguments,
+                              const std::vector<std::string>& names) {
+  std::vector<Datum> results = scope.run(arguments, names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (results[i].kind != Datum::Kind::kPieces) continue;
+    const Value length = scope.builder().size(results[i].values[1].count());
+    const int64_t count = scope.contents(length, cat("(length of ", names[i], ')')).int_at(0);
+    scope.state().count_nodes(count, kNodesOfAPiece);
+    results[i] = {Datum::Kind::kSequence, cut_pieces(scope.builder(), results[i], count)};
+  }
+  return results;
+}
+
 void import_outputs(Scope& scope, const std::vector<Datum>& arguments,
                     const std::vector<std::string>& names) {
   Module& module = scope.builder().module();
-  ImportState& state = scope.state();
-  std::vector<Datum> results = scope.run(arguments, names);
+  const ImportState& state = scope.state();
+  const std::vector<Datum> results = results_of(scope, arguments, names);
   for (size_t i = 0; i < names.size(); ++i) {
-    if (results[i].kind == Datum::Kind::kPieces) {
-      const Value length = scope.builder().size(results[i].values[1].count());
-      const int64_t count = scope.contents(length, cat("(length of ", names[i], ')')).int_at(0);
-      state.count_nodes(count, kNodesOfAPiece);
-      results[i] = {Datum::Kind::kSequence, cut_pieces(scope.builder(), results[i], count)};
-    }
     if (!state.options.outputs.empty() || state.model.info.outputs[i].container.is_plain()) {
       module.outputs.push_back(results[i].as_tensor(cat("output '", names[i], "'")));
     } else {
@@ -203,7 +211,7 @@ void import_outputs(Scope& scope, const std::vector<Datum>& arguments,
 // as the one that threw it, and so comes to the same place.
 Value import_until_reached(Scope& scope, const std::vector<Datum>& arguments, const std::string& name) {
   try {
-    scope.run(arguments);
+    results_of(scope, arguments, names_of(scope.state().model.info.outputs));
   } catch (const Reached& reached) {
     return reached.value;
   }
