@@ -26,6 +26,7 @@ ChosenTarget on_device(const std::string& name, const std::shared_ptr<gpu::Devic
           .backend = device->info().backend,
           .ordinal = device->info().ordinal,
           .target = gpu::make_target(device),
+          .device = device,
           .holds = [device](const void* pointer) { return device->holds(pointer); },
           .copy_on_device = [device](const Tensor& from, const Tensor& to) { copy_on(*device, from, to); },
           .wait_for = [device](void* stream) { device->make_queue(stream)->wait(); },

@@ -8,6 +8,9 @@
 #include "runtime/target.hpp"
 
 namespace dg {
+namespace gpu {
+class Device;
+}
 
 // A target, with what its users need to know about it.
 struct ChosenTarget {
@@ -15,6 +18,7 @@ struct ChosenTarget {
   std::string backend;  // cuda, hip, sim, cpu or ref
   int ordinal = 0;      // of a GPU
   std::shared_ptr<const Target> target;
+  std::shared_ptr<gpu::Device> device;  // null if it has none
   // Whether a caller's pointer is into device memory. Null if the target computes in host memory.
   std::function<bool(const void*)> holds;
   // Between two tensors of one size in device memory, after the work on the default stream. Null likewise.

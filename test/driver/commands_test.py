@@ -71,6 +71,13 @@ class CommandLineTest(DriverCase):
             self.drive("selftest", "--only", "loop"), r"Target: (?s:.*)\| loop .* 0 \|\n"
         )
 
+    def test_selftest_rates_follow_from_its_sizes_and_times(self) -> None:
+        shown = self.drive("selftest", "--sim", "--arch", "gfx90a", "--only", "loop", "--bench")
+        self.assertRegex(shown, r"\| Pointwise \|.* GB/s \| [\d.]+, its own copy \|")
+        row = r"\| Matrix product \| f16\[(\d+), \1\] \| ([\d.]+) \| ([\d.]+) GFLOP/s \| \d+, nom"
+        side, ms, rate = map(float, re.findall(row, shown)[0])
+        self.assertAlmostEqual(rate, 2 * side**3 / ms / 1e6, delta=rate / 100)
+
     def test_mistakes_name_their_cause(self) -> None:
         for cause, *words in (
             ("did you mean verify?", "verfy"),

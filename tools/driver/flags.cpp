@@ -95,6 +95,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {kPerf, "--trace", "", "FILE", "Write a timeline of the steps for ui.perfetto.dev."},
     {kPerf, "--html", "", "FILE", "Write one page with the timeline, the costliest nodes, sizes and waits."},
     {kSelftest, "--only", "", "ROW...", "Check only these rows of the table."},
+    {kSelftest, "--bench", "", "", "Also time a few large operations, beside the device's own rates."},
     {kList, "--list", "-l", "", "List the operators, which is also the default."},
 
     {kGeneral, "--log-level", "", "LEVEL", "none, error, warn (the default), info, debug or trace."},

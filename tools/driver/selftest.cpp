@@ -8,7 +8,8 @@
 #include "commands.hpp"
 #include "engine/version.hpp"
 #include "load.hpp"
-#include "targets/gpu/devices/devices.hpp"
+#include "speed_table.hpp"
+#include "targets/gpu/device/device.hpp"
 #include "targets/gpu/solvers/registry.hpp"
 
 namespace dg::driver {
@@ -19,13 +20,7 @@ void print_versions(const ChosenTarget& chosen) {
   uname(&system);
   std::cout << "dynagraph " << version() << " on " << system.sysname << ' ' << system.release << ", "
             << system.machine << "\nTarget: " << chosen.target->description() << '\n';
-  for (const gpu::BackendStatus& status : gpu::survey_backends()) {
-    for (const gpu::DeviceInfo& device : status.devices) {
-      if (device.backend == chosen.backend && device.ordinal == chosen.ordinal) {
-        std::cout << "Versions: " << device.versions << '\n';
-      }
-    }
-  }
+  if (chosen.device) std::cout << "Versions: " << chosen.device->info().versions << '\n';
   if (!code_switches().empty()) std::cout << "Switches: " << code_switches() << '\n';
   std::cout << '\n';
 }
@@ -43,7 +38,9 @@ ExitStatus selftest_command(const CommandLine& line) {
       plan.solvers.push_back({solver.name, solver.library_version});
   }
   print_versions(chosen);
-  return selftest(*chosen.target, plan, std::cout) ? kDone : kResultsDiffer;
+  const bool passed = selftest(*chosen.target, plan, std::cout);
+  if (line.has("--bench")) write_speed_table(chosen, plan.options, std::cout);
+  return passed ? kDone : kResultsDiffer;
 }
 
 }  // namespace dg::driver
