@@ -50,7 +50,7 @@ with_hiprtc() {
 build_with() {
   echo "== rocPRIM of $1"
   cmake -B build -DDYNAGRAPH_ROCPRIM="$1" >/dev/null
-  cmake --build build --target amd_kernels_test gpu_devices_test
+  cmake --build build --target amd_kernels_test gpu_devices_test dynagraph-driver
 }
 
 [[ -f build/build.ninja ]] || tools/build.sh amd_kernels_test
@@ -67,6 +67,7 @@ trap 'build_with "$own_rocprim"' EXIT
 build_with "$own_rocprim"
 # There is no build/rocm/5, so that is the system's.
 for major in 5 6 7; do ALL_KERNELS=1 with_hiprtc $major build/bin/amd_kernels_test "$filter"; done
+for architecture in gfx942 gfx1100; do build/bin/dynagraph-driver selftest --sim --arch $architecture; done
 
 for folder in rocprim-6 7; do
   build_with "$rocm/$folder/usr/include"

@@ -47,7 +47,7 @@ TEST(Selftest, NamesTheCasesThatAWrongKernelFails) {
   });
   EXPECT_THAT(report(target, {.only = {"topk", "loop"}}, false),
               AllOf(HasSubstr("- topk: topk/many_short_rows: run 0, sizes [1000]: output 'values' differs"),
-                    HasSubstr(" and 1 failed"), HasSubstr("| loop ")));
+                    HasSubstr(" and 3 failed"), HasSubstr("| loop ")));
 }
 
 TEST(Selftest, ACompilerThatFailsIsAFailureUnlessItIsAVendorRefusing) {
