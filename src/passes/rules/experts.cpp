@@ -156,7 +156,9 @@ class ExpertMerger {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (std::ranges::any_of(each, [&](Value own) { return input_axes(*own.instruction, axis) != axes; }))
         return {};
-      if ((*axes)[i] != kShared && !(inputs[i] = merge(inputs_of(each, i), (*axes)[i]))) return {};
+      if ((*axes)[i] == kShared) continue;
+      inputs[i] = merge(inputs_of(each, i), (*axes)[i]);
+      if (!inputs[i]) return {};
     }
     stand_for(each);
     for (size_t i = 0; i < inputs.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "ir/known_values.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/movement.hpp"
+#include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/rules/queries.hpp"
 #include "passes/rules/rules.hpp"

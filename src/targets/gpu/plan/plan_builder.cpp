@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "base/switches.hpp"
+#include "ir/edit.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/selection.hpp"
 
