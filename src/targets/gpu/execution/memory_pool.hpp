@@ -16,10 +16,10 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   MemoryPool(std::shared_ptr<Device> device, bool pinned);
 
   Allocation take(size_t bytes);
-  // The most that was taken at once since the last call of `restart_peak`.
   size_t taken_bytes() const;
   // Frees the blocks that nobody uses, if they come to more than this.
   void trim(size_t most_idle_bytes);
+  // The most that was taken at once since the last call of `restart_peak`.
   size_t peak_bytes() const;
   void restart_peak();
 
