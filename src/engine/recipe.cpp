@@ -42,7 +42,7 @@ std::shared_ptr<const Executable> compile_module(Module module, const Recipe& re
                                                  const ChosenTarget& target) {
   PassOptions passes = recipe.passes;
   passes.fast_math = recipe.compile.fast_math;
-  passes.grouped_products = target.backend != "cpu";
+  passes.for_gpu = target.backend != "cpu";
   if (target.runs_passes()) optimize(module, passes);
   return target.target->compile(std::move(module), recipe.compile);
 }

@@ -10,13 +10,15 @@ namespace {
 
 void number_instructions(Module& module, size_t& next) {
   for (const auto& instruction : module.instructions) {
-    instruction->position = next++;
+    instruction->position = next += 2;  // with room for one more before it
     for (Module& inner : instruction->modules) number_instructions(inner, next);
   }
 }
 
 void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions& options) {
   for (const auto& instruction : module.instructions) {
+    if (instruction->as<op::Loop>() != nullptr)
+      fusion::fuse_body(*instruction, [&](Module& body) { fuse_numbered(body, costs, options); });
     if (instruction->as<op::If>() == nullptr) continue;
     for (Module& branch : instruction->modules) fuse_numbered(branch, costs, options);
   }

@@ -61,9 +61,9 @@ struct FusionOptions {
   static FusionOptions from(const std::vector<std::string>& disabled, bool stores_everything);
 };
 
-// Afterwards all that computes is in a fusion. Beside those stand only parameters, checks, `if`s, a
-// `read_size` that cannot stream its input, and the constants and reshapes that these or the outputs take.
-// The module holds no `loop`.
+// Afterwards all that computes is in a fusion. Beside those stand only parameters, checks, `if`s, `loop`s,
+// a `read_size` that cannot stream its input, and the constants and reshapes that these or the outputs take.
+// The only user of a body's first parameter is a `read_size`.
 void fuse(Module& module, const FusionCosts& costs, const FusionOptions& options = {});
 
 }  // namespace dg

@@ -157,7 +157,17 @@ class Outliner {
       const Value source = copy->inputs[0];
       const auto* maker = source.as<op::Fusion>();
       const bool is_output = users[copy->result()] == std::vector<Instruction*>{nullptr};
-      if (maker == nullptr || users[source].size() != 1) continue;
+      if (maker == nullptr) continue;
+      // A row kernel can as well store a result twice.
+      if (is_output && maker->kind == Kind::kRow && users[source].size() > 1) {
+        Values& results = source.instruction->modules[0].outputs;
+        results.push_back(results[source.index]);
+        source.instruction->types.push_back(results.back().type());
+        copy->inputs = {source.instruction->result(results.size() - 1)};
+        users[source].pop_back();
+      } else if (users[source].size() != 1) {
+        continue;
+      }
       if (is_output && maker->kind != Kind::kLoop && maker->kind != Kind::kRow &&
           !plan_.costs.writes_outputs(op::hero_of(*source.instruction))) {
         continue;

@@ -50,6 +50,8 @@ inline void Plan::add(Group group) {
   for (const Instruction* member : added.owned) owners[member] = &added;
 }
 
+// Has `fuse` plan a loop's body, in which it sees a size for the number of the trip.
+void fuse_body(Instruction& loop, const std::function<void(Module&)>& fuse);
 void group_rows(Plan& plan);
 void group_contractions(Plan& plan);
 // Also finds the results of the row groups.

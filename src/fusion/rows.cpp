@@ -161,17 +161,40 @@ class RowGrower {
            (guard == own || std::max(guard, own) <= std::min(first_, candidate.position));
   }
 
-  void grow_forwards() {
-    const auto offer_users = [&](const Instruction& member) {
-      for (const Instruction* user : plan_.users_of(member.result())) {
-        if (user != nullptr) waiting_.emplace(user->position, user);
+  void offer_users(const Instruction& member) {
+    for (const Instruction* user : plan_.users_of(member.result())) {
+      if (user != nullptr) waiting_.emplace(user->position, user);
+    }
+  }
+
+  // Like reductions whose results meet ours, as the gates of a recurrent cell do, are offered before the
+  // instruction at which they meet.
+  bool offers_partners(const Instruction& meeting) {
+    const size_t before = partners_.size();
+    absl::flat_hash_set<const Instruction*> seen;
+    for (Instructions open = {&meeting}; !open.empty() && seen.size() < kMostRowMembers;) {
+      const Instruction& next = *open.back();
+      open.pop_back();
+      if (next.position < seed_.position || !is_free(next) || !seen.insert(&next).second) continue;
+      if (next.as<op::Reduce>() != nullptr) {
+        if (extent_of(next) && partners_.insert(&next).second) waiting_.emplace(next.position, &next);
+      } else if (next.op.form() == Form::kElementwise || next.as<op::Reshape>() != nullptr) {
+        for (const Value& input : next.inputs) open.push_back(input.instruction);
       }
-    };
+    }
+    return partners_.size() > before;
+  }
+
+  void grow_forwards() {
     offer_users(seed_);
     while (!waiting_.empty()) {
       const Instruction& candidate = *waiting_.extract(waiting_.begin()).mapped();
       const std::optional<Extent> extent = is_free(candidate) ? extent_of(candidate) : std::nullopt;
       if (!extent || candidate.position < seed_.position) continue;
+      if (*extent == Extent::kRow && candidate.inputs.size() > 1 && offers_partners(candidate)) {
+        waiting_.emplace(candidate.position, &candidate);
+        continue;
+      }
       Instructions sources;
       add_outer_sources(candidate, sources);
       if (waits_for_members(sources, first_)) continue;
@@ -212,6 +235,7 @@ class RowGrower {
   Instructions members_;
   absl::flat_hash_map<const Instruction*, Extent> extents_;
   std::map<size_t, const Instruction*> waiting_;  // by position
+  absl::flat_hash_set<const Instruction*> partners_;
   size_t reductions_ = 0;
   bool is_normalising_ = false;
 };

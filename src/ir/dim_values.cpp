@@ -110,7 +110,7 @@ class Evaluator {
 
 class Bounder {
  public:
-  explicit Bounder(const std::function<bool(const Dim&)>& known) : known_(known) {}
+  Bounder(const IsKnown& known, const Limits& limits) : known_(known), limits_(limits) {}
 
   Dim operator()(const Dim& dim, bool upper) {
     if (is_known(dim)) return dim;
@@ -120,6 +120,9 @@ class Bounder {
     try {
       if (const auto closer = from_operands(dim, upper))
         result = upper ? min(result, *closer) : max(result, *closer);
+      if (const auto limit = limits_.empty() ? limits_.end() : limits_.find(upper ? dim : -dim);
+          limit != limits_.end())
+        result = upper ? min(result, limit->second) : max(result, -limit->second);
     } catch (const ModelError&) {  // NOLINT(bugprone-empty-catch): it overflowed, and the interval stands
     }
     return done.emplace(dim, result).first->second;
@@ -147,7 +150,9 @@ class Bounder {
       case Kind::kMax:
         return each_bounded();
       case Kind::kProduct:
-        return all_counts ? std::optional(each_bounded()) : std::nullopt;
+        if (all_counts) return each_bounded();
+        return std::transform_reduce(operands.begin(), operands.end(), Dim(upper ? 1 : -1), std::multiplies(),
+                                     [&](const Dim& x) { return max((*this)(x, true), -(*this)(x, false)); });
       case Kind::kDiv:
         if (operands[1].is_constant()) return each_bounded();
         if (!upper || !all_counts) return std::nullopt;
@@ -166,7 +171,8 @@ class Bounder {
     }
   }
 
-  const std::function<bool(const Dim&)>& known_;
+  const IsKnown& known_;
+  const Limits& limits_;
   std::unordered_map<Dim, Dim> uppers_;
   std::unordered_map<Dim, Dim> lowers_;
 };
@@ -219,8 +225,8 @@ Dim substitute(const Dim& dim, const Dim& symbol, const Dim& replacement) {
   return replace_symbols(dim, [&](const Dim& found) { return found == symbol ? replacement : found; }, done);
 }
 
-Dim upper_bound(const Dim& dim, const std::function<bool(const Dim& symbol)>& known) {
-  return Bounder(known)(dim, true);
+Dim upper_bound(const Dim& dim, const IsKnown& known, const Limits& limits) {
+  return Bounder(known, limits)(dim, true);
 }
 
 int64_t typical(const Dim& dim) {

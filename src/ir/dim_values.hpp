@@ -49,8 +49,12 @@ class Substitution {
 // `dim` with `symbol` replaced once: `replacement` may itself mention `symbol`.
 Dim substitute(const Dim& dim, const Dim& symbol, const Dim& replacement);
 
+using IsKnown = std::function<bool(const Dim& symbol)>;
+// Expressions that are taken not to exceed others, which are over known symbols.
+using Limits = std::unordered_map<Dim, Dim>;
+
 // An expression over the `known` symbols alone that is never below `dim`. The other symbols give way to
 // their bounds; where they have none, the result's interval shows how little is known.
-Dim upper_bound(const Dim& dim, const std::function<bool(const Dim& symbol)>& known);
+Dim upper_bound(const Dim& dim, const IsKnown& known, const Limits& limits = {});
 
 }  // namespace dg

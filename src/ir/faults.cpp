@@ -12,6 +12,10 @@ RunError division_fault(const std::string& place) {
   return RunError() << place << ": integer division by zero";
 }
 
+std::string in_iteration(const std::string& loop, int64_t number) {
+  return cat(" (in iteration ", number, " of ", loop, ')');
+}
+
 std::string describe(const Requirement& requirement, const SizeValues* sizes) {
   std::string text = requirement.message;
   size_t next = 0;

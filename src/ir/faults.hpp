@@ -14,6 +14,8 @@ namespace dg {
 // Of several bad indices into one axis, the lowest is reported. `wraps`: negative ones count from the end.
 RunError index_fault(const std::string& place, int64_t index, int64_t size, bool wraps = true);
 RunError division_fault(const std::string& place);
+// What is added to the message of a failure in a loop's body, for each loop from the innermost.
+std::string in_iteration(const std::string& loop, int64_t number);
 
 // The requirement's message, with its values filled in from `sizes` or, without them, as expressions.
 std::string describe(const Requirement& requirement, const SizeValues* sizes = nullptr);

@@ -39,7 +39,7 @@ const std::vector<Pass>& passes() {
   using namespace rules;
   static const std::vector<Pass> all = {
       {.name = "simplify",
-       .rules = all_of({folding(), algebra(), movement(), indexing(), control()}),
+       .rules = all_of({folding(), algebra(), movement(), indexing(), control(), loops()}),
        .lasting = true},
       {.name = "transformers", .rules = attention()},
       {.name = "layout", .rules = layout(), .lasting = true},
@@ -50,7 +50,8 @@ const std::vector<Pass>& passes() {
       {.name = "segments", .rules = siblings()},
       {.name = "epilogue", .rules = contraction()},
       {.name = "wider_products", .rules = merged_products()},
-      {.name = "routing", .rules = experts(), .needs = &PassOptions::grouped_products},
+      {.name = "routing", .rules = experts(), .needs = &PassOptions::for_gpu},
+      {.name = "cells", .rules = cells(), .needs = &PassOptions::for_gpu},
       {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "finish", .rules = unit_transposes()},
   };

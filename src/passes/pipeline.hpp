@@ -15,8 +15,8 @@ struct PassOptions {
   std::vector<std::string> keep_fp32;
   // Whether what `half` is about to round may be computed by cheaper functions.
   bool fast_math = true;
-  // Whether the target is faster with one grouped product than with a product for each group.
-  bool grouped_products = true;
+  // Some forms are faster only there.
+  bool for_gpu = true;
 };
 
 // Runs every pass that the DISABLE_PASSES switch does not name, and verifies the module after each.

@@ -14,8 +14,14 @@
 // What a target supplies in order to share the stages: see docs/architecture.md.
 namespace dg {
 
-// A part of a model that runs without the host. It may hold an `if`, but no `loop`. Every tensor in it has a
-// useful bound over the host sizes. Its parameters and outputs may be anything, even the same value twice.
+// What a target's stages may hold.
+enum class StageScope : uint8_t {
+  kBoundedSizes,  // no `loop`, and only tensors with a useful bound over the host sizes
+  kLearntSizes,   // also loops, and sizes for which the target must learn a limit
+};
+
+// A part of a model that needs no size from the host but those that it starts with. Its parameters and
+// outputs may be anything, even the same value twice.
 struct Stage {
   Module module;
   std::vector<Dim> host_sizes;  // the symbols that it uses and does not define, oldest first
@@ -46,6 +52,7 @@ struct StageFootprint {
   size_t weight_bytes = 0;                // of all the stages
   size_t own_bytes = 0;                   // which it keeps between runs
   std::vector<size_t> output_bytes;
+  bool follows_data = false;  // the sizes that it defines decide its launches
 };
 
 // All the stages of a model, compiled.
@@ -56,6 +63,8 @@ class Backend {
   // The backend outlives the runner.
   virtual std::unique_ptr<StageRunner> make_runner() const = 0;
   virtual std::vector<StepInfo> steps() const = 0;
+  // Where the host may have to wait within a stage.
+  virtual std::vector<std::string> waits() const { return {}; }
   virtual Artifacts artifacts() const { return {}; }
   virtual bool has_footprints() const { return false; }
   // `sizes` also holds values for the symbols that the stage defines.
@@ -65,7 +74,7 @@ class Backend {
 // Cuts the module into stages, fuses them, has `compile` build them, and runs what lies between them on the
 // host. The stages outlive the backend.
 std::shared_ptr<const Executable> compile_in_stages(
-    Module module, const FusionCosts& costs,
+    Module module, StageScope scope, const FusionCosts& costs,
     const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile);
 
 }  // namespace dg

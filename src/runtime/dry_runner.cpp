@@ -47,6 +47,7 @@ void DryRunner::start(size_t stage, std::span<const Tensor> /*inputs*/, SizeValu
   const StageFootprint footprint = backend_.footprint(stage, sizes);
   last_stage_ = stage;
   launches_ += footprint.launches;
+  follows_data_ |= footprint.follows_data;
   kernels_.insert(footprint.kernels.begin(), footprint.kernels.end());
   weight_bytes_ = footprint.weight_bytes;
   stage_bytes_[stage] = std::max(stage_bytes_[stage], footprint.own_bytes);

@@ -26,6 +26,7 @@ class DryRunner : public StageRunner {
   RunStats stats() const override;
 
   int64_t distinct_kernels() const { return std::ssize(kernels_); }
+  bool follows_data() const { return follows_data_; }
 
  private:
   int64_t assumed_value(const Dim& symbol, const SizeValues& sizes);
@@ -41,6 +42,7 @@ class DryRunner : public StageRunner {
   std::set<std::string_view> kernels_;
   int64_t launches_ = 0;
   int64_t waits_ = 0;
+  bool follows_data_ = false;
   size_t weight_bytes_ = 0;
   std::vector<size_t> stage_bytes_;
   std::shared_ptr<size_t> held_bytes_ = std::make_shared<size_t>(0);  // by the tensors between stages

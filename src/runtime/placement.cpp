@@ -6,51 +6,37 @@
 #include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/sources.hpp"
+#include "runtime/bounds.hpp"
 
 namespace dg {
 namespace {
 
 using Site = Placement::Site;
-using Known = std::function<bool(const Dim&)>;
-
-// Reserving more than this for a tensor that is probably far smaller costs more than a wait does.
-constexpr int64_t kMostReservedBytes = int64_t{2} << 30;
 constexpr int64_t kMostHostElements = 1024;
-
-// With the host's sizes at their smallest, what remains of the bound is due to the data.
-bool has_useful_bound(const Dim& count, DType dtype, const Known& known) {
-  if (std::ranges::all_of(count.symbols(), known)) return true;
-  try {
-    const Dim bound = upper_bound(count, known);
-    SizeValues smallest;
-    for (const Dim& symbol : bound.symbols())
-      smallest.bind(symbol, std::max<int64_t>(symbol.interval().min, 1));
-    return smallest.evaluate(bound) <= kMostReservedBytes / static_cast<int64_t>(size_of(dtype));
-  } catch (const RunError&) {
-    return false;
-  }
-}
-
-// Each axis counts on its own too, since another may be empty at those smallest sizes.
-bool has_useful_bound(const TensorType& type, const Known& known) {
-  return std::ranges::all_of(joined(type.shape, {type.count()}),
-                             [&](const Dim& size) { return has_useful_bound(size, type.dtype, known); });
-}
 
 bool is_control(const Instruction& instruction) {
   return instruction.as<op::If>() != nullptr || instruction.as<op::Loop>() != nullptr;
 }
 
-bool can_run_on_device(const Instruction& instruction, const Known& known) {
-  if (instruction.as<op::Loop>() != nullptr) return false;
+bool can_reserve(const TensorType& type, const IsKnown& known, StageScope scope) {
+  const auto is_bounded = [&](const Dim& size) { return has_useful_bound(size, type.dtype, known); };
+  // Each axis counts on its own too, since another may be empty at the host's smallest sizes.
+  if (scope == StageScope::kBoundedSizes)
+    return std::ranges::all_of(joined(type.shape, {type.count()}), is_bounded);
+  return std::ranges::none_of(
+      type.shape, [&](const Dim& size) { return !is_bounded(size) && has_cancelling_parts(size, known); });
+}
+
+bool can_run_on_device(const Instruction& instruction, const IsKnown& known, StageScope scope) {
+  if (instruction.as<op::Loop>() != nullptr && scope == StageScope::kBoundedSizes) return false;
   for (const Module& branch :
        is_control(instruction) ? std::span(instruction.modules) : std::span<Module>()) {
     for (const auto& inner : branch.instructions) {
-      if (!can_run_on_device(*inner, known)) return false;
+      if (!can_run_on_device(*inner, known, scope)) return false;
     }
   }
   return std::ranges::all_of(instruction.types,
-                             [&](const TensorType& type) { return has_useful_bound(type, known); });
+                             [&](const TensorType& type) { return can_reserve(type, known, scope); });
 }
 
 bool is_free_to_repeat(const Instruction& instruction) {
@@ -59,7 +45,7 @@ bool is_free_to_repeat(const Instruction& instruction) {
 
 class Placer {
  public:
-  Placer(const Module& module, Value host_parameter) {
+  Placer(const Module& module, StageScope scope, Value host_parameter) : scope_(scope) {
     if (host_parameter) host_levels_[host_parameter.instruction] = 0;
     for (const auto& instruction : module.instructions) {
       const Placement placement =
@@ -138,9 +124,12 @@ class Placer {
 
     const std::vector<Dim> own = defined_symbols(instruction);
     const auto fits_at = [&](size_t at) {
-      return can_run_on_device(instruction, [&](const Dim& symbol) {
-        return std::ranges::count(own, symbol) == 0 && levels_of(symbol).on_host <= at;
-      });
+      return can_run_on_device(
+          instruction,
+          [&](const Dim& symbol) {
+            return std::ranges::count(own, symbol) == 0 && levels_of(symbol).on_host <= at;
+          },
+          scope_);
     };
     if (!fits_at(level)) {
       const size_t later = std::max(level, latest.on_host);
@@ -154,14 +143,15 @@ class Placer {
     return {is_free_to_repeat(instruction) ? Site::kAnywhere : Site::kDevice, level};
   }
 
+  StageScope scope_;
   std::unordered_map<Dim, SymbolLevels> symbols_;
   std::unordered_map<const Instruction*, size_t> host_levels_;
 };
 
 }  // namespace
 
-Placements place_instructions(const Module& module, Value host_parameter) {
-  return Placer(module, host_parameter).placements;
+Placements place_instructions(const Module& module, StageScope scope, Value host_parameter) {
+  return Placer(module, scope, host_parameter).placements;
 }
 
 }  // namespace dg

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/module.hpp"
+#include "runtime/backend.hpp"
 
 namespace dg {
 
@@ -15,7 +15,7 @@ struct Placement {
   enum class Site : uint8_t {
     kParameter,
     kHost,      // a `read_size` or `check` that needs only what the host knows
-    kControl,   // a `loop`, or an `if` that the host has to drive
+    kControl,   // a `loop` or an `if` that the host has to drive
     kDevice,    // in the stage of its level
     kAnywhere,  // a source or a view: it is repeated in each stage that uses it, at its level or later
   };
@@ -32,6 +32,6 @@ struct Placements {
 
 // Puts each instruction at the earliest level at which the host can bound its results. Symbols from outside
 // the module are known to the host; so are the contents of `host_parameter`, if there is one.
-Placements place_instructions(const Module& module, Value host_parameter = {});
+Placements place_instructions(const Module& module, StageScope scope, Value host_parameter = {});
 
 }  // namespace dg

@@ -6,7 +6,6 @@
 #include <unordered_set>
 
 #include "ir/edit.hpp"
-#include "ir/known_values.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/sources.hpp"
 #include "runtime/placement.hpp"
@@ -30,12 +29,22 @@ std::vector<Dim> host_sizes_of(const Module& module) {
   return {sizes.begin(), sizes.end()};
 }
 
+// The number of its trips is a size too.
+bool holds_loop(const Instruction& instruction) {
+  return instruction.as<op::Loop>() != nullptr ||
+         std::ranges::any_of(instruction.modules, [](const Module& module) {
+           return std::ranges::any_of(module.instructions,
+                                      [](const auto& inner) { return holds_loop(*inner); });
+         });
+}
+
 class Scheduler {
  public:
-  Scheduler(Module& module, Role role, StagedModule& whole) : module_(module), role_(role), whole_(whole) {
+  Scheduler(Module& module, Role role, StageScope scope, StagedModule& whole)
+      : module_(module), role_(role), scope_(scope), whole_(whole) {
     schedule_ = {.module = &module, .outputs = module.outputs};
     if (role == Role::kLoopBody) read_condition();
-    placements_ = place_instructions(module, role == Role::kLoopBody ? module.parameters[0] : Value{});
+    placements_ = place_instructions(module, scope, role == Role::kLoopBody ? module.parameters[0] : Value{});
     whole.breaks.insert(whole.breaks.end(), placements_.breaks.begin(), placements_.breaks.end());
     exports_.resize(placements_.last_level + 1);
     exported_.resize(exports_.size());
@@ -75,7 +84,7 @@ class Scheduler {
   void read_condition() {
     const Value condition = schedule_.outputs[0];
     schedule_.outputs.erase(schedule_.outputs.begin());
-    if (uniform_value(condition) == 1.0) return;
+    if (!op::may_stop_early(module_)) return;
     Instruction& read = module_.append(
         {.op = op::ReadSize{0, 1}, .inputs = {condition}, .origins = condition.instruction->origins});
     read.infer();
@@ -152,7 +161,7 @@ class Scheduler {
     for (const Instruction* instruction : members) {
       const Instruction& copy = append_copy(stage.module, *instruction, mapped(instruction->inputs));
       for (size_t i = 0; i < copy.types.size(); ++i) inside[instruction->result(i)] = copy.result(i);
-      action.defines_sizes |= !defined_symbols(copy).empty();
+      action.defines_sizes |= !defined_symbols(copy).empty() || holds_loop(copy);
     }
     stage.module.outputs = mapped(action.outputs);
     stage.host_sizes = host_sizes_of(stage.module);
@@ -172,13 +181,14 @@ class Scheduler {
       ControlAction action{instruction, {}};
       const Role role = instruction->as<op::Loop>() != nullptr ? Role::kLoopBody : Role::kBranch;
       for (Module& inner : instruction->modules)
-        action.modules.push_back(Scheduler(inner, role, whole_).make());
+        action.modules.push_back(Scheduler(inner, role, scope_, whole_).make());
       schedule_.actions.emplace_back(std::move(action));
     }
   }
 
   Module& module_;
   Role role_;
+  StageScope scope_;
   StagedModule& whole_;
   Schedule schedule_;
   Placements placements_;
@@ -190,9 +200,9 @@ class Scheduler {
 
 }  // namespace
 
-StagedModule cut_into_stages(Module& module) {
+StagedModule cut_into_stages(Module& module, StageScope scope) {
   StagedModule whole;
-  whole.schedule = Scheduler(module, Role::kMain, whole).make();
+  whole.schedule = Scheduler(module, Role::kMain, scope, whole).make();
   return whole;
 }
 

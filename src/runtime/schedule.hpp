@@ -42,6 +42,6 @@ struct StagedModule {
 };
 
 // The result points into `module`, to whose loop bodies it adds a `read_size` of their condition.
-StagedModule cut_into_stages(Module& module);
+StagedModule cut_into_stages(Module& module, StageScope scope = StageScope::kBoundedSizes);
 
 }  // namespace dg

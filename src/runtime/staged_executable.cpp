@@ -167,7 +167,11 @@ class StagedExecutable : public Executable {
   }
   const Module& module() const override { return program_->module; }
   std::vector<StepInfo> steps() const override { return program_->backend->steps(); }
-  std::vector<std::string> stage_breaks() const override { return program_->staged.breaks; }
+  std::vector<std::string> stage_breaks() const override {
+    std::vector<std::string> causes = program_->staged.breaks;
+    std::ranges::move(program_->backend->waits(), std::back_inserter(causes));
+    return causes;
+  }
   Artifacts artifacts() const override { return program_->backend->artifacts(); }
   bool has_plan() const override { return program_->backend->has_footprints(); }
 
@@ -188,7 +192,7 @@ class StagedExecutable : public Executable {
     context.run(inputs);
     RunPlan plan = {context.stats(), dry.distinct_kernels()};
     for (const Tensor& input : inputs) plan.stats.device_bytes += input.bytes();
-    if (plan.stats.host_syncs > 0) plan.assumed_size = assumed_size;
+    if (plan.stats.host_syncs > 0 || dry.follows_data()) plan.assumed_size = assumed_size;
     return plan;
   }
 
@@ -198,12 +202,12 @@ class StagedExecutable : public Executable {
 }  // namespace
 
 std::shared_ptr<const Executable> compile_in_stages(
-    Module module, const FusionCosts& costs,
+    Module module, StageScope scope, const FusionCosts& costs,
     const std::function<std::unique_ptr<Backend>(std::span<const Stage>)>& compile) {
   auto program = std::make_shared<StagedProgram>();
   program->module = std::move(module);
   program->on_bytes = with_byte_parameters(program->module);
-  program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module);
+  program->staged = cut_into_stages(program->on_bytes ? *program->on_bytes : program->module, scope);
   const auto options =
       FusionOptions::from(switch_list("DISABLE_PASSES"), switch_on("DISABLE_POINTWISE_FUSION"));
   for (Stage& stage : program->staged.stages) {

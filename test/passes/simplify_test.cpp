@@ -257,30 +257,5 @@ TEST(Loop, ItsSizesStayRightWhenItsBodyIsSimplified) {
                    "loop sizes");
 }
 
-// A loop that appends two rows in each iteration. `rows` makes them from %table and the %list so far.
-std::string appending(const std::string& rows) {
-  return R"(graph<m in 0..9>(%first: f32[1, 3], %x: f32[2, 3], %counted: f32[m]) {
-    %y = loop[trips=m, carried=1](%first, %x) graph<k in 0..99>(%i: i64[], %list: f32[k, 3], %table: f32[2, 3]) {
-      %on = constant[value=bool[]{1}]()
-  )" + rows +
-         R"(
-      %longer = concat(%list, %rows)
-      return %on, %longer
-    } return %y })";
-}
-
-TEST(StackAppended, RowsThatAreOnlyAppendedAreStacked) {
-  const std::string text = appending("%f = convert(%i) %rows = mul(%table, %f)");
-  expect_operators(text, "loop reshape concat");
-  EXPECT_EQ(optimized(text).outputs[0].dim(0).interval(), (Interval{1, 19}));
-}
-
-TEST(StackAppended, DeclinesABodyThatReadsTheListOrItsLength) {
-  expect_declined("stack_appended", "",
-                  appending("%s = reduce[axes={0}](%list) %rows = broadcast[shape={2, 3}](%s)"));
-  expect_declined("stack_appended", "",
-                  appending("%s = sizes[values={k}]() %f = convert(%s) %rows = mul(%table, %f)"));
-}
-
 }  // namespace
 }  // namespace dg::test

@@ -26,7 +26,10 @@ TimedRuns::TimedRuns(const CommandLine& line, Call call)
     for (Tensor& input : call_.inputs) input = call_.program->target().target->to_target(input);
     options_.results = Memory::kDevice;
   }
-  call_.program->run(call_.inputs, options_, &stats_);
+  // The first runs may wait while they learn capacities, and how many trips loops make.
+  constexpr int kMostFirstRuns = 3;
+  for (int run = 0; run < kMostFirstRuns && (run == 0 || stats_.host_syncs > 0); ++run)
+    call_.program->run(call_.inputs, options_, &stats_);
 }
 
 double TimedRuns::measure_one() const {

@@ -40,7 +40,7 @@ class Times {
 // --enable-offload-copy is given.
 class TimedRuns {
  public:
-  // Makes a first run, which is not timed.
+  // Makes the first runs, which are not timed.
   TimedRuns(const CommandLine& line, Call call);
 
   int64_t iterations() const { return iterations_; }

@@ -91,7 +91,7 @@ Types Loop::infer(InferContext& context) const {
     }
   }
   if (std::ssize(body.outputs) == carried + 1) return results;
-  const bool never_stops_early = uniform_value(body.outputs[0]) == 1.0 && trips != kUnbounded;
+  const bool never_stops_early = !may_stop_early(body) && trips != kUnbounded;
   // The number of iterations and each size of each item get a symbol even where the types do without it, so
   // that the users of these symbols stay right when the body is simplified.
   const Dim counted = context.new_size(min(trips, kLargestSize));
@@ -118,6 +118,28 @@ void Loop::evaluate(EvalContext& context) const {
     return LoopDriver::Iteration{outputs[0].int_at(0) != 0, {outputs.begin() + 1, outputs.end()}};
   };
   context.results = drive_loop(context.instruction, context.inputs, context.sizes, {iterate, stack_on_host});
+}
+
+bool may_stop_early(const Module& body) { return uniform_value(body.outputs[0]) != 1.0; }
+
+bool is_map(const Instruction& loop) {
+  const Loop& op = *loop.as<Loop>();
+  return op.carried == 0 && op.trips != kUnbounded && !may_stop_early(loop.modules[0]);
+}
+
+std::vector<CarriedSize> carried_sizes(const Instruction& loop) {
+  const Module& body = loop.modules[0];
+  DimSet unseen = to_dim_set(body.input_sizes);
+  std::vector<CarriedSize> sizes;
+  for (int64_t i = 0; i < std::ssize(loop.inputs); ++i) {
+    const Value before = body.parameters[i + 1];
+    const Value after = i < loop.as<Loop>()->carried ? body.outputs[i + 1] : before;
+    for (int64_t axis = 0; axis < before.rank(); ++axis) {
+      if (unseen.erase(before.dim(axis)) > 0)
+        sizes.push_back({before.dim(axis), loop.inputs[i].dim(axis), after.dim(axis)});
+    }
+  }
+  return sizes;
 }
 
 }  // namespace dg::op

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/op.hpp"
+#include "ir/module.hpp"
 
 namespace dg::op {
 
@@ -34,5 +34,20 @@ struct Loop {
   static Traits traits(const Instruction& instruction);
   void evaluate(EvalContext& context) const;
 };
+
+// Whether a loop's body may end it before its `trips`.
+bool may_stop_early(const Module& body);
+// Whether the trips of a loop are independent, and so may run side by side.
+bool is_map(const Instruction& loop);
+
+// A size that a loop hands from trip to trip.
+struct CarriedSize {
+  Dim symbol;
+  Dim first;
+  Dim next;
+};
+
+// One for each input size of its body.
+std::vector<CarriedSize> carried_sizes(const Instruction& loop);
 
 }  // namespace dg::op

@@ -6,7 +6,9 @@
 #include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "ir/edit.hpp"
+#include "ir/faults.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/sources.hpp"
 
 namespace dg {
 namespace {
@@ -28,11 +30,6 @@ void define_sizes(const Instruction& loop, size_t result, const Extents& extents
 
 Tensor stack_items(const Instruction& loop, size_t result, const std::vector<Tensor>& items,
                    SizeValues& sizes, const LoopDriver& driver) {
-  for (const Tensor& item : items) {
-    if (item.extents() == items[0].extents()) continue;
-    throw RunError() << loop.place() << ": a scan output changes its shape from " << items[0].extents()
-                     << " to " << item.extents();
-  }
   Extents extents = {std::ssize(items)};
   if (!items.empty()) extents.insert(extents.end(), items[0].extents().begin(), items[0].extents().end());
   define_sizes(loop, result, extents, sizes);
@@ -49,7 +46,30 @@ void define_stacked_sizes(const Instruction& loop, std::span<const Tensor> stack
   for (size_t i = 0; i < found.size(); ++i) sizes.bind(loop.symbols[first + i], found[i]);
 }
 
+void enforce(const Instruction& loop, const Requirement& requirement) {
+  if (requirement.condition == 0) throw RunError() << loop.place() << ": " << describe(requirement);
+}
+
 }  // namespace
+
+int64_t most_iterations() {
+  return std::clamp<int64_t>(switch_number("MAX_LOOP_ITERATIONS", kDefaultMostIterations), 1,
+                             op::kLargestSize - 1);
+}
+
+Requirement within_most_iterations(const Dim& number) {
+  return {less(number, most_iterations()),
+          "it has not ended after {} iterations; DYNAGRAPH_MAX_LOOP_ITERATIONS raises that limit",
+          {number}};
+}
+
+Requirement keeps_shape(const Shape& first, const Shape& later) {
+  Dim is_same = 1;
+  for (size_t axis = 0; axis < first.size(); ++axis) is_same = both(is_same, equal(first[axis], later[axis]));
+  const std::string blanks = join(std::vector<std::string>(first.size(), "{}"));
+  return {is_same, cat("a scan output changes its shape from [", blanks, "] to [", blanks, ']'),
+          joined(first, later)};
+}
 
 size_t choose_branch(const Instruction& instruction, SizeValues& sizes) {
   bind_to_zero(defined_symbols(instruction), sizes);
@@ -60,23 +80,31 @@ std::vector<Tensor> drive_loop(const Instruction& instruction, std::span<const T
                                SizeValues& sizes, const LoopDriver& driver) {
   const op::Loop& loop = *instruction.as<op::Loop>();
   const int64_t trips = sizes.evaluate(loop.trips);
-  const int64_t most = switch_number("MAX_LOOP_ITERATIONS", kDefaultMostIterations);
+  const int64_t most = most_iterations();
   std::vector<Tensor> arguments = {Tensor()};
   arguments.insert(arguments.end(), inputs.begin(), inputs.end());
   std::vector<std::vector<Tensor>> items(instruction.types.size() - loop.carried);
-  bool goes_on = true;
-  for (int64_t trip = 0; trip < trips && goes_on; ++trip) {
-    check_stop();
-    if (trip == most) {
-      throw RunError() << instruction.place() << ": it has not ended after " << most
-                       << " iterations; DYNAGRAPH_MAX_LOOP_ITERATIONS raises that limit";
-    }
+  const auto iterate = [&](int64_t trip) {
+    if (trip == most) enforce(instruction, within_most_iterations(trip));
     arguments[0] = Tensor::from_ints(DType::kI64, {}, {trip});
     LoopDriver::Iteration iteration = driver.iterate(arguments);
-    goes_on = iteration.goes_on;
     std::move(iteration.results.begin(), iteration.results.begin() + loop.carried, arguments.begin() + 1);
-    for (size_t i = 0; i < items.size(); ++i)
-      items[i].push_back(std::move(iteration.results[loop.carried + i]));
+    for (size_t i = 0; i < items.size(); ++i) {
+      const Extents& extents =
+          items[i].emplace_back(std::move(iteration.results[loop.carried + i])).extents();
+      if (extents != items[i][0].extents())
+        enforce(instruction, keeps_shape(shape_of(items[i][0].extents()), shape_of(extents)));
+    }
+    return iteration.goes_on;
+  };
+  for (int64_t trip = 0; trip < trips; ++trip) {
+    check_stop();
+    try {
+      if (!iterate(trip)) break;
+    } catch (RunError& error) {
+      error.append(in_iteration(instruction.place(), trip));
+      throw;
+    }
   }
 
   bind_to_zero(instruction.symbols, sizes);

@@ -14,6 +14,12 @@ namespace dg {
 // Gives the symbols of an `if` the values of a branch not taken, and returns the number of the one to run.
 size_t choose_branch(const Instruction& instruction, SizeValues& sizes);
 
+// MAX_LOOP_ITERATIONS, and what a loop needs of the number of each iteration that it starts.
+int64_t most_iterations();
+Requirement within_most_iterations(const Dim& number);
+// What it needs of the shape of each item that it stacks.
+Requirement keeps_shape(const Shape& first, const Shape& later);
+
 struct LoopDriver {
   struct Iteration {
     bool goes_on;

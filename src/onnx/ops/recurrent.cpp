@@ -160,8 +160,7 @@ class Layer {
 
   // Y, and then each final state.
   Values outputs() const {
-    std::vector<Values> passes;
-    for (int64_t direction = 0; direction < directions_; ++direction) passes.push_back(pass(direction));
+    const std::vector<Values> passes = run_passes();
     const auto collected = [&](size_t result, int64_t axis) {
       Values parts;
       for (const Values& results : passes) parts.push_back(results[result]);
@@ -223,31 +222,60 @@ class Layer {
     return node_.expr(kLengths).to(DType::kI64).reshape({x_.dim(1), 1});
   }
 
-  // The final states, and then the hidden state of every time step.
-  Values pass(int64_t direction) const {
-    const bool reversed = direction_ == Direction::kReverse || direction == 1;
+  bool is_reversed(int64_t direction) const { return direction_ == Direction::kReverse || direction == 1; }
+
+  // What stays the same in all time steps.
+  Values invariants(int64_t direction) const {
     const Dim width = cell_.gates * hidden_;
     const Expr biases = part(kBias, direction, {2 * width});
     const auto [input_weights, input_scale] = weights(kWeights, kWeightScale, direction, x_.dim(2));
     const auto [recurrence, recurrence_scale] = weights(kRecurrence, kRecurrenceScale, direction, hidden_);
     const Expr projected = gate_sums(x_, input_weights, input_scale) + builder_.slice(biases, 0, 0, width);
-    Values states;
-    for (size_t i = 0; i < cell_.states; ++i)
-      states.push_back(part(kInitialState + i, direction, {x_.dim(1), hidden_}));
-    Values invariant = {projected, recurrence, builder_.slice(biases, 0, width, width),
-                        part(kPeepholes, direction, {3 * hidden_}), sequence_lengths()};
-    if (recurrence_scale) invariant.push_back(recurrence_scale);
+    Values all = {projected, recurrence, builder_.slice(biases, 0, width, width),
+                  part(kPeepholes, direction, {3 * hidden_}), sequence_lengths()};
+    if (recurrence_scale) all.push_back(recurrence_scale);
+    return all;
+  }
 
-    Values results =
-        repeat(builder_, length(), states, invariant, [&](const Expr& iteration, const Values& values) {
-          return advance(reversed ? size_as(iteration.builder(), length() - 1) - iteration : iteration,
-                         values, direction);
-        });
-    if (reversed) results.back() = builder_.slice(results.back(), 0, length() - 1, length(), -1);
-    if (node_.has_input(kLengths)) {
-      for (size_t i = 0; i < cell_.states; ++i) results[i] = where(sequence_lengths() > 0, results[i], 0);
+  // The share of one direction.
+  Values own(std::span<const Value> all, int64_t direction) const {
+    const size_t each = all.size() / directions_;
+    return {all.begin() + direction * each, all.begin() + (direction + 1) * each};
+  }
+
+  // For each direction the final states, and then the hidden state of every time step. They share one loop.
+  std::vector<Values> run_passes() const {
+    Values states, invariant;
+    for (int64_t direction = 0; direction < directions_; ++direction) {
+      invariant = followed_by(invariant, invariants(direction));
+      for (size_t i = 0; i < cell_.states; ++i)
+        states.push_back(part(kInitialState + i, direction, {x_.dim(1), hidden_}));
     }
-    return results;
+    const auto step = [&](const Expr& iteration, const Values& values) {
+      Values next, items;
+      for (int64_t direction = 0; direction < directions_; ++direction) {
+        const Expr time =
+            is_reversed(direction) ? size_as(iteration.builder(), length() - 1) - iteration : iteration;
+        next =
+            followed_by(next, advance(time,
+                                      followed_by(own(std::span(values).first(states.size()), direction),
+                                                  own(std::span(values).subspan(states.size()), direction)),
+                                      direction));
+        items.push_back(next.back());
+        next.pop_back();
+      }
+      return followed_by(next, items);
+    };
+    const Values results = repeat(builder_, length(), states, invariant, step);
+    std::vector<Values> passes;
+    for (int64_t direction = 0; direction < directions_; ++direction) {
+      Values& pass = passes.emplace_back(own(std::span(results).first(states.size()), direction));
+      for (Value& state : pass)
+        state = node_.has_input(kLengths) ? where(sequence_lengths() > 0, state, 0).value() : state;
+      const Value items = results[states.size() + direction];
+      pass.push_back(is_reversed(direction) ? builder_.slice(items, 0, length() - 1, length(), -1) : items);
+    }
+    return passes;
   }
 
   Values advance(const Expr& time, const Values& values, int64_t direction) const {

@@ -11,7 +11,7 @@ namespace dg::onnx {
 using RepeatedStep = std::function<Values(const Expr& iteration, const Values& values)>;
 
 // Runs `step` that many times, and gives the last carried values and then the stacks. Carried values keep
-// their shapes. A few steps are written out, which spares the host a part in the run; more become a `loop`.
+// their shapes. A few steps are written out; more become a `loop`.
 Values repeat(Builder& builder, const Dim& trips, Values carried, const Values& invariant,
               const RepeatedStep& step);
 

@@ -1,11 +1,10 @@
-// Branches that need not be decided at run time, and loops that copy more than they need.
+// Branches that need not be decided at run time, and constants that belong inside.
 
 #include "ir/ops/control.hpp"
 
 #include <algorithm>
 
 #include "ir/edit.hpp"
-#include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/rules/queries.hpp"
 #include "passes/rules/rules.hpp"
@@ -111,81 +110,13 @@ Rewrite constants_inward(Rewriter& rw, const Match& m) {
   return {rebuilt.results(), defined_symbols(rebuilt)};
 }
 
-// Whether all that the body does with a carried value is to append a fixed number of rows to it.
-bool only_appends(const Module& body, size_t carried) {
-  const Value before = body.parameters[carried + 1];
-  const Value after = body.outputs[carried + 1];
-  const auto* concat = after.as<op::Concat>();
-  if (concat == nullptr || concat->axis != 0 || after.instruction->inputs.size() != 2 ||
-      after.input(0) != before || !after.input(1).dim(0).is_constant()) {
-    return false;
-  }
-  const auto is_free = [&](const Dim& size) { return std::ranges::count(body.input_sizes, size) > 0; };
-  const auto needs_length = [&](const auto& instruction) {
-    return instruction.get() != before.instruction && instruction.get() != after.instruction &&
-           std::ranges::count(used_symbols(*instruction), before.dim(0)) > 0;
-  };
-  const Users users = find_users(body);
-  return is_free(before.dim(0)) && std::ranges::count_if(before.shape(), is_free) == 1 &&
-         users.at(before).size() == 1 && users.at(after).size() == 1 &&
-         std::ranges::none_of(body.instructions, needs_length);
-}
-
-// The body with the appended rows as its last item to stack, in place of the carried value.
-Module stacking_body(const Module& appending, size_t carried) {
-  Module body = appending.clone();
-  const Value before = body.parameters[carried + 1];
-  const Value rows = body.outputs[carried + 1].input(1);
-  Builder builder(body, Builder::OnImpossible::kCheckAtRunTime);
-  builder.origins = body.outputs[carried + 1].instruction->origins;
-  body.outputs.erase(body.outputs.begin() + carried + 1);
-  body.outputs.push_back(builder.reshape(rows, with_axis(before.shape(), 0, rows.dim(0))));
-  std::erase(body.parameters, before);
-  std::erase(body.input_sizes, before.dim(0));
-  tidy(body);
-  return body;
-}
-
-// What a loop's symbols become: the sizes of the results that replace its own. The body keeps its symbols.
-std::vector<Dim> symbols_after(const Instruction& loop, const Values& results) {
-  std::vector<Dim> symbols = defined_symbols(loop);
-  for (size_t i = 0; i < results.size(); ++i) {
-    for (int64_t axis = 0; axis < results[i].rank(); ++axis) {
-      const Dim& size = loop.types[i].shape[axis];
-      if (std::ranges::count(loop.symbols, size) > 0)
-        std::ranges::replace(symbols, size, results[i].dim(axis));
-    }
-  }
-  return symbols;
-}
-
-// Appending copies all earlier rows in every iteration, and leaves the result without a bound.
-Rewrite stack_appended(Rewriter& rw, const Match& m) {
-  op::Loop loop = *m.root.as<op::Loop>();
-  int64_t carried = 0;
-  while (carried < loop.carried && !only_appends(m.root.modules[0], carried)) ++carried;
-  if (carried == loop.carried--) return decline();
-
-  Values inputs = m.root.inputs;
-  inputs.erase(inputs.begin() + carried);
-  std::vector<Module> body;
-  body.push_back(stacking_body(m.root.modules[0], carried));
-  Values results = rw.add_instruction(loop, inputs, std::move(body)).results();
-  const Value stacked = results.back();
-  const Shape rows = joined({stacked.dim(0) * stacked.dim(1)}, axes_of(stacked.shape(), 2, stacked.rank()));
-  results.pop_back();
-  results.insert(results.begin() + carried, rw.concat({m.input(carried), rw.reshape(stacked, rows)}, 0));
-  return {results, symbols_after(m.root, results)};
-}
-
 }  // namespace
 
 Rules control() {
   return {{"constant_if", of<op::If>(), constant_if},
           {"empty_guard", of<op::If>(), empty_guard},
           {"constants_inward", of<op::If>(), constants_inward},
-          {"constants_inward", of<op::Loop>(), constants_inward},
-          {"stack_appended", of<op::Loop>(), stack_appended}};
+          {"constants_inward", of<op::Loop>(), constants_inward}};
 }
 
 }  // namespace dg::rules

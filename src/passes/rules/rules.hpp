@@ -16,6 +16,7 @@ Rules algebra();
 Rules movement();
 Rules indexing();
 Rules control();
+Rules loops();
 
 Rules layout();
 Rules unit_transposes();
@@ -23,6 +24,7 @@ Rules contraction();
 Rules attention();
 Rules merged_products();
 Rules experts();
+Rules cells();
 
 Rules limit();
 Rules masks();

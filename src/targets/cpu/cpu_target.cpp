@@ -141,9 +141,9 @@ class CpuTarget : public Target {
     split_reductions(module);
     if (switch_number("MEMORY_LIMIT") > 0)
       log(LogLevel::kWarn, "the memory limit is for a GPU's memory; the cpu target has none");
-    return compile_in_stages(std::move(module), fusion_costs(), [&](std::span<const Stage> stages) {
-      return std::make_unique<CpuBackend>(stages, threads);
-    });
+    return compile_in_stages(
+        std::move(module), StageScope::kBoundedSizes, fusion_costs(),
+        [&](std::span<const Stage> stages) { return std::make_unique<CpuBackend>(stages, threads); });
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "base/switches.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/execution/footprint.hpp"
+#include "targets/gpu/execution/playback.hpp"
 #include "targets/gpu/execution/runner.hpp"
 #include "targets/gpu/lowering/costs.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
@@ -18,8 +19,8 @@ namespace {
 std::vector<std::vector<size_t>> users_of_buffers(const StagePlan& plan) {
   std::vector<std::vector<size_t>> users(plan.buffers.size());
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    for (const BufferId id : plan.steps[step].reads) users[id].push_back(step);
-    for (const BufferId id : plan.steps[step].writes) users[id].push_back(step);
+    for (const BufferId id : plan.steps[step].reads) users[plan.memory_of(id)].push_back(step);
+    for (const BufferId id : plan.steps[step].writes) users[plan.memory_of(id)].push_back(step);
   }
   return users;
 }
@@ -74,6 +75,19 @@ class GpuBackend : public Backend {
       }
     }
     return all;
+  }
+
+  std::vector<std::string> waits() const override {
+    std::vector<std::string> causes;
+    for (const CompiledStage& stage : stages_) {
+      for (const PlannedLoop& loop : stage.plan.loops) {
+        if (!loop.is_counted && !is_written_out(loop, typical(loop.most_rounds)))
+          causes.push_back(loop.place +
+                           ": unless its trips stay the same from run to run, the host asks now and then "
+                           "whether it has ended");
+      }
+    }
+    return causes;
   }
 
   Artifacts artifacts() const override { return artifacts_; }
@@ -153,7 +167,7 @@ class GpuTarget : public Target {
   }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    return compile_in_stages(std::move(module), GpuCosts(compiler_->architecture()),
+    return compile_in_stages(std::move(module), StageScope::kLearntSizes, GpuCosts(compiler_->architecture()),
                              [&](std::span<const Stage> stages) {
                                return std::make_unique<GpuBackend>(stages, *compiler_, device_, options);
                              });

@@ -109,33 +109,4 @@ Cases if_cases() {
   return joined({both_forms({branches}), {faults, product}});
 }
 
-Cases loop_cases() {
-  const Fill data = whole(-3, 3);
-  const Case counted{"carries_and_stacks",
-                     graph("<n in 0..600>(%trips: i64[], %start: f32[n], %step: f32[n])", R"(
-                       read_size[low=0, high=100](%trips) defines trips
-                       %out_last, %out_all = loop[trips=trips, carried=1](%start, %step)
-                           graph(%i: i64[], %sum: f32[n], %add: f32[n]) {
-                         %next = add(%sum, %add)
-                         %again = constant[value=bool[]{1}]()
-                         return %again, %next, %sum
-                       })"),
-                     {all(4), data},
-                     {{{300}}, {{5}, {all(0), data}}, {{0}}, {{1}, {all(1), data}}, {{600}, {all(9), data}}}};
-  const Case growing{"grows_until_told_to_stop",
-                     graph("(%last: i64[], %table: i64[6])", R"(
-                       %none = slice[count=0](%table)
-                       %out_list = loop[carried=1](%none, %last, %table)
-                           graph<length in 0..1000000>(%i: i64[], %list: i64[length], %end: i64[], %items: i64[6]) {
-                         %at = reshape[shape={1}](%i)
-                         %item = gather(%items, %at)
-                         %longer = concat(%list, %item)
-                         %again = less(%i, %end)
-                         return %again, %longer
-                       })"),
-                     {},
-                     {given(3, data), given(0, data), failing({}, {all(9), data}), given(5, data)}};
-  return joined({both_forms({counted}), {growing}});
-}
-
 }  // namespace dg::cases

@@ -182,7 +182,8 @@ int64_t loop_width(const TensorType& type) {
 
 Dim loop_blocks(const PlanBuilder& plan, const Dim& count, int64_t width) {
   // Blocks beyond the true size end at once, but are not free.
-  return min(ceil_div(plan.bound(count), width * kLoopThreads), plan.host_known(count) ? 8192 : 2048);
+  return min(ceil_div(plan.bound(count), width * kLoopThreads),
+             plan.block_limit(plan.host_known(count) ? 8192 : 2048));
 }
 
 }  // namespace dg::gpu

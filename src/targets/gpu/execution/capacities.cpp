@@ -22,7 +22,8 @@ void Capacities::forget(bool tightly) {
   is_tight_ = tightly;
   values_.clear();
   for (const Capacity& capacity : stage_.plan.capacities)
-    values_.push_back(within_range(capacity, capacity.of_branch || tightly ? 0 : kSpareElements));
+    values_.push_back(
+        within_range(capacity, capacity.kind == Capacity::Kind::kBranch || tightly ? 0 : kSpareElements));
 }
 
 bool Capacities::bounds_waste_little(SizeValues sizes) const try {
@@ -52,14 +53,20 @@ bool Capacities::bind(SizeValues& sizes) {
   return !uses_bounds;
 }
 
-// By a quarter at least, so that a size which creeps up causes few second runs.
-void Capacities::grow(const SizeValues& sizes) {
+// By a quarter at least, so that a size which creeps up causes few second runs. A loop stops at the first
+// trip that does not fit, and later ones may need more.
+void Capacities::grow(const SizeValues& sizes, size_t stopped_at) {
+  const auto was_found = [&](const Dim& symbol) { return sizes.evaluate(symbol) != 0; };
   for (size_t i = 0; i < values_.size(); ++i) {
     const Capacity& capacity = stage_.plan.capacities[i];
+    if (capacity.order > stopped_at && !std::ranges::all_of(capacity.size.symbols(), was_found)) continue;
     const int64_t found = sizes.evaluate(capacity.size);
     if (found <= values_[i]) continue;
-    const int64_t spare = std::min((found / 4) + kSpareElements, capacity.symbol.interval().max - found);
-    values_[i] = found + (is_tight_ ? 0 : spare);
+    const bool is_in_loop = capacity.kind == Capacity::Kind::kSizeInLoop;
+    const int64_t usual = (is_in_loop ? found : found / 4) + kSpareElements,
+                  scarce = is_in_loop ? found / 8 : 0;
+    const int64_t spare = std::min(is_tight_ ? scarce : usual, capacity.symbol.interval().max - found);
+    values_[i] = found + spare;
   }
 }
 

@@ -14,8 +14,8 @@ class Capacities {
   // Adds them to the host's sizes, and returns whether a run may outgrow one. Where the bounds waste little,
   // they are the bounds.
   bool bind(SizeValues& sizes);
-  // Makes room for the sizes that a run has found.
-  void grow(const SizeValues& sizes);
+  // Makes room for the sizes that a run has found, which stopped at that order.
+  void grow(const SizeValues& sizes, size_t stopped_at = SIZE_MAX);
   // Starts anew. If `tightly`, it leaves no room to spare until it is next called.
   void forget(bool tightly);
   bool is_tight() const { return is_tight_; }

@@ -8,6 +8,7 @@
 #include "ir/ops/fusion.hpp"
 #include "targets/gpu/execution/capacities.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
+#include "targets/gpu/execution/playback.hpp"
 
 namespace dg::gpu {
 
@@ -27,15 +28,29 @@ size_t bytes_of_weights(std::span<const CompiledStage> stages) {
 
 StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& found, size_t weight_bytes) {
   SizeValues sizes = found;
+  for (const DataSize& size : stage.plan.sizes) {
+    if (!sizes.has(size.symbol)) sizes.bind(size.symbol, 0);
+  }
+  for (const PlannedLoop& loop : stage.plan.loops) sizes.bind(loop.is_open, 1);
   Capacities capacities(stage);
-  capacities.grow(found);
+  capacities.grow(sizes);
   capacities.bind(sizes);
   const size_t table_bytes = std::max<size_t>(stage.plan.table_words, 1) * sizeof(int64_t);
   StageFootprint footprint = {.weight_bytes = weight_bytes,
                               .own_bytes = table_bytes + stage.memory.lay_out(sizes).bytes};
-  for (const Step& step : stage.plan.steps) {
+  Extents repeats(stage.plan.steps.size(), 1);
+  for (const PlannedLoop& loop : stage.plan.loops) {
+    const int64_t most = sizes.evaluate(loop.most_rounds);
+    const bool follows_data = !loop.is_counted && !is_written_out(loop, most);
+    const int64_t rounds = follows_data ? sizes.evaluate(min(loop.rounds, loop.trip)) : most;
+    for (size_t step = loop.first_step; step < loop.end_step; ++step)
+      repeats[step] *= std::max<int64_t>(rounds, 1);
+    footprint.follows_data |= follows_data;
+  }
+  for (size_t number = 0; number < repeats.size(); ++number) {
+    const Step& step = stage.plan.steps[number];
     if (step.stands_in_for || sizes.evaluate(step.when) == 0) continue;
-    ++footprint.launches;
+    footprint.launches += repeats[number];
     if (const auto* work = std::get_if<KernelWork>(&step.work))
       footprint.kernels.emplace_back(work->source.text);
   }
@@ -65,7 +80,7 @@ std::string describe_largest(const CompiledStage& stage, const SizeValues& sizes
   for (const Step& step : stage.plan.steps) {
     for (const BufferId id : step.info.origins.empty() ? std::vector<BufferId>() : step.writes) {
       const Buffer& buffer = stage.plan.buffers[id];
-      const int64_t count = sizes.evaluate(buffer.capacity);
+      const int64_t count = sizes.evaluate(stage.plan.buffers[stage.plan.memory_of(id)].capacity);
       const double bytes = static_cast<double>(count) * static_cast<double>(size_of(buffer.type.dtype));
       if (bytes <= most) continue;
       most = bytes;

@@ -56,9 +56,9 @@ class Runner : public StageRunner {
     if (!states_[stage]) states_[stage] = std::make_unique<StageState>(stages_[stage], *device_, *queue_);
     last_ = states_[stage].get();
     if (!input_bytes_) input_bytes_ = device_bytes_of(inputs);
-    const bool may_run_again =
+    may_tighten_ =
         last_->capacities.bind(sizes) || (memory_limit_ != SIZE_MAX && !last_->plan().capacities.empty());
-    may_tighten_ = may_run_again;
+    const bool may_run_again = may_tighten_ || last_->guesses_rounds();
     // Once the caller's stream has passed this run, its inputs may change.
     const bool copies_all = may_run_again && stream_;
 

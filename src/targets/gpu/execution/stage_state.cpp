@@ -1,28 +1,16 @@
 #include "targets/gpu/execution/stage_state.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/log.hpp"
 #include "base/switches.hpp"
-#include "ir/faults.hpp"
 
 namespace dg::gpu {
 namespace {
 
 constexpr size_t kMostInstances = 512;
-constexpr size_t kNever = SIZE_MAX;
 constexpr size_t kWord = sizeof(int64_t);
-
-RunError failure_of(const SizeCheck& check, const SizeValues& sizes) {
-  return RunError() << check.place << ": " << describe(check.requirement, &sizes);
-}
-
-RunError failure_of(const FaultSite& site, int64_t distance, const SizeValues& sizes) {
-  if (site.kind == FaultSite::Kind::kDivision) return division_fault(site.place);
-  const auto index =
-      static_cast<int64_t>(static_cast<uint64_t>(kUnbounded) - static_cast<uint64_t>(distance));
-  return index_fault(site.place, index, sizes.evaluate(site.size), site.kind == FaultSite::Kind::kIndex);
-}
 
 }  // namespace
 
@@ -37,7 +25,9 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
       separates_buffers_(switch_on("GPU_SEPARATE_BUFFERS")),
       records_(!switch_on("GPU_DEBUG")),
       table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)),
-      host_symbols_(stage.host_sizes) {
+      host_symbols_(stage.host_sizes),
+      last_rounds_(plan().loops.size()),
+      guesses_(plan().loops.size()) {
   for (const Capacity& capacity : plan().capacities) host_symbols_.push_back(capacity.symbol);
   if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
   reset(queue);
@@ -80,12 +70,14 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes, size
   }
 }
 
-// Null if the step is idle at these sizes.
-Issue StageState::bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const {
+// Null if the next step is idle at these sizes: its library refused, or it stands in for one that did not.
+Issue StageState::bind_unless_idle(const Instance& instance, const std::vector<Issue>& earlier,
+                                   const SizeValues& sizes) const {
+  const size_t number = earlier.size();
   const std::vector<Step>& steps = plan().steps;
   const Step& step = steps[number];
   if (sizes.evaluate(step.when) == 0) return nullptr;
-  if (step.stands_in_for && !instance.is_idle[*step.stands_in_for]) return nullptr;
+  if (step.stands_in_for && earlier[*step.stands_in_for]) return nullptr;
   try {
     return bind_step(step, stage_.kernels[number], device_, table_.span, instance.spans, sizes);
   } catch (const DeviceError& refusal) {
@@ -102,13 +94,9 @@ StageState::Instance StageState::make_instance(const SizeValues& sizes, size_t r
   }
   Instance instance;
   place_buffers(instance, sizes, room);
-  for (size_t step = 0; step < plan().steps.size(); ++step) {
-    Issue issue = bind_unless_idle(step, instance, sizes);
-    instance.is_idle.push_back(!issue);
-    // An idle task still passes on the order among the others.
-    if (!issue) issue = [](Queue&) {};
-    instance.tasks.push_back({std::move(issue), plan().steps[step].after});
-  }
+  std::vector<Issue> issues;
+  while (issues.size() < plan().steps.size()) issues.push_back(bind_unless_idle(instance, issues, sizes));
+  instance.playback = std::make_unique<Playback>(plan(), std::move(issues), sizes, table_.span);
   return instance;
 }
 
@@ -126,7 +114,7 @@ void StageState::prepare(const SizeValues& sizes, size_t room) {
     found = instances_.emplace(host_sizes_, std::move(made)).first;
   }
   prepared_ = &found->second;
-  prepared_->is_worth_recording = is_worth_recording && records_ && prepared_->tasks.size() > 1;
+  prepared_->is_worth_recording = is_worth_recording;
 }
 
 void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
@@ -136,95 +124,70 @@ void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const S
     queue.upload({table_.span.address, ports.size() * kWord}, ports.data());
     ports_ = ports;
   }
-  if (observer) return run_observed(queue, instance, sizes, observer);
-  if (!instance.recording && instance.is_worth_recording) instance.recording = queue.record(instance.tasks);
-  if (instance.recording) return queue.replay(*instance.recording);
-  for (const Task& task : instance.tasks) task.issue(queue);
-}
-
-void StageState::run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
-                              const std::function<void(const StepReport&)>& observer) const {
-  for (size_t number = 0; number < instance.tasks.size(); ++number) {
-    if (instance.is_idle[number]) continue;
+  if (!observer) return instance.playback->run(queue, guesses_, instance.is_worth_recording, records_);
+  instance.playback->walk(queue, [&](size_t number, const Issue& issue) {
     const Step& step = plan().steps[number];
-    const auto results = [&] {
-      std::vector<int64_t> table(table_.span.bytes / kWord);
-      queue.download(table.data(), table_.span);
-      queue.wait();
-      bind_sizes(table.data() + plan().address_words(), sizes);
-      std::vector<Tensor> tensors;
-      for (const BufferId id : step.writes) {
-        const Buffer& buffer = plan().buffers[id];
-        if (buffer.scratch) continue;
-        const Tensor& tensor = tensors.emplace_back(buffer.type.dtype, sizes.evaluate(buffer.type.shape));
-        if (tensor.count() == 0 || tensor.count() > sizes.evaluate(buffer.capacity)) continue;
-        queue.download(tensor.data(),
-                       {buffer.is_port() ? ports_[buffer.slot] : instance.spans[id].address, tensor.bytes()});
-      }
-      queue.wait();
-      return tensors;
-    };
-    observer({step.info, queue.time([&] { instance.tasks[number].issue(queue); }), results});
-  }
-}
-
-// A kernel that a branch or a check skipped leaves its symbol 0.
-void StageState::bind_sizes(const int64_t* words, SizeValues& sizes) const {
-  for (const DataSize& size : plan().sizes) {
-    const Interval range = size.symbol.interval();
-    sizes.bind(size.symbol, std::clamp(words[size.slot - plan().address_words()], range.min, range.max));
-  }
-}
-
-size_t StageState::first_overflow(const SizeValues& sizes) const {
-  size_t order = kNever;
-  for (const Capacity& capacity : plan().capacities) {
-    if (capacity.order < order && sizes.evaluate(capacity.size) > sizes.evaluate(capacity.symbol))
-      order = capacity.order;
-  }
-  return order;
-}
-
-bool StageState::was_found_by(size_t order, const Dim& size) const {
-  const std::vector<Dim> symbols = size.symbols();
-  return std::ranges::none_of(plan().sizes, [&](const DataSize& found) {
-    return found.order > order && std::ranges::count(symbols, found.symbol) > 0;
+    observer({step.info, queue.time([&] { issue(queue); }), [&] { return results_of(step, queue, sizes); }});
   });
 }
 
+// The sizes of a map's trips are in tables of their own, so what those write is left out.
+std::vector<Tensor> StageState::results_of(const Step& step, Queue& queue, SizeValues sizes) const {
+  if (step.is_in_layers) return {};
+  std::vector<int64_t> table(table_.span.bytes / kWord);
+  queue.download(table.data(), table_.span);
+  queue.wait();
+  const Outcome so_far(plan(), table.data() + plan().address_words(), sizes);
+  std::vector<Tensor> tensors;
+  for (const BufferId id : step.writes) {
+    const Buffer& buffer = plan().buffers[id];
+    if (buffer.scratch || sizes.evaluate(buffer.type.count()) > sizes.evaluate(buffer.capacity)) continue;
+    const Tensor& tensor = tensors.emplace_back(buffer.type.dtype, sizes.evaluate(buffer.type.shape));
+    const uint64_t start =
+        buffer.is_port() ? ports_[buffer.slot] : prepared_->spans[plan().memory_of(id)].address;
+    queue.download(tensor.data(),
+                   {start + (sizes.evaluate(buffer.offset) * size_of(tensor.dtype())), tensor.bytes()});
+  }
+  queue.wait();
+  return tensors;
+}
+
+bool StageState::guesses_rounds() const { return std::ranges::any_of(guesses_, &Guess::is_trusted); }
+
+// A loop is taken to be steady until two runs differ, and again once two agree.
+void StageState::learn_rounds(const Outcome& outcome, const SizeValues& sizes) {
+  for (size_t i = 0; i < guesses_.size(); ++i) {
+    const PlannedLoop& loop = plan().loops[i];
+    if (loop.is_counted || is_written_out(loop, sizes.evaluate(loop.most_rounds))) continue;
+    const int64_t rounds = outcome.rounds_of(loop), last = std::exchange(last_rounds_[i], rounds);
+    guesses_[i] = last == 0 || last == rounds ? Guess{rounds, true} : Guess();
+  }
+}
+
 bool StageState::collect(SizeValues& sizes) {
-  auto* words = reinterpret_cast<int64_t*>(report_.host);
-  bind_sizes(words, sizes);
-  const size_t overflow = first_overflow(sizes);
-  const FaultSite* fault = nullptr;
-  for (const FaultSite& site : plan().faults) {
-    if (words[site.slot - plan().address_words()] != 0 &&
-        site.order < (fault != nullptr ? fault->order : overflow))
-      fault = &site;
+  const Outcome outcome(plan(), reinterpret_cast<const int64_t*>(report_.host), sizes);
+  outcome.throw_failure();
+  const std::optional<size_t> interruption = outcome.interruption();
+  if (interruption) {
+    capacities.grow(sizes, *interruption);
+    for (size_t i = 0; i < guesses_.size(); ++i) guesses_[i] = {2 * outcome.rounds_of(plan().loops[i])};
+  } else {
+    learn_rounds(outcome, sizes);
+    found_sizes_.clear();
+    for (const DataSize& size : plan().sizes) found_sizes_.push_back(sizes.evaluate(size.symbol));
   }
-  for (const SizeCheck& check : plan().data_checks) {
-    if (fault != nullptr && fault->order < check.order) break;
-    // A size that is to be refused should not get memory first. Those after it were never found.
-    if (check.order > overflow && !was_found_by(overflow, check.requirement.condition)) continue;
-    if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
-  }
-  if (fault != nullptr) throw failure_of(*fault, words[fault->slot + 1 - plan().address_words()], sizes);
   std::fill_n(report_.host, report_.span.bytes, std::byte{0});
-  if (overflow != kNever) {
-    capacities.grow(sizes);
-    return false;
-  }
-  found_sizes_.clear();
-  for (const DataSize& size : plan().sizes) found_sizes_.push_back(sizes.evaluate(size.symbol));
-  return true;
+  return !interruption;
 }
 
 std::vector<SizeReport> StageState::found_sizes() const {
   SizeValues host;
   for (size_t i = 0; i < host_sizes_.size(); ++i) host.bind(host_symbols_[i], host_sizes_[i]);
   std::vector<SizeReport> reports;
-  for (size_t i = 0; i < found_sizes_.size(); ++i)
-    reports.push_back({plan().sizes[i].place, found_sizes_[i], host.evaluate(plan().sizes[i].bound)});
+  for (size_t i = 0; i < found_sizes_.size(); ++i) {
+    const DataSize& size = plan().sizes[i];
+    if (!size.place.empty()) reports.push_back({size.place, found_sizes_[i], host.evaluate(size.bound)});
+  }
   return reports;
 }
 

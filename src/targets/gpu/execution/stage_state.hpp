@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "targets/gpu/execution/capacities.hpp"
+#include "targets/gpu/execution/outcome.hpp"
+#include "targets/gpu/execution/playback.hpp"
 
 namespace dg::gpu {
 
@@ -21,6 +23,8 @@ class StageState {
   size_t arena_bytes() const { return arena_.span.bytes; }
 
   Capacities capacities;
+  // Whether the next run takes a loop to need as many rounds as it has lately.
+  bool guesses_rounds() const;
 
   // Readies the stage for these host sizes and capacities, with an arena of at most `room` bytes. If it
   // throws, nothing has been queued.
@@ -29,7 +33,7 @@ class StageState {
   void start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
              const std::function<void(const StepReport&)>& observer);
   // After a wait: binds the sizes that the stage found, and throws its first fault or failed check. False if
-  // a size has outgrown its capacity first; the stage must then run again.
+  // a capacity or a guess has proved too low first; the stage must then run again.
   bool collect(SizeValues& sizes);
   // The sizes of the last `collect` since `forget_sizes`, with their bounds.
   std::vector<SizeReport> found_sizes() const;
@@ -43,20 +47,16 @@ class StageState {
     std::vector<DeviceSpan> spans;  // by buffer; empty for ports
     std::vector<Allocation> separate;
     size_t separate_bytes = 0;
-    std::vector<Task> tasks;    // by step
-    std::vector<bool> is_idle;  // by step: its library refused, or it stands in for one that did not
+    std::unique_ptr<Playback> playback;
     bool is_worth_recording = false;
-    std::unique_ptr<Recording> recording;
   };
 
   Instance make_instance(const SizeValues& sizes, size_t room);
   void place_buffers(Instance& instance, const SizeValues& sizes, size_t room);
-  Issue bind_unless_idle(size_t number, const Instance& instance, const SizeValues& sizes) const;
-  void run_observed(Queue& queue, const Instance& instance, SizeValues sizes,
-                    const std::function<void(const StepReport&)>& observer) const;
-  size_t first_overflow(const SizeValues& sizes) const;
-  bool was_found_by(size_t order, const Dim& size) const;
-  void bind_sizes(const int64_t* words, SizeValues& sizes) const;
+  Issue bind_unless_idle(const Instance& instance, const std::vector<Issue>& earlier,
+                         const SizeValues& sizes) const;
+  std::vector<Tensor> results_of(const Step& step, Queue& queue, SizeValues sizes) const;
+  void learn_rounds(const Outcome& outcome, const SizeValues& sizes);
 
   const CompiledStage& stage_;
   Device& device_;
@@ -71,6 +71,8 @@ class StageState {
   std::vector<Dim> host_symbols_;  // with the capacities
   Extents host_sizes_;             // their values, for which it is prepared
   Extents found_sizes_;
+  Extents last_rounds_;  // by loop
+  Guesses guesses_;
 };
 
 }  // namespace dg::gpu

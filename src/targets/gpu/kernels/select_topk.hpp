@@ -18,7 +18,7 @@ struct Segment {
 // Calls `emit(place, position)` for the best candidates. The grid's first dimension shares out the chunks.
 // Its third has spare blocks for a short list that has failed: each then lists the best of a share of the
 // segment, and the last to end ranks those.
-template <int Threads, int Capacity, class Rank, bool ManyChunks, class Source, class Emit>
+template <int Threads, int Capacity, class Rank, bool ManyChunks, bool HasSpares, class Source, class Emit>
 DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
   mark_global(segment.count);
   mark_global(segment.tally);
@@ -29,16 +29,16 @@ DG_DEVICE void rank_segment(Segment<Rank> segment, Source source, Emit emit) {
   bool lists_share = has_list && wanted > 0 && !holds_best(*segment.tally, wanted, list.size);
   i64 first = 0, length = !has_list ? segment.length : least(segment.tally->listed, list.size);
   u32 first_chunk = block_id(), chunk_step = block_count(), shares = 1;
-  const u32 share = block_id(2) * block_count() + block_id();
+  const u32 spare = HasSpares ? block_id(2) : 0, share = spare * block_count() + block_id();
   if (lists_share) {
-    shares = least<i64>(block_count(2) * block_count(), list.size / wanted);
+    shares = least<i64>((HasSpares ? block_count(2) : 1) * block_count(), list.size / wanted);
     if (share >= shares) return;
     first = segment.length * share / shares;
     length = segment.length * (share + 1) / shares - first;
     first_chunk = 0;
     chunk_step = 1;
     for (i64 place = thread_id(); place < wanted; place += Threads) list[share * wanted + place] = 0;
-  } else if (block_id(2) != 0) {
+  } else if (spare != 0) {
     return;
   }
   // A loop, so that the code of a ranking exists once.

@@ -37,6 +37,13 @@ void add_parts(const Loop& loop, std::vector<Loop>& loops) {
   }
 }
 
+bool is_in_place(const Lowering& lowering, const Loop& loop) {
+  const auto source = lowering.bindings.stored.find(op::without_reshapes(loop.value));
+  return source != lowering.bindings.stored.end() &&
+         source->second == lowering.plan.buffer(loop.target).starts_with &&
+         loop.origin == Shape(loop.origin.size());
+}
+
 void write_size(KernelWriter& kernel, const Instruction& read_size, Code number) {
   const Dim& symbol = read_size.symbols[0];
   if (read_size.inputs[0].dtype() == DType::kU64) number = call("least", {"u64"}, {number, "~0ULL >> 1"});
@@ -70,6 +77,7 @@ void lower_loops(Lowering& lowering) {
   std::vector<Loop> loops;
   for (size_t i = 0; i < region.outputs.size(); ++i)
     add_parts({region.outputs[i], lowering.add_result(i)}, loops);
+  std::erase_if(loops, [&](const Loop& loop) { return is_in_place(lowering, loop); });
   for (const auto& inner : region.instructions) {
     if (inner->as<op::ReadSize>() != nullptr)
       loops.push_back({.value = inner->inputs[0], .read_size = inner.get()});

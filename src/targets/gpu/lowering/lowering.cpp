@@ -1,6 +1,7 @@
 #include "targets/gpu/lowering/lowering.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "base/error.hpp"
@@ -11,6 +12,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/gpu/lowering/repetition.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -44,12 +46,15 @@ class StageLowering {
  private:
   void lower_module(const Module& module, const std::vector<BufferId>& inputs,
                     const std::vector<BufferId>& outputs) {
-    for (size_t i = 0; i < inputs.size(); ++i) bindings_.stored[module.parameters[i]] = inputs[i];
+    // A loop keeps the number of the trip, and a condition that always holds, to itself.
+    const auto parameters = std::span(module.parameters).last(inputs.size());
+    const auto results = std::span(module.outputs).last(outputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) bindings_.stored[parameters[i]] = inputs[i];
     // Each output is the result of a fusion that can write it in place, and of no other use.
-    for (size_t i = 0; i < outputs.size(); ++i)
-      destinations_[op::without_reshapes(module.outputs[i])] = outputs[i];
+    for (size_t i = 0; i < outputs.size(); ++i) destinations_[op::without_reshapes(results[i])] = outputs[i];
     for (const auto& instruction : module.instructions) {
       check_stop();
+      if (instruction->as<op::ReadSize>() != nullptr) continue;
       plan_.enter(*instruction);
       try {
         lower_instruction(*instruction);
@@ -62,13 +67,18 @@ class StageLowering {
 
   void lower_instruction(const Instruction& instruction) {
     if (const auto* check = instruction.as<op::Check>()) {
-      plan_.add_check(instruction, {check->condition, check->message, check->values});
+      plan_.add_check({check->condition, check->message, check->values}, instruction.place(),
+                      order_of(instruction));
     } else if (const auto* constant = instruction.as<op::Constant>()) {
       bindings_.stored[instruction.result()] = plan_.add_weights(constant->value);
     } else if (instruction.as<op::Reshape>() != nullptr) {
       bindings_.stored[instruction.result()] = bindings_.stored.at(instruction.inputs[0]);
     } else if (instruction.as<op::If>() != nullptr) {
       lower_if(instruction);
+    } else if (instruction.as<op::Loop>() != nullptr) {
+      lower_repetition(
+          plan_, bindings_, instruction,
+          std::bind_front(&StageLowering::lower_module, this, std::cref(instruction.modules[0])));
     } else if (instruction.as<op::Fusion>() != nullptr) {
       lower_fusion(instruction);
       plan_.leave(instruction);

@@ -9,7 +9,6 @@
 namespace dg::gpu {
 namespace {
 
-constexpr int64_t kMostRowBlocks = 16384;
 constexpr int64_t kLoadsInFlight = 4;
 constexpr int kMostHoldingThreads = 512;
 constexpr int64_t kMostHeld = 32;  // elements; more would spill

@@ -4,6 +4,8 @@
 
 namespace dg::gpu {
 
+inline constexpr int64_t kMostRowBlocks = 16384;
+
 // The rows of a reduction: `count` results, each from `length` elements.
 struct Rows {
   explicit Rows(const Instruction& reduce);

@@ -57,8 +57,9 @@ class RowKernel {
     }
     code().when(cat(is_row_, " && ", along_, " == 0"), [&] { store_row_results(passes.row_results); });
     code().close();
-    written_.launch(tiling.blocks(lowering.plan.bound(rows.count)),
-                    role == Role::kFindsParts ? parts_.count : 1, holds ? tiling.stash_bytes : 0);
+    written_.launch(
+        min(tiling.blocks(lowering.plan.bound(rows.count)), lowering.plan.block_limit(kMostRowBlocks)),
+        role == Role::kFindsParts ? parts_.count : 1, holds ? tiling.stash_bytes : 0);
   }
 
  private:

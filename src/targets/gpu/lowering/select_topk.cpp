@@ -210,7 +210,9 @@ class SegmentRanking {
       }
       kernel.assign(own, aggregate("", members));
     });
-    kernel.run(call("rank_segment", ranker_.arguments(), {own, source, emit}));
+    Terms parameters = ranker_.arguments();
+    parameters.emplace_back(!lowering_.plan.layers());
+    kernel.run(call("rank_segment", parameters, {own, source, emit}));
     constexpr int64_t kBlocksForFallback = 128;
     const Dim chunks = min(ranker_.chunks, 1024);
     const Dim spare =

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/error.hpp"
 #include "ir/edit.hpp"
@@ -57,12 +58,28 @@ std::string KernelWriter::slot_number(size_t slot) {
   return arguments_.size() < kMostWords / 4 ? argument(Dim(static_cast<int64_t>(slot))) : cat(slot);
 }
 
+std::string KernelWriter::table(size_t slot) {
+  const std::optional<PlanBuilder::Layers>& layers = plan_.layers();
+  if (!layers || slot < layers->first_slot) return cat("(table + ", slot_number(slot), ")");
+  if (!std::exchange(has_layer_table_, true)) {
+    const std::string offset = size(layers->number * layers->tables.step);
+    size_lines_ += cat("  i64* const layer_table = global_pointer<i64>(", argument(layers->tables.whole),
+                       ") + ", offset, ";\n");
+  }
+  return cat("(layer_table + ", slot_number(slot - layers->first_slot), ")");
+}
+
+std::string KernelWriter::word(size_t slot) {
+  return plan_.layers() ? '*' + table(slot) : subscript("table", slot_number(slot));
+}
+
 std::string KernelWriter::fault_site(size_t slot) {
   if (!defers_faults_) return table(slot);
   const auto [entry, added] = pending_faults_.try_emplace(slot, cat("fault", pending_faults_.size()));
   const std::string& name = entry->second;
   if (added) {
-    size_lines_ += cat("  PendingFault own_", name, aggregate("", {table(slot)}), ";\n");
+    const std::string site = table(slot);
+    size_lines_ += cat("  PendingFault own_", name, aggregate("", {site}), ";\n");
     size_lines_ += cat("  PendingFault* const ", name, " = &own_", name, ";\n");
   }
   return name;
@@ -77,12 +94,15 @@ std::string KernelWriter::tile_map(PlannedTileMap map) {
 std::string KernelWriter::size(const Dim& dim) {
   if (dim.is_constant()) return integer_literal(dim.constant());
   if (const auto found = size_names_.find(dim); found != size_names_.end()) return found->second;
+  const std::optional<PlanBuilder::Layers>& layers = plan_.layers();
   std::string value;
   if (plan_.host_known(dim)) {
     value = argument(dim);
+  } else if (layers && (dim == layers->number || dim == layers->trip)) {
+    value = dim == layers->trip ? cat(size(layers->first_trip), " + block_id(2)") : "block_id(2)";
   } else if (dim.is_symbol()) {
     sizes_.reads.insert(dim);
-    value = subscript("table", slot_number(plan_.size_slot(dim)));
+    value = word(plan_.size_slot(dim));
     // A skipped kernel leaves 0, but the sizes that follow rely on the interval: they may divide by it.
     const Interval range = dim.interval();
     if (range.min > 0) value = cat("greatest<i64>(", value, ", ", integer_literal(range.min), ')');
@@ -101,7 +121,7 @@ std::string KernelWriter::span(BufferId buffer, bool writes) {
     std::vector<BufferId>& list = writes ? step_.writes : step_.reads;
     entry->second = cat(writes ? "out" : "in", list.size());
     list.push_back(buffer);
-    if (!plan_.buffer(buffer).is_port()) argument(buffer);
+    if (plan_.buffer(buffer).has_fixed_address()) argument(buffer);
   }
   return entry->second;
 }
@@ -112,13 +132,21 @@ std::string KernelWriter::write(BufferId buffer) { return span(buffer, true); }
 
 std::string KernelWriter::define(const Dim& symbol) {
   sizes_.writes.insert(symbol);
-  return subscript("table", slot_number(plan_.size_slot(symbol)));
+  return word(plan_.size_slot(symbol));
 }
 
 void KernelWriter::add_line(const std::string& text) {
   if (text.starts_with('}')) --depth_;
   body_ += std::string(2 * depth_, ' ') + text + '\n';
   if (text.ends_with('{')) ++depth_;
+}
+
+std::string KernelWriter::address(BufferId id, const std::string& element) {
+  const Buffer& buffer = plan_.buffer(id);
+  const bool is_view = buffer.kind == Buffer::Kind::kView;
+  const Code start = call("global_pointer", {element},
+                          {buffer.is_port() ? word(buffer.slot) : argument(is_view ? buffer.whole : id)});
+  return is_view ? cat(start, " + ", size(buffer.offset)) : start;
 }
 
 std::string KernelWriter::span_lines() {
@@ -131,10 +159,9 @@ std::string KernelWriter::span_lines() {
       const Dim count = buffer.type.count();
       const bool is_final = std::ranges::none_of(count.symbols(), defined_here) && plan_.has_written(count);
       const std::string element = cat(writes ? "" : "const ", buffer.type.dtype);
-      lines +=
-          cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = {global_pointer<", element,
-              ">(", buffer.is_port() ? subscript("table", slot_number(buffer.slot)) : argument(id), "), ",
-              size(is_final ? count : buffer.capacity), "};\n");
+      const std::string length = size(is_final ? count : buffer.capacity);
+      lines += cat("  const Span<", element, "> ", span_names_.at({id, writes}), " = ",
+                   aggregate("", {address(id, element), length}), ";\n");
     }
   }
   return lines;
@@ -144,7 +171,7 @@ std::string KernelWriter::span_lines() {
 std::string KernelWriter::prefetch_lines() {
   constexpr size_t kAlwaysBytes = 16 << 10, kMostBytes = 8 << 20;
   std::string lines;
-  for (const BufferId id : step_.reads) {
+  for (const BufferId id : std::span(step_.reads).first(step_.reads.size() - awaited_.size())) {
     const size_t bytes = plan_.buffer(id).weights.bytes();
     if (bytes == 0 || bytes > (prefetched_.contains(id) ? kMostBytes : kAlwaysBytes) ||
         arguments_.size() >= kMostWords / 2)
@@ -170,11 +197,13 @@ std::string KernelWriter::tile_map_lines() {
 
 void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) && {
   const std::string spans = span_lines();
+  step_.reads.insert(step_.reads.end(), awaited_.begin(), awaited_.end());
   for (const Dim& symbol : plan_.condition.symbols()) sizes_.reads.insert(symbol);
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
   const std::string first_lines = plan_.starts_early ? prefetch_lines() + "  await_earlier_kernels();\n" : "";
+  step_.writes.insert(step_.writes.end(), finished_.begin(), finished_.end());
   const std::string maps = tile_map_lines();
 
   if (arguments_.size() >= kMostWords) {
@@ -198,7 +227,7 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
                      guards.empty() ? "" : cat("  if (!(", join(guards, " && "), ")) return;\n"), spans, maps,
                      body_, "}\n");
   step_.work = KernelWork{std::move(source),
-                          blocks,
+                          {blocks[0], blocks[1], plan_.layers() ? plan_.layers()->count : blocks[2]},
                           threads_,
                           shared_bytes,
                           std::move(arguments_),

@@ -56,7 +56,10 @@ class KernelWriter {
   // An i64& for a symbol that this kernel defines. Buffers whose size depends on it span their capacity.
   std::string define(const Dim& symbol);
   // An i64* into the table.
-  std::string table(size_t slot) { return cat("(table + ", slot_number(slot), ")"); }
+  std::string table(size_t slot);
+  // It waits for those that write the buffer, or stands for them, without touching it.
+  void awaits(BufferId buffer) { awaited_.push_back(buffer); }
+  void finishes(BufferId buffer) { finished_.push_back(buffer); }
   // What `checked_index` takes for the fault site at that slot.
   std::string fault_site(size_t slot);
   // A const void* to the map's encoded form.
@@ -70,7 +73,7 @@ class KernelWriter {
   }
 
   // Adds the kernel to the plan. The blocks are over host symbols; if they may exceed 2^31 - 1, or 65535 in
-  // the second and third dimension, the kernel must stride by the grid.
+  // the second and third dimension, the kernel must stride by the grid. In a map the third is the layers'.
   void launch(const std::array<Dim, 3>& blocks, int shared_bytes = 0) &&;
 
  private:
@@ -78,6 +81,8 @@ class KernelWriter {
   std::string span(BufferId buffer, bool writes);
   std::string argument(const Argument& argument);
   std::string slot_number(size_t slot);
+  std::string word(size_t slot);
+  std::string address(BufferId buffer, const std::string& element);
   std::string span_lines();
   std::string prefetch_lines();
   std::string tile_map_lines();
@@ -92,6 +97,7 @@ class KernelWriter {
   std::map<size_t, std::string> pending_faults_;
   std::vector<PlannedTileMap> tile_maps_;
   std::set<BufferId> prefetched_;
+  std::vector<BufferId> awaited_, finished_;
   std::unordered_map<Dim, std::string> size_names_;
   std::map<std::pair<BufferId, bool>, std::string> span_names_;
   std::string size_lines_;
@@ -101,6 +107,7 @@ class KernelWriter {
   int resident_blocks_ = 0;
   bool defers_faults_ = false;
   bool starts_late_ = false;
+  bool has_layer_table_ = false;
 };
 
 }  // namespace dg::gpu

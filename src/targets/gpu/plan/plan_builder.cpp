@@ -21,14 +21,10 @@ std::string place_of_size(const Instruction& instruction, size_t number) {
   return mask.origins.empty() ? instruction.place() : mask.place();
 }
 
-// Copies of an instruction in several regions share their position, and so their faults.
-size_t order_of(const Instruction& instruction) {
-  // Leaves room for one site for each axis.
-  constexpr size_t kMostSites = 1024;
-  return instruction.position * kMostSites;
-}
-
 }  // namespace
+
+// Copies of an instruction in several regions share their position, and so their faults.
+size_t order_of(const Instruction& instruction) { return (instruction.position + 1) * kOrdersOfInstruction; }
 
 PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
     : starts_early(architecture.dependent_launch && !switch_on("GPU_SERIAL_LAUNCH")),
@@ -43,6 +39,7 @@ PlanBuilder::PlanBuilder(const Stage& stage, const Architecture& architecture)
     plan_.inputs.push_back(add_port(Buffer::Kind::kInput, value));
   for (const Value& value : stage.module.outputs)
     plan_.outputs.push_back(add_port(Buffer::Kind::kOutput, value));
+  add_wish_slots(stage.module);
 }
 
 bool PlanBuilder::host_known(const Dim& dim) const {
@@ -55,7 +52,9 @@ bool PlanBuilder::has_written(const Dim& dim) const {
   });
 }
 
-Dim PlanBuilder::bound(const Dim& dim) const { return fixed_bound(within_capacities_(dim)); }
+Dim PlanBuilder::bound(const Dim& dim) const {
+  return upper_bound(dim, [&](const Dim& symbol) { return host_sizes_.contains(symbol); }, capacities_);
+}
 
 Dim PlanBuilder::fixed_bound(const Dim& dim) const {
   return upper_bound(dim, [&](const Dim& symbol) { return host_sizes_.contains(symbol); });
@@ -81,11 +80,11 @@ void PlanBuilder::when(const Dim& holds, const std::function<void()>& add) {
 }
 
 BufferId PlanBuilder::add_arena(const TensorType& type) {
-  return add_buffer({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
+  return add_in_arena({Buffer::Kind::kArena, type, where_reached(bound(type.count()))});
 }
 
 BufferId PlanBuilder::add_destination(const TensorType& type) {
-  return add_buffer({Buffer::Kind::kArena, type, 0});
+  return add_in_arena({Buffer::Kind::kArena, type, 0});
 }
 
 void PlanBuilder::make_room(BufferId destination, const Dim& count) {
@@ -95,10 +94,10 @@ void PlanBuilder::make_room(BufferId destination, const Dim& count) {
 }
 
 BufferId PlanBuilder::add_scratch(DType dtype, const Dim& count) {
-  return add_buffer({.kind = Buffer::Kind::kArena,
-                     .type = {dtype, {count}},
-                     .capacity = where_reached(count),
-                     .scratch = true});
+  return add_in_arena({.kind = Buffer::Kind::kArena,
+                       .type = {dtype, {count}},
+                       .capacity = where_reached(count),
+                       .scratch = true});
 }
 
 BufferId PlanBuilder::add_weights(const Tensor& contents) {
@@ -132,34 +131,45 @@ size_t PlanBuilder::size_slot(const Dim& symbol) const {
   return found->second;
 }
 
+void PlanBuilder::add_size(const Dim& symbol, size_t order, std::string place) {
+  size_slots_[symbol] = add_counters(1);
+  plan_.sizes.push_back(
+      {symbol, bound(symbol), open_loops_.empty() ? std::move(place) : "", size_slots_[symbol], order});
+}
+
 void PlanBuilder::enter(const Instruction& instruction) {
   if (instruction.as<op::Fusion>() != nullptr) {
     for (const auto& inner : instruction.modules[0].instructions) enter(*inner);
   }
-  for (size_t i = 0; i < instruction.symbols.size(); ++i) {
-    const Dim& symbol = instruction.symbols[i];
-    size_slots_[symbol] = add_counters(1);
-    if (!plan_.capacities.empty() && !symbol.bound().is_constant())
-      within_capacities_.add(symbol, Dim::symbol(symbol.name(), symbol.interval(), bound(symbol.bound())));
-    plan_.sizes.push_back(
-        {symbol, bound(symbol), place_of_size(instruction, i), size_slots_[symbol], order_of(instruction)});
-  }
+  for (size_t i = 0; i < instruction.symbols.size(); ++i)
+    add_size(instruction.symbols[i], order_of(instruction), place_of_size(instruction, i));
 }
 
-void PlanBuilder::leave(const Instruction& fusion) {
-  if (!waste_.any()) return;
-  const DimSet own = to_dim_set(defined_symbols(fusion));
-  size_t order = order_of(fusion);
+void PlanBuilder::leave(const Instruction& instruction) {
+  if (waste_.sizes.empty()) return;
+  const DimSet own = to_dim_set(defined_symbols(instruction));
+  size_t order = order_of(instruction);
   for (const DataSize& size : plan_.sizes)
     order = own.contains(size.symbol) ? std::min(order, size.order) : order;
-  for (DataSize& size : plan_.sizes) {
-    if (!own.contains(size.symbol)) continue;
-    size.order = order;
-    if (!waste_.sizes.contains(size.symbol)) continue;
-    size.bound = min(size.bound, add_capacity(size.symbol, false, order));
-    within_capacities_.add(within_capacities_(size.symbol),
-                           Dim::symbol(size.symbol.name(), size.symbol.interval(), size.bound));
-  }
+  for (DataSize& size : plan_.sizes) size.order = own.contains(size.symbol) ? order : size.order;
+  add_capacities(order);
+}
+
+// For the wasteful sizes that can now be worked out.
+void PlanBuilder::add_capacities(size_t order) {
+  std::erase_if(waste_.sizes, [&](const Dim& size) {
+    const auto is_changing = [&](size_t loop) {
+      const std::vector<Dim>&results = plan_.loops[loop].results, symbols = size.symbols();
+      return size != plan_.loops[loop].begun && std::ranges::find_first_of(symbols, results) != symbols.end();
+    };
+    if (!has_written(size) || std::ranges::any_of(open_loops_, is_changing)) return false;
+    capacities_[size] =
+        add_capacity(size, open_loops_.empty() ? Capacity::Kind::kSize : Capacity::Kind::kSizeInLoop, order);
+    if (const auto found = std::ranges::find(plan_.sizes, size, &DataSize::symbol);
+        found != plan_.sizes.end())
+      found->bound = bound(size);
+    return true;
+  });
 }
 
 void PlanBuilder::in_branch(const Instruction& choice, size_t number, const Dim& taken,
@@ -167,28 +177,29 @@ void PlanBuilder::in_branch(const Instruction& choice, size_t number, const Dim&
   const std::pair outer(condition, size_class_);
   condition = both(condition, taken);
   if (waste_.branches.contains(&choice.modules[number]))
-    size_class_ = both(size_class_, add_capacity(condition, true, order_of(choice)));
+    size_class_ = both(size_class_, add_capacity(condition, Capacity::Kind::kBranch, order_of(choice)));
   add();
   std::tie(condition, size_class_) = outer;
 }
 
 // A size's capacity is never so low as to leave it no value.
-Dim PlanBuilder::add_capacity(const Dim& size, bool of_branch, size_t order) {
+Dim PlanBuilder::add_capacity(const Dim& size, Capacity::Kind kind, size_t order) {
   const Interval range = {std::max<int64_t>(size.interval().min, 0),
                           std::max<int64_t>(size.interval().max, 1)};
   Dim symbol = Dim::symbol("capacity", range, std::nullopt, range.max);
   host_sizes_.insert(symbol);
-  plan_.capacities.push_back({size, symbol, of_branch, order});
-  add_guard(less_equal(size, symbol));
+  const Dim if_reached = kind == Capacity::Kind::kBranch ? size : select(condition, size, 0);
+  plan_.capacities.push_back({if_reached, symbol, kind, order});
+  add_guard(less_equal(if_reached, symbol));
   return symbol;
 }
 
-void PlanBuilder::add_check(const Instruction& instruction, const Requirement& requirement) {
+void PlanBuilder::add_check(const Requirement& requirement, const std::string& place, size_t order) {
   Requirement guarded = requirement;
   guarded.condition = select(condition, requirement.condition, 1);
   const Dim holds = guarded.condition;
-  (host_known(holds) ? plan_.host_checks : plan_.data_checks)
-      .push_back({std::move(guarded), instruction.place(), order_of(instruction)});
+  if (holds == 1) return;
+  (host_known(holds) ? plan_.host_checks : plan_.data_checks).push_back({std::move(guarded), place, order});
   add_guard(holds);
 }
 
@@ -230,7 +241,7 @@ std::vector<size_t> PlanBuilder::producers(const std::vector<BufferId>& reads, c
 std::vector<Dim> PlanBuilder::guards(const std::vector<BufferId>& reads, const DimSet& sizes) const {
   const BitSet settled = settled_after(producers(reads, sizes));
   const auto is_settled = [&](size_t symbol) { return settled.contains(symbol); };
-  std::vector<Dim> conditions;
+  std::vector<Dim> conditions = loop_guards_;
   if (condition != 1) conditions.push_back(condition);
   for (const Guard& guard : guards_) {
     if (std::ranges::all_of(guard.symbols, is_settled)) conditions.push_back(guard.condition);
@@ -258,6 +269,7 @@ void PlanBuilder::add_step(Step step, const SizeUses& sizes) {
   }
   for (const BufferId id : step.writes) buffer_writers_[id] = {number};
   step.when = size_class_;
+  step.is_in_layers = layers_.has_value();
   plan_.steps.push_back(std::move(step));
 }
 
@@ -282,6 +294,9 @@ std::optional<PlanBuilder::Report> PlanBuilder::add_report() {
   return Report{*plan_.report, plan_.address_words(), static_cast<size_t>(words), !plan_.sizes.empty()};
 }
 
-StagePlan PlanBuilder::finish() && { return std::move(plan_); }
+StagePlan PlanBuilder::finish() && {
+  settle_layouts();
+  return std::move(plan_);
+}
 
 }  // namespace dg::gpu

@@ -16,6 +16,10 @@ namespace dg::gpu {
 
 inline constexpr size_t kInputAlignment = 16;
 
+// Faults, checks and capacities are told in this order. It leaves room for many at each instruction.
+inline constexpr size_t kOrdersOfInstruction = 1024;
+size_t order_of(const Instruction& instruction);
+
 // What a step does with sizes, from which follow the steps it waits for and the checks that guard it.
 struct SizeUses {
   DimSet reads;
@@ -44,6 +48,16 @@ class PlanBuilder {
   // Not initialised. `count` is over host symbols.
   BufferId add_scratch(DType dtype, const Dim& count);
   BufferId add_weights(const Tensor& contents);
+  // Equal parts of one buffer, each with room for the largest view that is made of them.
+  struct Parts {
+    BufferId whole;
+    Dim step;  // in elements; the host knows it
+  };
+  Parts add_parts(DType dtype, const Dim& count);
+  // These views have no room until `make_room` is called for them.
+  BufferId add_part(const Parts& parts, const TensorType& type, const Dim& number);
+  BufferId add_view(BufferId whole, const TensorType& type, const Dim& offset);
+  void set_start(BufferId view, BufferId start) { plan_.buffers[view].starts_with = start; }
   const Buffer& buffer(BufferId id) const { return plan_.buffers[id]; }
   BufferId input(size_t position) const { return plan_.inputs[position]; }
   BufferId output(size_t position) const { return plan_.outputs[position]; }
@@ -51,6 +65,7 @@ class PlanBuilder {
   // Words of the table. These return the first one's slot.
   size_t add_counters(size_t count);
   size_t fault_slot(const Instruction& instruction, size_t number, FaultSite::Kind kind, const Dim& size);
+  void add_size(const Dim& symbol, size_t order, std::string place = "");
   size_t size_slot(const Dim& symbol) const;
 
   // The condition under which the steps now being added run: that of the enclosing `if`s.
@@ -62,11 +77,41 @@ class PlanBuilder {
   // Makes room for the symbols that an instruction or its region defines.
   void enter(const Instruction& instruction);
   // Gives those symbols their capacities, once the kernels that find them have been added.
-  void leave(const Instruction& fusion);
+  void leave(const Instruction& instruction);
   // The steps that `add` adds are those of a branch, which runs where `taken` holds.
   void in_branch(const Instruction& choice, size_t number, const Dim& taken,
                  const std::function<void()>& add);
-  void add_check(const Instruction& instruction, const Requirement& requirement);
+  void add_check(const Requirement& requirement, const std::string& place, size_t order);
+
+  // The trips of a map that run side by side. Each has a layer of the grid, and its own buffers and table.
+  struct Layers {
+    Dim count;  // the host knows it
+    Dim number;
+    Dim trip;
+    Dim first_trip;
+    Parts tables;
+    size_t first_slot = SIZE_MAX;  // the words from here on are in those tables
+  };
+  Layers add_layers(const Dim& trip, const Dim& trips, size_t order);
+  // Those of the map to which steps are now being added.
+  const std::optional<Layers>& layers() const { return layers_; }
+  // A limit on the blocks of a kernel that strides by its grid, shared out among the layers.
+  Dim block_limit(int64_t blocks) const;
+
+  // What the end of a trip must see to.
+  struct TripEnd {
+    std::vector<Dim> guards;
+    std::vector<size_t> fault_slots;
+    size_t first_slot, words;  // which must be 0 for the next trip
+  };
+  // The last step so far has started the loop. `start` makes what its trips share, and `body` adds one trip.
+  // `end_trip` adds one step; for a map, `end_round` adds a further one outside the layers.
+  struct LoopSteps {
+    std::function<void()> start, body;
+    std::function<void(const TripEnd&)> end_trip, end_round;
+  };
+  void add_loop(PlannedLoop loop, std::optional<Layers> layers, const Dim& is_active, const LoopSteps& steps);
+  size_t wish_slot(const Instruction& loop) const { return wish_slots_.at(&loop); }
 
   // What must hold before a kernel with these inputs may touch memory.
   std::vector<Dim> guards(const std::vector<BufferId>& reads, const DimSet& sizes) const;
@@ -93,18 +138,37 @@ class PlanBuilder {
   };
 
   BufferId add_buffer(Buffer buffer);
-  Dim add_capacity(const Dim& size, bool of_branch, size_t order);
+  BufferId add_in_arena(Buffer buffer);
+  Parts add_parts_of(BufferId whole, const Dim& count);
+  void add_wish_slots(const Module& module);
+  void await_steps_from(size_t first);
+  void keep_alive(const PlannedLoop& loop, BufferId first_own);
+  void settle_layouts();
+  void add_capacities(size_t order);
+  Dim add_capacity(const Dim& size, Capacity::Kind kind, size_t order);
   void add_guard(const Dim& holds);
   Dim where_reached(const Dim& capacity) const;
   std::vector<size_t> producers(const std::vector<BufferId>& reads, const DimSet& sizes) const;
   size_t number_of(const Dim& symbol);
   BitSet settled_after(const std::vector<size_t>& steps) const;
 
+  // Layouts depend on what is added later, so until the end symbols stand for their numbers.
+  struct PartsInUse {
+    Parts parts;
+    Dim count;
+    std::vector<BufferId> views;
+  };
+
   Architecture architecture_;
   DimSet host_sizes_;
   Dim size_class_ = 1;  // over host symbols: the sizes for which the steps now being added are meant
   Waste waste_;
-  Substitution within_capacities_;  // each data symbol as one with a lower bound
+  Limits capacities_;
+  std::vector<PartsInUse> parts_;
+  Substitution layouts_;
+  std::optional<Layers> layers_;
+  std::vector<size_t> open_loops_;
+  std::unordered_map<const Instruction*, size_t> wish_slots_;
   StagePlan plan_;
   std::unordered_map<Dim, size_t> size_slots_;
   std::unordered_map<Dim, size_t> size_writers_;
@@ -112,6 +176,7 @@ class PlanBuilder {
   std::map<const std::byte*, std::vector<BufferId>> weights_;
   std::vector<std::vector<size_t>> buffer_writers_;
   std::vector<Guard> guards_;
+  std::vector<Dim> loop_guards_;  // no trip of the loops around has failed
   DimSet guarded_conditions_;
   std::unordered_map<Dim, size_t> symbol_numbers_;
   std::vector<BitSet> settled_;  // by step: the symbols that are final once it has ended

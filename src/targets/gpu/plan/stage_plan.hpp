@@ -20,7 +20,7 @@ namespace dg::gpu {
 using BufferId = size_t;
 
 struct Buffer {
-  enum class Kind : uint8_t { kArena, kWeights, kInput, kOutput, kReport };
+  enum class Kind : uint8_t { kArena, kWeights, kInput, kOutput, kReport, kView };
 
   Kind kind = Kind::kArena;
   TensorType type;  // at its true size
@@ -28,8 +28,12 @@ struct Buffer {
   Tensor weights;
   size_t slot = 0;  // of an input or output: the table's word that holds its address
   bool scratch = false;
+  BufferId whole = 0;                   // of a view: the buffer of the arena in which it lies,
+  Dim offset;                           // and where, in elements, which the data may decide
+  std::optional<BufferId> starts_with;  // a view whose elements are already its first ones
 
   bool is_port() const { return kind == Kind::kInput || kind == Kind::kOutput; }
+  bool has_fixed_address() const { return !is_port() && kind != Kind::kView; }
 };
 
 // A word of a kernel's argument, after the table's address: a buffer's address, or a number that the host
@@ -76,6 +80,7 @@ struct Step {
   std::optional<size_t> stands_in_for;
   // Over host symbols: the class of sizes at which it runs.
   Dim when = 1;
+  bool is_in_layers = false;  // of a map
 };
 
 // Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.
@@ -102,7 +107,7 @@ struct SizeCheck {
 struct DataSize {
   Dim symbol;
   Dim bound;
-  std::string place;
+  std::string place;  // empty if it is of no interest after the run
   size_t slot = 0;
   size_t order = 0;
 };
@@ -110,10 +115,30 @@ struct DataSize {
 // Memory is reserved for `size` up to `symbol`, whose value the host learns. A greater size stops the later
 // kernels, as a failed check does. The size of a branch is its condition.
 struct Capacity {
+  enum class Kind : uint8_t { kSize, kBranch, kSizeInLoop };
+
   Dim size;
   Dim symbol;
-  bool of_branch = false;
+  Kind kind = Kind::kSize;
   size_t order = 0;
+};
+
+// Steps that run again and again. A round of them is one trip, or of a map as many as run side by side. Once
+// the loop has ended, further rounds do nothing.
+struct PlannedLoop {
+  std::string place;
+  size_t first_step = 0, end_step = 0;  // the step before starts the loop, and the last one ends each round
+  size_t first_order = 0, last_order = 0;
+  Dim rounds;               // unless it stops early
+  Dim most_rounds;          // over host symbols
+  bool is_counted = false;  // it makes just that many
+  Dim trip;
+  Dim begun;                 // the trips so far
+  std::vector<Dim> results;  // the sizes that are final only once it has ended
+  // A trip that fails leaves its words of the table as they are, and both of these 1.
+  Dim is_open, has_failed;
+  // Two words for the host: whether another round is wanted, and the most that have been.
+  size_t wish_slot = 0;
 };
 
 struct StagePlan {
@@ -124,12 +149,16 @@ struct StagePlan {
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
   std::vector<Capacity> capacities;
+  std::vector<PlannedLoop> loops;  // each before those within it
   std::vector<FaultSite> faults;
   std::vector<SizeCheck> host_checks;  // those that the host's sizes decide
   std::vector<SizeCheck> data_checks;
   // The table starts with the addresses of the inputs and outputs. The other words are 0 when a run starts.
   size_t table_words = 0;
   size_t address_words() const { return inputs.size() + outputs.size(); }
+  BufferId memory_of(BufferId id) const {
+    return buffers[id].kind == Buffer::Kind::kView ? buffers[id].whole : id;
+  }
 };
 
 }  // namespace dg::gpu

@@ -5,7 +5,9 @@
 #include "base/switches.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/fusion.hpp"
 #include "ir/ops/sources.hpp"
+#include "runtime/bounds.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -24,11 +26,9 @@ class WasteFinder {
   Waste waste;
 
  private:
-  bool is_on_host(const Dim& symbol) const { return host_sizes_.contains(symbol); }
-
   bool can_be_large(const Dim& count, DType dtype) const try {
-    const Dim bound = upper_bound(count, [&](const Dim& symbol) { return is_on_host(symbol); });
-    return supposed_.evaluate(bound) > large_bytes_ / static_cast<int64_t>(size_of(dtype));
+    return supposed_.evaluate(upper_bound(count, is_on_host_, limits_)) >
+           large_bytes_ / static_cast<int64_t>(size_of(dtype));
   } catch (const RunError&) {
     return true;
   }
@@ -37,40 +37,63 @@ class WasteFinder {
   bool visit(const Module& module) {
     bool has_large = false;
     for (const auto& instruction : module.instructions) {
-      if (instruction->as<op::Parameter>() != nullptr || instruction->op.form() == Form::kSource) continue;
-      const auto* choice = instruction->as<op::If>();
-      for (const Module& branch : choice != nullptr ? std::span(instruction->modules) : std::span<Module>()) {
-        if (!visit(branch)) continue;
-        has_large = true;
-        if (!std::ranges::all_of(choice->condition.symbols(),
-                                 [&](const Dim& symbol) { return is_on_host(symbol); }))
-          waste.branches.insert(&branch);
+      const auto* fusion = instruction->as<op::Fusion>();
+      // The grids and the scratch space of these follow from tensors that are never stored.
+      if (fusion != nullptr && fusion->kind != op::Fusion::Kind::kLoop) {
+        for (const auto& inner : instruction->modules[0].instructions) limit_unbounded(*inner, *instruction);
       }
+      if (instruction->as<op::Loop>() != nullptr) has_large |= visit(instruction->modules[0]);
+      if (const auto* choice = instruction->as<op::If>()) {
+        for (const Module& branch : instruction->modules) {
+          if (!visit(branch)) continue;
+          has_large = true;
+          if (!std::ranges::all_of(choice->condition.symbols(), is_on_host_)) waste.branches.insert(&branch);
+        }
+      }
+      has_large |= limit_unbounded(*instruction, *instruction);
+      if (instruction->as<op::Parameter>() != nullptr || instruction->op.form() == Form::kSource) continue;
       for (const TensorType& type : instruction->types) {
         for (const Dim& size : joined(type.shape, {type.count()})) {
           if (!can_be_large(size, type.dtype)) continue;
           has_large = true;
-          add_sizes(size, *instruction);
+          for (const Dim& symbol : size.symbols()) add(symbol, *instruction);
         }
       }
     }
     return has_large;
   }
 
-  // The kernel that finds a size must have room for its bound, which other sizes may then have to limit.
-  void add_sizes(const Dim& size, const Instruction& user) {
-    const std::vector<Dim> own = user.as<op::If>() == nullptr ? defined_symbols(user) : std::vector<Dim>();
-    for (const Dim& symbol : size.symbols()) {
-      if (std::ranges::count(own, symbol) > 0) {
-        add_sizes(symbol.bound(), user);
-      } else if (!is_on_host(symbol)) {
-        waste.sizes.insert(symbol);
+  // Returns whether it has a size that depends on such a limit.
+  bool limit_unbounded(const Instruction& instruction, const Instruction& user) {
+    constexpr int64_t kSupposedLimit = 64;
+    bool has_any = false;
+    for (const TensorType& type : instruction.types) {
+      for (const Dim& size : joined(type.shape, {type.count()})) {
+        if (has_useful_bound(size, type.dtype, is_on_host_)) continue;
+        has_any = true;
+        for (const Dim& part : unbounded_parts(size, is_on_host_, limits_)) {
+          limits_[part] = std::max(kSupposedLimit, part.interval().min);
+          add(part, user);
+        }
       }
+    }
+    return has_any;
+  }
+
+  // The kernel that finds a size must have room for its bound, which other sizes may then have to limit.
+  void add(const Dim& size, const Instruction& user) {
+    if (user.as<op::Fusion>() != nullptr && std::ranges::count(defined_symbols(user), size) > 0) {
+      for (const Dim& symbol : size.bound().symbols()) add(symbol, user);
+    } else if (!host_sizes_.contains(size) && added_.insert(size).second) {
+      waste.sizes.push_back(size);
     }
   }
 
   DimSet host_sizes_;
+  IsKnown is_on_host_ = [this](const Dim& symbol) { return host_sizes_.contains(symbol); };
   SizeValues supposed_;
+  Limits limits_;
+  DimSet added_;
   int64_t large_bytes_ = int64_t{256} << 20;
 };
 

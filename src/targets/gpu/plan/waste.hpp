@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_set>
+#include <vector>
 
 #include "runtime/backend.hpp"
 
@@ -8,9 +9,7 @@ namespace dg::gpu {
 
 // What could make a stage reserve far more memory than it needs, and so gets a capacity.
 struct Waste {
-  bool any() const { return !sizes.empty() || !branches.empty(); }
-
-  DimSet sizes;
+  std::vector<Dim> sizes;  // symbols, and the parts of sizes that have no useful bound
   std::unordered_set<const Module*> branches;
 };
 

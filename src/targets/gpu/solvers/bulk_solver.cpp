@@ -123,10 +123,10 @@ std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machi
            at.alignment(kChunk) == kChunk;
   };
   // With that many channels, no GPU holds rows enough to overflow the engine's 32-bit coordinates.
-  if (!takes(TileUnit::kWgmma, problem.dtype, machine) || !problem.axes.empty() || problem.instances != 1 ||
-      problem.groups != 1 || !problem.channels.is_constant() || problem.channels.constant() < kBulkDepth ||
-      problem.channels.constant() % kChunk != 0 || !problem.filters.is_constant() ||
-      problem.filters.constant() % kChunk != 0 || !suits(problem.x.at) ||
+  if (!takes(TileUnit::kWgmma, problem.dtype, machine) || problem.is_in_map || !problem.axes.empty() ||
+      problem.instances != 1 || problem.groups != 1 || !problem.channels.is_constant() ||
+      problem.channels.constant() < kBulkDepth || problem.channels.constant() % kChunk != 0 ||
+      !problem.filters.is_constant() || problem.filters.constant() % kChunk != 0 || !suits(problem.x.at) ||
       (problem.by_filter && !suits(problem.by_filter->at))) {
     return {};
   }

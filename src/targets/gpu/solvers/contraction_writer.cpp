@@ -195,7 +195,7 @@ BufferId Site::bias() const {
 }
 
 BufferId Site::at_fixed_address(BufferId buffer) const {
-  if (!plan.buffer(buffer).is_port()) return buffer;
+  if (plan.buffer(buffer).has_fixed_address()) return buffer;
   const TensorType type = {plan.buffer(buffer).type.dtype, {plan.buffer(buffer).type.count()}};
   return copy_on_device(*this, "loop_copy", type,
                         [&](ElementWriter& code, const Lanes& lanes) { return code.load(buffer, lanes); });
@@ -241,7 +241,7 @@ KernelWriter start_contraction(const Site& site, const Problem& shape, const Sto
 
 void launch_striding(KernelWriter&& writer, const Dim& work, int shared_bytes) {
   // A block with nothing to do still costs its start, so a bound may only ask for enough to fill a GPU.
-  const int64_t most = writer.plan().host_known(work) ? kMostBlocks : 2048;
+  const Dim most = writer.plan().host_known(work) ? kMostBlocks : writer.plan().block_limit(2048);
   const Dim blocks = min(writer.plan().bound(work), most);
   std::move(writer).launch({blocks, 1, 1}, shared_bytes);
 }

@@ -8,6 +8,7 @@
 #include "ir/edit.hpp"
 #include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/control.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -105,26 +106,31 @@ class ProblemFinder {
  public:
   std::vector<Problem> problems;
 
-  void visit(const Module& module, bool conditional) {
+  void visit(const Module& module, bool conditional, bool is_in_map = false) {
     for (const auto& instruction : module.instructions) {
+      if (instruction->as<op::Loop>() != nullptr) {
+        visit(instruction->modules[0], true, is_in_map || op::is_map(*instruction));
+        continue;
+      }
       for (const Module& inner : instruction->modules) {
         for (size_t i = 0; i < inner.parameters.size(); ++i)
           arguments_[inner.parameters[i]] = instruction->inputs[i];
       }
       if (const auto* fusion = instruction->as<op::Fusion>()) {
-        if (fusion->kind == op::Fusion::Kind::kContraction) add(*instruction, conditional);
+        if (fusion->kind == op::Fusion::Kind::kContraction) add(*instruction, conditional, is_in_map);
         continue;
       }
-      for (const Module& branch : instruction->modules) visit(branch, true);
+      for (const Module& branch : instruction->modules) visit(branch, true, is_in_map);
     }
   }
 
  private:
-  void add(const Instruction& fusion, bool conditional) {
+  void add(const Instruction& fusion, bool conditional, bool is_in_map) {
     const Instruction& hero = op::hero_of(fusion);
     const Values& inputs = hero.inputs;
     Problem& problem = problems.emplace_back(Problem{&fusion, &hero, inputs[0].dtype(), epilogue_of(fusion)});
     problem.host_driven = !conditional;
+    problem.is_in_map = is_in_map;
     problem.x = operand_of(inputs[0], batch_axes(hero));
     if (hero.as<op::Attention>() != nullptr) return read_attention(hero, problem);
     if (const auto* conv = hero.as<op::Conv>()) {

@@ -52,7 +52,7 @@ struct Site {
   // that.
   Stored weights(bool filters_last) const;
   BufferId bias() const;
-  // The buffer, or a copy if it is an input, for a step that needs its address before the run.
+  // The buffer, or a copy if its address varies, for a step that needs its address before the run.
   BufferId at_fixed_address(BufferId buffer) const;
   // A weight buffer that holds `repack(constant)`, which is worked out once for each constant and form.
   BufferId repack(const Tensor& constant, const std::string& form,

@@ -7,7 +7,7 @@ from onnx import helper
 from random_builder import Builder, Value
 from random_oracle import require, run_node
 
-from .common import cast, flat, grow, scalar, small_size, step
+from .common import cast, extent, flat, grow, scalar, small_size, step
 
 
 def last_operand(g: Builder, steps: int) -> Value:
@@ -59,3 +59,45 @@ def loop(g: Builder) -> Sequence[Value]:
     node = helper.make_node("Loop", [x.name for x in operands], ["last", "sums"], body=graph)
     found = {r: run_node(node, {x.name: x.arrays[r] for x in operands + captured}) for r in g.runs}
     return g.attach(node, operands, captured, found)
+
+
+@step(2)
+def each_row(g: Builder) -> Sequence[Value]:
+    """A loop whose trips are independent, with a counter as TensorFlow writes it or without."""
+    require(g.depth == 0)
+    rows = g.pick(lambda x: x.rank > 0 and x.everywhere(lambda a: a.size < 2000 and len(a) < 20))
+    first = [r for r in g.runs if len(rows.arrays[r]) > 0]
+    require(bool(first))
+    body = g.nested(first)
+    body.in_loop = True
+    turn, proceed, counter = (body.value(dict.fromkeys(first, np.array(x))) for x in (0, True, 0))
+    count = scalar(g, extent(g, rows, 0))
+    counts = g.rng.random() < 0.5
+    body.pool.append(body.op("Gather", rows, counter if counts else turn))
+    result = flat(body, cast(body, last_operand(body, g.rng.randint(1, 3)), np.int64))
+    total = body.op("ReduceSum", body.op("Mod", result, 11), keepdims=0)
+    following = body.op("Add", counter, 1)
+    graph, captured = body.subgraph(
+        [turn.info([]), proceed.info([]), counter.info([])],
+        [
+            body.op("Less", following, count) if counts else body.op("Identity", proceed),
+            following,
+            total,
+        ],
+    )
+    graph.output[2].type.tensor_type.shape.SetInParent()
+    turns = g.constant(2**63 - 1, np.int64) if counts else count
+    operands = [turns, g.op("Less", g.constant(0, np.int64), count), g.constant(0, np.int64)]
+    node = helper.make_node("Loop", [x.name for x in operands], ["count", "sums"], body=graph)
+    found = {r: run_node(node, {x.name: x.arrays[r] for x in operands + captured}) for r in g.runs}
+    return g.attach(node, operands, captured, found)
+
+
+@step(1)
+def leaping_range(g: Builder) -> Sequence[Value]:
+    """A length with no bound, which differs severalfold from run to run."""
+    size = g.op("Mod", g.op("Abs", small_size(g)), [60])
+    limit = scalar(
+        g, cast(g, g.op("Mul", cast(g, size, np.float32), cast(g, size, np.float32)), np.int64)
+    )
+    return [g.op("Range", g.constant(g.rng.choice([0, 3]), np.int64), limit, 1)]
