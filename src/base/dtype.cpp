@@ -14,7 +14,7 @@ struct DTypeFacts {
   size_t bytes;
 };
 
-constexpr std::array<DTypeFacts, 13> kDTypes = {{{"bool", 1},
+constexpr std::array<DTypeFacts, 14> kDTypes = {{{"bool", 1},
                                                  {"i8", 1},
                                                  {"i16", 2},
                                                  {"i32", 4},
@@ -26,7 +26,8 @@ constexpr std::array<DTypeFacts, 13> kDTypes = {{{"bool", 1},
                                                  {"f16", 2},
                                                  {"bf16", 2},
                                                  {"f32", 4},
-                                                 {"f64", 8}}};
+                                                 {"f64", 8},
+                                                 {"f8", 1}}};
 
 uint32_t shift_rounding_to_even(uint32_t bits, int shift) {
   return (bits + ((1U << (shift - 1)) - 1) + ((bits >> shift) & 1)) >> shift;
@@ -56,6 +57,21 @@ std::optional<DType> dtype_named(std::string_view name) {
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
+
+float f8_to_float(uint8_t bits) {
+  const uint32_t magnitude = bits & 0x7fU;
+  if (magnitude == 0x7f) return std::numeric_limits<float>::quiet_NaN();
+  return std::bit_cast<float>(((bits & 0x80U) << 24) | (magnitude << 20)) * 0x1p120F;
+}
+
+uint8_t float_to_f8(float value) {
+  if (std::isnan(value)) return 0x7f;
+  const float magnitude = std::fmin(std::fabs(value), kLargestF8);
+  const uint32_t code = magnitude < 0x1p-6F
+                            ? static_cast<uint32_t>(std::nearbyint(magnitude * 0x1p9F))
+                            : shift_rounding_to_even(std::bit_cast<uint32_t>(magnitude) - (120U << 23), 20);
+  return code != 0 && value < 0 ? code | 0x80U : code;
+}
 
 float f16_to_float(uint16_t bits) {
   const uint32_t magnitude = bits & 0x7fffU;

@@ -8,7 +8,24 @@
 
 namespace dg {
 
-enum class DType : uint8_t { kBool, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kF16, kBF16, kF32, kF64 };
+// kF8 is e4m3, to which numbers saturate and whose zero need not keep its sign. Only passes make it, for the
+// operands of products.
+enum class DType : uint8_t {
+  kBool,
+  kI8,
+  kI16,
+  kI32,
+  kI64,
+  kU8,
+  kU16,
+  kU32,
+  kU64,
+  kF16,
+  kBF16,
+  kF32,
+  kF64,
+  kF8
+};
 
 size_t size_of(DType dtype);
 inline bool is_float(DType dtype) { return dtype >= DType::kF16; }
@@ -25,7 +42,10 @@ std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 
-// The 16-bit float formats. Narrowing rounds to nearest, ties to even.
+// The narrow float formats. Narrowing rounds to nearest, ties to even.
+inline constexpr float kLargestF8 = 448;
+float f8_to_float(uint8_t bits);
+uint8_t float_to_f8(float value);
 float f16_to_float(uint16_t bits);
 float bf16_to_float(uint16_t bits);
 uint16_t float_to_f16(float value);

@@ -135,6 +135,8 @@ double Tensor::float_at(int64_t offset) const {
       return f16_to_float(data<uint16_t>()[offset]);
     case DType::kBF16:
       return bf16_to_float(data<uint16_t>()[offset]);
+    case DType::kF8:
+      return f8_to_float(data<uint8_t>()[offset]);
     case DType::kU64:
       return static_cast<double>(data<uint64_t>()[offset]);
     default:
@@ -179,6 +181,9 @@ void Tensor::set_float(int64_t offset, double value) const {
       break;
     case DType::kBF16:
       data<uint16_t>()[offset] = float_to_bf16(static_cast<float>(value));
+      break;
+    case DType::kF8:
+      data<uint8_t>()[offset] = float_to_f8(static_cast<float>(value));
       break;
     case DType::kBool:
       data<uint8_t>()[offset] = value != 0 ? 1 : 0;

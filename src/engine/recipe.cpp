@@ -43,6 +43,7 @@ std::shared_ptr<const Executable> compile_module(Module module, const Recipe& re
   PassOptions passes = recipe.passes;
   passes.fast_math = recipe.compile.fast_math;
   passes.for_gpu = target.backend != "cpu";
+  passes.float8_products = target.target->multiplies_float8();
   if (target.runs_passes()) optimize(module, passes);
   return target.target->compile(std::move(module), recipe.compile);
 }

@@ -5,6 +5,7 @@
 
 #include "fusion/plan.hpp"
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
 
@@ -160,6 +161,9 @@ void group_contractions(Plan& plan) {
       if (traits.reads[position].from == Read::From::kMemory)
         add_operand_views(plan, *group.hero, position, group.copied);
     }
+    if (const Value weights = group.hero->inputs[1];
+        weights.as<op::Dequantize>() != nullptr && plan.costs.reads_packed(*group.hero))
+      group.copied.push_back(weights.instruction);
     group.members.insert(group.copied.begin(), group.copied.end());
   }
 }

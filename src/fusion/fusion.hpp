@@ -33,6 +33,8 @@ class FusionCosts {
   virtual bool reads_in_place(const Instruction& contraction, size_t position,
                               const Layout& layout) const = 0;
   virtual bool writes_in_place(const Instruction& contraction, const Layout& layout) const = 0;
+  // Whether a contraction takes the `dequantize` that gives its weights into its fusion.
+  virtual bool reads_packed(const Instruction& /*contraction*/) const { return false; }
   // Whether the kernel of that instruction may write an output where it belongs, as loops and rows do.
   virtual bool writes_outputs(const Instruction& /*hero*/) const { return false; }
   // Whether one kernel can serve several such instructions.

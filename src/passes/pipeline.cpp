@@ -26,7 +26,7 @@ struct Pass {
   bool lasting = false;
   // Work that is not a rule; it comes before the rules.
   void (*transform)(Module&, const PassOptions&) = nullptr;
-  bool PassOptions::* needs = nullptr;
+  bool (*applies)(const PassOptions&) = nullptr;
 };
 
 Rules all_of(std::initializer_list<Rules> lists) {
@@ -35,12 +35,17 @@ Rules all_of(std::initializer_list<Rules> lists) {
   return all;
 }
 
+bool is_for_gpu(const PassOptions& options) { return options.for_gpu; }
+bool is_for_cpu(const PassOptions& options) { return !options.for_gpu; }
+bool has_float8(const PassOptions& options) { return options.float8_products; }
+
 const std::vector<Pass>& passes() {
   using namespace rules;
   static const std::vector<Pass> all = {
       {.name = "simplify",
        .rules = all_of({folding(), algebra(), movement(), indexing(), control(), loops()}),
        .lasting = true},
+      {.name = "unpack", .rules = widened_weights(), .applies = is_for_cpu},
       {.name = "transformers", .rules = attention()},
       {.name = "layout", .rules = layout(), .lasting = true},
       {.name = "early_stop", .rules = limit()},
@@ -50,8 +55,11 @@ const std::vector<Pass>& passes() {
       {.name = "segments", .rules = siblings()},
       {.name = "epilogue", .rules = contraction()},
       {.name = "wider_products", .rules = merged_products()},
-      {.name = "routing", .rules = experts(), .needs = &PassOptions::for_gpu},
-      {.name = "cells", .rules = cells(), .needs = &PassOptions::for_gpu},
+      {.name = "routing", .rules = experts(), .applies = is_for_gpu},
+      {.name = "quantized", .rules = quantized(), .applies = is_for_gpu},
+      {.name = "stored_codes", .rules = stored_codes(), .applies = is_for_gpu},
+      {.name = "float8", .rules = float8_operands(), .applies = has_float8},
+      {.name = "cells", .rules = cells(), .applies = is_for_gpu},
       {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "finish", .rules = unit_transposes()},
   };
@@ -138,7 +146,7 @@ void optimize(Module& module, const PassOptions& options) {
   drop_unused(module);
   Rules lasting;
   for (const Pass& pass : passes()) {
-    if (contains(disabled, pass.name) || (pass.needs != nullptr && !(options.*pass.needs))) continue;
+    if (contains(disabled, pass.name) || (pass.applies != nullptr && !pass.applies(options))) continue;
     Rules rules = all_of({extra_rules(pass.name), lasting, pass.rules});
     std::erase_if(rules, [&](const Rule& rule) { return contains(disabled, rule.name); });
     run_pass(pass, rules, module, options);

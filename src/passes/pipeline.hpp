@@ -17,6 +17,7 @@ struct PassOptions {
   bool fast_math = true;
   // Some forms are faster only there.
   bool for_gpu = true;
+  bool float8_products = false;  // the GPU's matrix units take f8
 };
 
 // Runs every pass that the DISABLE_PASSES switch does not name, and verifies the module after each.

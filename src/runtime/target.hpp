@@ -125,6 +125,8 @@ class Target {
   // Takes any valid module; running passes first is the caller's choice.
   virtual std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const = 0;
 
+  virtual bool multiplies_float8() const { return false; }
+
   // Copies a tensor to where the target computes, or to the host. One that is already there is returned.
   virtual Tensor to_target(const Tensor& tensor) const { return tensor; }
   virtual Tensor to_host(const Tensor& tensor) const { return tensor; }

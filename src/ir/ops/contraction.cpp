@@ -55,7 +55,8 @@ void convolve(const op::Conv& conv, EvalContext& context) {
   if (result.count() == 0) return;
   const Extents& extents = context.inputs[0].extents();
   const Extents& filter = context.inputs[1].extents();
-  const std::vector<Sum> x = widened<Sum>(context.inputs[0]);
+  std::vector<Sum> x = widened<Sum>(context.inputs[0]);
+  for (Sum& element : x) element -= conv.fill;
   const std::vector<Sum> weights = widened<Sum>(context.inputs[1]);
   const int64_t batch = extents[0];
   const int64_t filters = filter[0];
@@ -67,7 +68,7 @@ void convolve(const op::Conv& conv, EvalContext& context) {
         const Sum* group =
             x.data() + (image * (std::ssize(x) / batch)) + (k / (filters / conv.groups) * depth);
         const Sum* own = weights.data() + (k * (std::ssize(weights) / filters));
-        Sum sum = 0;
+        Sum sum = conv.fill == 0 ? 0 : conv.fill * std::reduce(own, own + (std::ssize(weights) / filters));
         for (const Tap& tap : taps)
           sum += dot(group + (tap.source * extents.back()), own + (tap.tap * depth), depth);
         store(conv.sums, context, (image * (result.count() / batch)) + (position * filters) + k, sum);
@@ -135,13 +136,13 @@ TensorType Sums::infer(InferContext& context, const Shape& shape, size_t more_in
   context.expect_inputs((bias ? 3 : 2) + more_inputs);
   const DType dtype = context.input(0).dtype;
   context.expect_dtype(1, dtype);
-  context.expect(is_float(dtype) || size_of(dtype) >= 4, "it does not take that type");
+  context.expect(is_float(dtype) || size_of(sum_type(dtype)) >= 4, "it does not take that type");
   context.expect(!widen || is_half(dtype), "only half types widen");
   if (bias) {
-    if (!is_float(dtype) || !is_float(context.input(2).dtype)) context.expect_dtype(2, dtype);
+    if (!is_float(dtype) || !is_float(context.input(2).dtype)) context.expect_dtype(2, sum_type(dtype));
     context.require_equal(context.input(2).shape, {shape.back()}, "the bias and the channels");
   }
-  return {widen ? DType::kF32 : dtype, shape};
+  return {widen || size_of(dtype) == 1 ? sum_type(dtype) : dtype, shape};
 }
 
 Traits Sums::traits() const {
@@ -165,6 +166,8 @@ Types Conv::infer(InferContext& context) const {
   context.expect_rank(0, window.rank() + 2);
   context.expect_rank(1, window.rank() + 2);
   context.expect(groups > 0, "the number of groups must be positive");
+  context.expect(fill == 0 || (context.input(0).dtype == DType::kI8 && fill == static_cast<int8_t>(fill)),
+                 "only i8 has a fill, which must be of that type");
   const Shape& filter = context.input(1).shape;
   context.require_equal(context.input(0).shape.back(), filter.back() * groups,
                         "the channels of the input and the weights");

@@ -2,8 +2,13 @@
 
 #include "ir/ops/window.hpp"
 
-// Convolutions and matrix products, on floats, i32, i64, u32 and u64. Half types accumulate in f32.
+// Convolutions and matrix products, on floats, i8, i32, i64, u32 and u64.
 namespace dg {
+
+// The type in which products are summed. For operands of 8 bits it is also that of the result.
+inline DType sum_type(DType dtype) {
+  return dtype == DType::kI8 ? DType::kI32 : is_half(dtype) || dtype == DType::kF8 ? DType::kF32 : dtype;
+}
 
 // What all kinds have. Any further work on the sums is the epilogue of a fusion.
 struct Sums {
@@ -34,8 +39,11 @@ struct Conv {
   int64_t groups = 1;
   bool transposed = false;
   Sums sums;
+  int64_t fill = 0;  // what a tap reads where there is no pixel; only for i8, as its zero point
 
-  Fields fields() { return sums.fields(window.fields({{"groups", &groups}, {"transposed", &transposed}})); }
+  Fields fields() {
+    return sums.fields(window.fields({{"groups", &groups}, {"transposed", &transposed}, {"fill", &fill}}));
+  }
   Types infer(InferContext& context) const;
   Traits traits(const Instruction& instruction) const;
   void evaluate(EvalContext& context) const;

@@ -3,6 +3,7 @@
 #include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/movement.hpp"
@@ -16,7 +17,7 @@
 // clang-format off
 #define DG_FOR_EACH_OPERATOR(X)                                  \
   X(Parameter) X(Constant) X(Sizes) X(Iota) X(ReadSize) X(Check) \
-  X(Pointwise) X(Convert) X(Bitcast)                             \
+  X(Pointwise) X(Convert) X(Bitcast) X(Dequantize)               \
   X(Reshape) X(Transpose) X(Broadcast) X(Slice) X(Concat)        \
   X(Gather) X(Ravel) X(Unravel) X(Locate) X(Search) X(Scatter)   \
   X(Reduce) X(Cumulate)                                          \

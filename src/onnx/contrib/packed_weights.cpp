@@ -9,8 +9,8 @@
 #include "onnx/ops/matrix.hpp"
 #include "onnx/ops/quantization.hpp"
 
-// Weights of a few bits in blocks, each with its scale. Products read them from memory, so constant ones are
-// widened once, while importing. A gather widens only the rows that it takes.
+// Weights of a few bits in blocks, each with its scale. Constant ones stay packed where Blocks
+// finds whole blocks. A gather widens only the rows that it takes.
 namespace dg::onnx {
 namespace {
 

@@ -8,7 +8,7 @@ namespace dg::onnx {
 struct Blocks {
   // The scale or the zero point for each element of `x`.
   Value spread(const Expr& x, Value parameter) const;
-  // Constants give a constant.
+  // Constants give a constant, or a `dequantize` of packed ones.
   Expr dequantize(const Expr& codes, DType dtype) const;
 
   Value scale;  // of the rank of the codes, or one for all with rank 0

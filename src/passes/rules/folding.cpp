@@ -6,6 +6,7 @@
 #include "ir/edit.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/known_values.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/rules/queries.hpp"
@@ -26,7 +27,8 @@ std::optional<int64_t> stored_elements(Value value) {
 
 Rewrite fold_constants(Rewriter& rw, const Match& m) {
   const Instruction& root = m.root;
-  if (root.inputs.empty() || !root.modules.empty() || is_one_of<op::Broadcast>(root)) return decline();
+  if (root.inputs.empty() || !root.modules.empty() || is_one_of<op::Broadcast, op::Dequantize>(root))
+    return decline();
   int64_t stored = 0;
   for (const Value input : root.inputs) {
     const std::optional<int64_t> elements = stored_elements(input);
@@ -99,12 +101,37 @@ Rewrite merge_duplicate(Rewriter& rw, const Match& m) {
   return {first.results(), first.symbols};
 }
 
+// Rounding to f32 first changes nothing, since that is how it is computed.
+Rewrite dequantize_as(Rewriter& rw, const Match& m) {
+  op::Dequantize dequantize = *m.input(0).as<op::Dequantize>();
+  if (dequantize.dtype != DType::kF32 || !is_half(m.result().dtype())) return decline();
+  dequantize.dtype = m.result().dtype();
+  return rw.rebuild(*m.input(0).instruction, dequantize, m.input(0).instruction->inputs);
+}
+
+Rewrite widen_weights(Rewriter& rw, const Match& m) {
+  std::vector<Tensor> inputs;
+  for (const Value input : m.root.inputs) {
+    const auto* constant = input.as<op::Constant>();
+    if (constant == nullptr) return decline();
+    inputs.push_back(constant->value);
+  }
+  SizeValues none;
+  return rw.constant(evaluate(m.root, inputs, none)[0]);
+}
+
 }  // namespace
 
+Rules widened_weights() { return {{"widen_weights", of<op::Dequantize>(), widen_weights}}; }
+
 Rules folding() {
-  return {{"cse", anything(), merge_duplicate},       {"fold_constants", anything(), fold_constants},
-          {"fold_constants", anything(), fold_empty}, {"fold_constants", of<op::Sizes>(), fold_sizes},
-          {"track_sizes", anything(), track_sizes},   {"track_sizes", of<op::ReadSize>(), read_known_size}};
+  return {{"cse", anything(), merge_duplicate},
+          {"fold_constants", anything(), fold_constants},
+          {"fold_constants", anything(), fold_empty},
+          {"fold_constants", of<op::Sizes>(), fold_sizes},
+          {"track_sizes", anything(), track_sizes},
+          {"track_sizes", of<op::ReadSize>(), read_known_size},
+          {"identities", of<op::Convert>({of<op::Dequantize>()}), dequantize_as}};
 }
 
 }  // namespace dg::rules

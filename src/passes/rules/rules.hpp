@@ -12,6 +12,7 @@ using match::Match;
 using match::of;
 
 Rules folding();
+Rules widened_weights();
 Rules algebra();
 Rules movement();
 Rules indexing();
@@ -25,6 +26,9 @@ Rules attention();
 Rules merged_products();
 Rules experts();
 Rules cells();
+Rules quantized();
+Rules stored_codes();
+Rules float8_operands();
 
 Rules limit();
 Rules masks();

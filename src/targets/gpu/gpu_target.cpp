@@ -173,6 +173,8 @@ class GpuTarget : public Target {
                              });
   }
 
+  bool multiplies_float8() const override { return compiler_->architecture().float8 != Float8::kNone; }
+
   Tensor to_target(const Tensor& tensor) const override {
     if (tensor.memory() == Memory::kDevice) return tensor;
     Tensor copy = device_tensor(tensor.dtype(), tensor.extents(),

@@ -64,6 +64,34 @@ Cases static_convolutions() {
   return joined({variants({"f32", "f16", "bf16"}, layer), {stack, precise, widened}});
 }
 
+Cases narrow_products() {
+  const Case bytes{"bytes",
+                   graph("<n in 0..3>(%x: i8[n, 9, 7, 32], %w: i8[24, 3, 3, 32], %bias: i32[24])", R"(
+                     %out_y = conv[strides={1, 1}, dilations={1, 1}, pads={1, 1}, output={9, 7}, bias=true,
+                                   fill=-128](%x, %w, %bias))"),
+                   {whole(-128, 127)},
+                   {{{2}}, {{0}}}};
+  const Case float8{"float8",
+                    graph("<m in 0..300>(%a: f32[m, 160], %b: f32[40, 160], %wide: f32[2000])", R"(
+                      %rows = convert[dtype=f8](%a)
+                      %columns = convert[dtype=f8](%b)
+                      %out_y = matmul[transposed_b=true](%rows, %columns)
+                      %cubes = mul(%wide, %wide)
+                      %spread = mul(%cubes, %wide)
+                      %narrow = convert[dtype=f8](%spread)
+                      %out_rounded = convert(%narrow))"),
+                    {small(), small(), uniform(-9, 9)},
+                    {{{130}}, {{0}}}};
+  const Case packed{
+      "packed",
+      graph("<m in 0..2>(%x: f16[m, 96], %codes: u8[6, 48], %scales: f16[6, 3], %zeros: u8[6, 3])", R"(
+                      %w = dequantize[dtype=f16](%codes, %scales, %zeros)
+                      %out_y = matmul[transposed_b=true, widen=true](%x, %w))"),
+      {small(), whole(0, 255), small(), whole(0, 15)},
+      {{{2}}, {{0}}}};
+  return {bytes, float8, packed};
+}
+
 // Products with work before and after them, which a target may do in the same kernel.
 Cases fused_products() {
   const Case tall{"many_tiles_@",
@@ -190,7 +218,8 @@ Cases matmul_cases() {
                  variants({"f32", "f16", "bf16"}, layer),
                  variants({"f32", "f64", "i64"}, batched),
                  {precise},
-                 fused_products()});
+                 fused_products(),
+                 narrow_products()});
 }
 
 }  // namespace dg::cases

@@ -197,6 +197,11 @@ class Builder:
             require(len({array.ndim for array in result.arrays.values()}) == 1)
         for x in (*operands, *results) if self.in_loop else ():
             require(x.dtype not in HALVES and not any(map(has_nan, x.arrays.values())))
+            # Its integer sums saturate.
+            require(
+                not proto.op_type.startswith("Reduce")
+                or x.everywhere(lambda a: np.all(np.abs(a.astype(float)) < 2**20))
+            )
         proto.input[:] = [x.name for x in operands]
         proto.output[:] = [x.name for x in results]
         return results

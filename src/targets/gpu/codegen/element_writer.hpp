@@ -38,6 +38,8 @@ class ElementWriter : public CodeScope {
   Names load(BufferId buffer, const Lanes& lanes);
   void store(BufferId buffer, const Lanes& lanes, const Names& values);
 
+  // The scale and the zero point of one block of a `dequantize`, as f32.
+  Names steps_of_block(const Instruction& dequantize, const Dim& row, const Dim& block);
   // The element of `indices`, counted from the start of an axis; or -1, after a fault of `instruction`.
   std::string checked_index(const Instruction& instruction, size_t site, const Value& indices,
                             const Index& at, const Dim& size, bool wraps = true);
@@ -66,6 +68,7 @@ class ElementWriter : public CodeScope {
   // indexed_elements.cpp
   std::optional<Names> indexed_elements(const Value& value, const Lanes& lanes);
   Names gather_elements(const Value& value, const Lanes& lanes);
+  Names dequantized_elements(const Value& value, const Lanes& lanes);
   // window_elements.cpp
   std::optional<Names> window_elements(const Value& value, const Lanes& lanes);
   Names accumulate(const std::string& reducer, DType result, size_t lanes,

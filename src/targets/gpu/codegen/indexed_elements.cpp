@@ -1,4 +1,5 @@
 #include "ir/known_values.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/indexing.hpp"
 #include "ir/ops/selection.hpp"
 #include "targets/gpu/codegen/element_writer.hpp"
@@ -54,7 +55,31 @@ Names ElementWriter::gather_elements(const Value& value, const Lanes& lanes) {
   return results;
 }
 
+Names ElementWriter::steps_of_block(const Instruction& dequantize, const Dim& row, const Dim& block) {
+  Names steps;
+  for (const Value& input : std::span(dequantize.inputs).subspan(1))
+    steps.push_back(
+        call("convert", {"f32"}, {element_at(input, input.rank() == 0 ? Shape() : Shape{row, block})}));
+  return steps;
+}
+
+Names ElementWriter::dequantized_elements(const Value& value, const Lanes& lanes) {
+  const op::Dequantize& op = *value.as<op::Dequantize>();
+  const int64_t per_byte = 8 / op.bits;
+  Names results;
+  for (const Index& lane : lanes) {
+    const Dim &row = lane.coordinates[0], &column = lane.coordinates[1];
+    const Code code = cat("f32(", element_at(value.input(0), {row, floor_div(column, per_byte)}), " >> ",
+                          text(floor_mod(column, per_byte) * op.bits), " & ", (1 << op.bits) - 1, ')');
+    const Names steps = steps_of_block(*value.instruction, row, floor_div(column, op.block));
+    results.push_back(let(op.dtype, call("convert", {op.dtype},
+                                         {call("fn::mul", {call("fn::sub", {code, steps[1]}), steps[0]})})));
+  }
+  return results;
+}
+
 std::optional<Names> ElementWriter::indexed_elements(const Value& value, const Lanes& lanes) {
+  if (value.as<op::Dequantize>() != nullptr) return dequantized_elements(value, lanes);
   if (value.as<op::Gather>() != nullptr) return gather_elements(value, lanes);
   const auto* ravel = value.as<op::Ravel>();
   const auto* unravel = value.as<op::Unravel>();

@@ -42,6 +42,17 @@ int matrix_halves(MatrixUnit unit, const std::string& name) {
   return 0;
 }
 
+int matrix_bytes(MatrixUnit unit, const std::string& name) {
+  if (unit == MatrixUnit::kMfma) return name == "gfx950" ? 16 : name == "gfx942" ? 8 : 4;
+  return matrix_halves(unit, name);
+}
+
+Float8 float8_of(MatrixUnit unit, const std::string& name) {
+  if (name == "gfx942") return Float8::kMi300;
+  const bool has_it = compute_capability(name) >= 89 || name == "gfx950" || gfx_major(name) >= 12;
+  return has_it && unit != MatrixUnit::kNone ? Float8::kStandard : Float8::kNone;
+}
+
 Architecture member_of(const Family& family, const std::string& name) {
   const int capability = compute_capability(name);
   ComputeUnit compute_unit = family.compute_unit;
@@ -54,6 +65,8 @@ Architecture member_of(const Family& family, const std::string& name) {
           .warpgroup_mma = capability == 90,
           .bf16_matrices = family.matrix_unit != MatrixUnit::kNone && name != "gfx908",
           .matrix_halves = matrix_halves(family.matrix_unit, name),
+          .matrix_bytes = matrix_bytes(family.matrix_unit, name),
+          .float8 = float8_of(family.matrix_unit, name),
           .async_copies = capability >= 80,
           .dependent_launch = capability >= 90,
           .memory_gb_per_s = family.memory_gb_per_s,

@@ -8,6 +8,8 @@ namespace dg::gpu {
 
 enum class Vendor : uint8_t { kNvidia, kAmd };
 enum class MatrixUnit : uint8_t { kNone, kMma, kMfma, kWmma };
+// The e4m3 that a matrix unit takes. In MI300's, each code means half as much, and that of -0 is NaN.
+enum class Float8 : uint8_t { kNone, kStandard, kMi300 };
 
 // One compute unit, for estimates. On RDNA that is a work-group processor, which is what HIP counts.
 struct ComputeUnit {
@@ -24,9 +26,11 @@ struct Architecture {
   int wave_size = 32;
   size_t shared_bytes = 0;  // the most that one block can have, static and dynamic together
   MatrixUnit matrix_unit = MatrixUnit::kNone;
-  bool warpgroup_mma = false;     // Hopper's wgmma, beside the matrix unit's own instructions
-  bool bf16_matrices = false;     // the matrix unit takes bf16
-  int matrix_halves = 0;          // on AMD, a lane's share of an operand of the widest half instruction
+  bool warpgroup_mma = false;  // Hopper's wgmma, beside the matrix unit's own instructions
+  bool bf16_matrices = false;  // the matrix unit takes bf16
+  int matrix_halves = 0;       // on AMD, a lane's share of an operand of the widest half instruction
+  int matrix_bytes = 0;        // the same for 8-bit integers
+  Float8 float8 = Float8::kNone;
   bool async_copies = false;      // from global to shared memory, in the background
   bool dependent_launch = false;  // a kernel can start before the one that it depends on has ended
 

@@ -77,7 +77,10 @@ std::vector<std::string> platform_options(Platform platform, const Architecture&
           define("MATRIX_MMA", architecture.matrix_unit == MatrixUnit::kMma),
           define("MATRIX_MFMA", architecture.matrix_unit == MatrixUnit::kMfma),
           define("MATRIX_WMMA", architecture.matrix_unit == MatrixUnit::kWmma),
-          define("MATRIX_HALVES", architecture.matrix_halves)};
+          define("MATRIX_HALVES", architecture.matrix_halves),
+          define("MATRIX_BYTES", architecture.matrix_bytes),
+          define("FLOAT8", architecture.float8 != Float8::kNone),
+          define("FLOAT8_MI300", architecture.float8 == Float8::kMi300)};
 }
 
 int optimization_level() {

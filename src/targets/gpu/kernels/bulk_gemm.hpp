@@ -15,7 +15,7 @@ class BulkGemm {
   using T = typename Problem::Operand;
   using Index = typename Problem::Index;
 
-  static constexpr int kDepth = 64;
+  static constexpr int kDepth = 128 / sizeof(T);
   static constexpr int kGroupThreads = 128;
   static constexpr int kBlocksOfRows = Rows / Groups / 64;
   static constexpr int kStageElements = (Rows + Columns) * kDepth;
@@ -123,10 +123,10 @@ class BulkGemm {
                                                              Index(tile % column_tiles(problem) * Columns),
                                                              problem.shape.filters % Columns != 0};
       };
-      f32 sums[kBlocksOfRows][2][Columns / 4] = {};
+      typename Problem::Sum sums[kBlocksOfRows][2][Columns / 4] = {};
       DG_UNROLL
       for (int block = 0; block < kBlocksOfRows; ++block) {
-        lane_sums(block).add_start(sums[block]);
+        if (kStartsFromBias<T>) lane_sums(block).add_start(sums[block]);
         Wgmma::settle(sums[block]);
       }
       // A barrier tells only two phases apart, so a team must not look ahead of the other.
@@ -155,7 +155,10 @@ class BulkGemm {
       at.advance((Teams - 1) * steps(problem));
 
       DG_UNROLL
-      for (int block = 0; block < kBlocksOfRows; ++block) lane_sums(block).finish(sums[block]);
+      for (int block = 0; block < kBlocksOfRows; ++block) {
+        if (!kStartsFromBias<T>) lane_sums(block).add_start(sums[block]);
+        lane_sums(block).finish(sums[block]);
+      }
     }
   }
 

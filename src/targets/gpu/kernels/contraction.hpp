@@ -6,6 +6,30 @@
 // `depth` = taps x channels, where a row is one output position. A matrix product is the case of no axes.
 namespace dgk {
 
+// An operand in the type of the sums.
+template <class T>
+DG_DEVICE auto summand(T x) {
+  if constexpr (kSame<T, i8>) {
+    return i32(x);
+  } else {
+    return widen(x);
+  }
+}
+
+template <class T>
+using SumOf = decltype(summand(T()));
+
+// What a tap reads where there is no pixel.
+template <class T, int N, int Fill>
+DG_DEVICE Vec<T, N> filled() {
+  Vec<T, N> all = {};
+  if constexpr (Fill != 0) {
+    DG_UNROLL
+    for (T& element : all.v) element = Fill;
+  }
+  return all;
+}
+
 DG_DEVICE f32 multiply_add(f32 a, f32 b, f32 sum) { return math::fma(a, b, sum); }
 DG_DEVICE f64 multiply_add(f64 a, f64 b, f64 sum) { return math::fma(a, b, sum); }
 // Integers wrap around.
@@ -188,13 +212,14 @@ DG_DEVICE Matrices<T, Index, Start> matrices(Span<const T> data, i64 step, Start
 //   start(row, filter)            the bias, and any residual that may be added first
 //   finish(row, filter, sums)     the results, which are half as many behind a gate; it stores nothing
 //   store(row, filter, results)
-template <int Width, class GeometryType, class X, class Weights, class Start, class Finish, class Store>
+template <int Width, int Fill, class GeometryType, class X, class Weights, class Start, class Finish,
+          class Store>
 struct Contraction {
   using Operand = typename X::Element;
-  using Sum = Wide<Operand>;
+  using Sum = SumOf<Operand>;
   using Index = typename GeometryType::Index;
   using Point = typename GeometryType::Point;
-  static constexpr int kWidth = Width;
+  static constexpr int kWidth = Width, kFill = Fill;
 
   GeometryType shape;
   X x;              // a row for each pixel
@@ -227,9 +252,10 @@ struct Contraction {
   }
 };
 
-template <int Width, class Shape, class X, class Weights, class Start, class Finish, class Store>
+template <int Width, int Fill, class Shape, class X, class Weights, class Start, class Finish, class Store>
 DG_DEVICE auto contraction(Shape shape, X x, Weights weights, Start start, Finish finish, Store store) {
-  return Contraction<Width, Shape, X, Weights, Start, Finish, Store>{shape, x, weights, start, finish, store};
+  return Contraction<Width, Fill, Shape, X, Weights, Start, Finish, Store>{shape, x,      weights,
+                                                                           start, finish, store};
 }
 
 // Calls `work` for each number below `count`, spread over all threads of the grid.

@@ -21,13 +21,17 @@ DG_DEVICE void direct_contraction(const Problem& problem) {
     typename Problem::Sum sums[kWidth] = {};
     for (Index tap = 0; tap < shape.taps(); ++tap) {
       Index pixel;
-      if (!shape.reach(anchor, shape.tap(tap), pixel)) continue;
+      const bool inside = shape.reach(anchor, shape.tap(tap), pixel);
+      if (!inside && Problem::kFill == 0) continue;
       for (Index channel = 0; channel < shape.channels; ++channel) {
-        const auto x = widen(problem.x.data[pixel * problem.x.step + first_channel + channel]);
+        const typename Problem::Sum x =
+            inside ? summand(problem.x.data[pixel * problem.x.step + first_channel + channel])
+                   : Problem::kFill;
         const Index weight = first_weight + tap * shape.channels + channel;
         DG_UNROLL
         for (int i = 0; i < kWidth; ++i)
-          sums[i] = multiply_add(x, widen(problem.weights.data[weight + i * problem.weights.step]), sums[i]);
+          sums[i] =
+              multiply_add(x, summand(problem.weights.data[weight + i * problem.weights.step]), sums[i]);
       }
     }
     problem.end(sums, row, filter);
@@ -70,7 +74,7 @@ DG_DEVICE void gemv(const Problem& problem) {
         DG_UNROLL
         for (int i = 0; i < kFilters * Width; ++i) {
           Sum& sum = sums[i / Width];
-          sum = multiply_add(widen(x[u].v[i % Width]), widen(weights[u][i / Width].v[i % Width]), sum);
+          sum = multiply_add(summand(x[u].v[i % Width]), summand(weights[u][i / Width].v[i % Width]), sum);
         }
       }
     }
@@ -102,10 +106,11 @@ DG_DEVICE void channelwise_contraction(const Problem& problem) {
 
     typename Problem::Sum sums[Rows][kWidth] = {};
     const auto add_products = [&](Index tap, Index channel) {
-      Vec<typename Problem::Operand, kInputs> x[Rows] = {};
+      Vec<typename Problem::Operand, kInputs> x[Rows];
       DG_UNROLL
       for (int r = 0; r < Rows; ++r) {
         Index pixel;
+        x[r] = filled<typename Problem::Operand, kInputs, Problem::kFill>();
         if (!shape.reach(anchors[r], shape.tap(tap), pixel)) continue;
         x[r] = problem.x.data.template load<kInputs>(pixel * problem.x.step + first_channel + channel);
       }
@@ -117,8 +122,8 @@ DG_DEVICE void channelwise_contraction(const Problem& problem) {
         DG_UNROLL
         for (int i = 0; i < Rows * kWidth; ++i) {
           auto& sum = sums[i / kWidth][i % kWidth];
-          sum = multiply_add(widen(x[i / kWidth].v[Depthwise ? i % kWidth : c]), widen(weights.v[i % kWidth]),
-                             sum);
+          sum = multiply_add(summand(x[i / kWidth].v[Depthwise ? i % kWidth : c]),
+                             summand(weights.v[i % kWidth]), sum);
         }
       }
     };

@@ -72,9 +72,7 @@ class ImplicitGemm {
   static constexpr int kInputPieces = Pieces::template kCount<Tiling::kRows>;
   static constexpr int kWeightPieces = Pieces::template kCount<Tiling::kColumns>;
   static constexpr int kLookAhead = Tiling::kStages - 1 - Unit::kTilesInFlight;
-  // Half products leave bits to spare in their sums, so these start from the bias and the residual, whose
-  // loads then overlap with the first tiles'.
-  static constexpr bool kAddFirst = sizeof(T) == 2;
+  static constexpr bool kAddFirst = kStartsFromBias<T>;
 
  public:
   DG_DEVICE static Index count(const Problem& problem) {
@@ -176,6 +174,11 @@ class ImplicitGemm {
       next = next + 1 == Tiling::kStages ? 0 : next + 1;
     } while (++step < steps);
     if constexpr (Multiplies) Unit::settle(sums_);
+    // The unit has read both operands as half of what they are.
+    if constexpr (Multiplies && kSame<T, f8> && DG_FLOAT8_MI300 && !kSame<Unit, Fma>) {
+      DG_UNROLL
+      for (int i = 0; i < kLaneRows * kLaneColumns; ++i) sums_[i / kLaneColumns][i % kLaneColumns] *= 4;
+    }
   }
 
   // Beyond the last row or filter a tile repeats it, which spares the copies a test.
@@ -283,7 +286,7 @@ class ImplicitGemm {
   Index tile_, split_, instance_, group_, first_filter_, first_row_, last_row_, first_channel_;
   typename Problem::Point anchors_[kInputPieces];
   Index first_weights_[kWeightPieces];
-  TileCopy<T, kLoad, kInputPieces, Tiling::kReusedInput> input_;
+  TileCopy<T, kLoad, kInputPieces, Tiling::kReusedInput, Problem::kFill> input_;
   TileCopy<T, kLoad, kWeightPieces, false> weights_;
   Sum sums_[kLaneRows][kLaneColumns] = {};
 };

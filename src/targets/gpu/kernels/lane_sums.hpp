@@ -11,6 +11,11 @@ DG_DEVICE int filter_of_sum(u32 across, u32 sum) {
   return (sum / Run * Unit::kAcross + across) * Run + sum % Run;
 }
 
+// Half products leave bits to spare in their sums, and those of integers are exact. These start from the bias
+// and the residual, whose loads then overlap with the first tiles'.
+template <class T>
+constexpr bool kStartsFromBias = kIsHalf<T> || kSame<T, i8>;
+
 // Takes the sums that one lane of a tiled kernel holds through the epilogue.
 template <class Problem, class Unit, int Rows, int Columns, int Run>
 struct LaneSums {

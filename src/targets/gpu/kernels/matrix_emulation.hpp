@@ -31,7 +31,7 @@ void widen_all(f32* to, const void* from, int count) {
   for (int i = 0; i < count; ++i) {
     T value;
     __builtin_memcpy(&value, static_cast<const char*>(from) + i * sizeof(T), sizeof(T));
-    to[i] = widen(value);
+    to[i] = kSame<T, f8> && DG_FLOAT8_MI300 ? widen(value) / 2.0F : widen(value);
   }
 }
 
@@ -81,7 +81,7 @@ inline u32 round_to_tf32(u32 bits) { return (bits << 1) >= 0xff000000U ? bits : 
 // A is 16 rows of 8 words, and B 8 columns of 8 words. Lane 4g + t holds words t and t + 4 of rows g and
 // g + 8 and of column g, and the sums of those rows with columns 2t and 2t + 1.
 template <class T>
-void mma(T, f32* upper, f32* lower, const u32* a, const u32* b) {
+void mma(T, SumOf<T>* upper, SumOf<T>* lower, const u32* a, const u32* b) {
   constexpr int kPacked = 4 / sizeof(T);
   Fragments<4 * kPacked, 2 * kPacked> mine;
   widen_all<T>(mine.a, a, 4 * kPacked);
@@ -93,8 +93,8 @@ void mma(T, f32* upper, f32* lower, const u32* a, const u32* b) {
       const f32* rows = lanes[lane_id() / 4 * 4 + word % 4].a + word / 4 * 2 * kPacked + k % kPacked;
       const f32 weight =
           lanes[(lane_id() % 4 * 2 + column) * 4 + word % 4].b[word / 4 * kPacked + k % kPacked];
-      upper[column] += rows[0] * weight;
-      lower[column] += rows[kPacked] * weight;
+      upper[column] += SumOf<T>(rows[0] * weight);
+      lower[column] += SumOf<T>(rows[kPacked] * weight);
     }
   }
 }
@@ -107,7 +107,7 @@ void await_wgmma_groups() {}
 template <class T>
 void pin(T&) {}
 
-// 16 elements of a row of the swizzled matrix that a descriptor names, from that many bytes into the row.
+// 32 bytes of a row of the swizzled matrix that a descriptor names, from that many bytes into the row.
 template <class T>
 void read_described_row(f32* to, u64 descriptor, int row, u32 skipped = 0) {
   const u32 row_bytes = 256 >> (descriptor >> 62);
@@ -116,19 +116,22 @@ void read_described_row(f32* to, u64 descriptor, int row, u32 skipped = 0) {
   for (u32 half = 0; half < 2; ++half) {
     const u32 address = start + skipped + 16 * half;
     const u32 swizzled = address ^ (address >> 3 & (row_bytes - 16));
-    widen_all<T>(to + 8 * half, reinterpret_cast<const char*>(dynamic_shared()) + swizzled, 8);
+    widen_all<T>(to + 16 / sizeof(T) * half, reinterpret_cast<const char*>(dynamic_shared()) + swizzled,
+                 16 / sizeof(T));
   }
 }
 
 // Each of four waves has 16 of the 64 rows, with its sums laid out as by a row of mma instructions.
 template <class T, int Columns>
-void wgmma(T, f32 (&sums)[2][Columns], u64 a, u64 b) {
-  f32 rows[2][16], weights[16];
+void wgmma(T, SumOf<T> (&sums)[2][Columns], u64 a, u64 b) {
+  constexpr int kDepth = 32 / sizeof(T);
+  f32 rows[2][kDepth], weights[kDepth];
   for (int r = 0; r < 2; ++r)
     read_described_row<T>(rows[r], a, thread_id() % 128 / 32 * 16 + 8 * r + lane_id() / 4);
   for (int c = 0; c < Columns; ++c) {
     read_described_row<T>(weights, b, c / 2 * 8 + lane_id() % 4 * 2 + c % 2);
-    for (int k = 0; k < 32; ++k) sums[k / 16][c] += rows[k / 16][k % 16] * weights[k % 16];
+    for (int k = 0; k < 2 * kDepth; ++k)
+      sums[k / kDepth][c] += SumOf<T>(rows[k / kDepth][k % kDepth] * weights[k % kDepth]);
   }
 }
 
@@ -161,12 +164,12 @@ const Fragments<N, N>* fragments_of_all_lanes(const Vec<T, N>& a, const Vec<T, N
 
 // Lane 16q + p holds quarter q of row p of A and of column p of B, and that column's sums with rows 4q + i.
 template <class T, int N>
-void mfma(f32* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
+void mfma(SumOf<T>* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
   const auto* lanes = fragments_of_all_lanes(a, b);
   for (int i = 0; i < 4; ++i) {
     for (int k = 0; k < 4 * N; ++k) {
       const auto* quarter = lanes + k / N * 16;
-      sums[i] += quarter[lane_id() / 16 * 4 + i].a[k % N] * quarter[lane_id() % 16].b[k % N];
+      sums[i] += SumOf<T>(quarter[lane_id() / 16 * 4 + i].a[k % N] * quarter[lane_id() % 16].b[k % N]);
     }
   }
 }
@@ -174,23 +177,24 @@ void mfma(f32* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
 // gfx12. Lane 16q + p holds half q of row p of A and of column p of B, and that column's sums with rows 8q +
 // i.
 template <class T>
-void wmma(f32* sums, const Vec<T, 8>& a, const Vec<T, 8>& b) {
+void wmma(SumOf<T>* sums, const Vec<T, 8>& a, const Vec<T, 8>& b) {
   const auto* lanes = fragments_of_all_lanes(a, b);
   for (int i = 0; i < 8; ++i) {
     for (int k = 0; k < 16; ++k) {
       const auto* half = lanes + k / 8 * 16;
-      sums[i] += half[lane_id() / 16 * 8 + i].a[k % 8] * half[lane_id() % 16].b[k % 8];
+      sums[i] += SumOf<T>(half[lane_id() / 16 * 8 + i].a[k % 8] * half[lane_id() % 16].b[k % 8]);
     }
   }
 }
 
 // gfx11. Lane 16q + p holds all of row p of A and of column p of B, and that column's sums with rows 2i + q.
 template <class T>
-void wmma(f32* sums, const Vec<T, 16>& a, const Vec<T, 16>& b) {
+void wmma(SumOf<T>* sums, const Vec<T, 16>& a, const Vec<T, 16>& b) {
   const auto* lanes = fragments_of_all_lanes(a, b);
   const int half = lane_id() / 16;
   for (int i = 0; i < 8; ++i) {
-    for (int k = 0; k < 16; ++k) sums[i] += lanes[16 * half + 2 * i + half].a[k] * lanes[lane_id()].b[k];
+    for (int k = 0; k < 16; ++k)
+      sums[i] += SumOf<T>(lanes[16 * half + 2 * i + half].a[k] * lanes[lane_id()].b[k]);
   }
 }
 

@@ -105,20 +105,20 @@ struct Fma : SynchronousUnit {
   template <class Sum, class T, int N>
   DG_DEVICE static void widen_into(Sum (&to)[N], const Vec<T, N>& from) {
     DG_UNROLL
-    for (int i = 0; i < N; ++i) to[i] = widen(from.v[i]);
+    for (int i = 0; i < N; ++i) to[i] = summand(from.v[i]);
   }
 };
 
 #if DG_MATRIX_MMA
 
-// NVIDIA's mma.sync, on f16, bf16, or f32 rounded to tf32.
+// NVIDIA's mma.sync, on 8-bit and half types, or f32 rounded to tf32.
 struct Mma : SynchronousUnit {
   static constexpr int kDown = 8, kAcross = 4, kAdjacent = 2, kAcrossStride = 1;
   DG_DEVICE static int down() { return lane_id() / 4; }
   DG_DEVICE static int across() { return lane_id() % 4; }
 
   template <int Rows, int Columns, class T, int Depth>
-  DG_DEVICE static void multiply(f32 (&sums)[Rows][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
+  DG_DEVICE static void multiply(SumOf<T> (&sums)[Rows][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
     const int lane = lane_id();
     DG_UNROLL
     for (int chunk = 0; chunk < Tile<T, Depth>::kChunks; chunk += 2) {
@@ -192,7 +192,7 @@ struct Wgmma : Mma {
   DG_DEVICE static void publish() { publish_to_wgmma(); }
 
   template <int Columns, class T, int Depth>
-  DG_DEVICE static void multiply(f32 (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
+  DG_DEVICE static void multiply(SumOf<T> (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
     begin_wgmma_group();
     issue(sums, x, weights);
     end_wgmma_group();
@@ -201,7 +201,7 @@ struct Wgmma : Mma {
 
   // Within a group that the caller begins and ends.
   template <int Columns, class T, int Depth>
-  DG_DEVICE static void issue(f32 (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
+  DG_DEVICE static void issue(SumOf<T> (&sums)[2][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
     constexpr int kChunks = Tile<T, Depth>::kChunks;
     // Four waves name their 64 rows together.
     const u32 rows = shared_address(x.elements.data) - thread_id() / 32 % 4 * 16 * Depth * sizeof(T);
@@ -229,15 +229,15 @@ struct Wgmma : Mma {
     end_wgmma_group();
   }
 
-  template <int Columns>
-  DG_DEVICE static void settle(f32 (&sums)[2][Columns]) {
+  template <class Sum, int Columns>
+  DG_DEVICE static void settle(Sum (&sums)[2][Columns]) {
     await_wgmma_groups<0>();
     pin_all(sums);
   }
 
  private:
-  template <int Columns>
-  DG_DEVICE static void pin_all(f32 (&sums)[2][Columns]) {
+  template <class Sum, int Columns>
+  DG_DEVICE static void pin_all(Sum (&sums)[2][Columns]) {
     DG_UNROLL
     for (int i = 0; i < 2 * Columns; ++i) pin(sums[i / Columns][i % Columns]);
   }
@@ -255,6 +255,14 @@ struct Wgmma : Mma {
 #endif
 #elif DG_MATRIX_MFMA || DG_MATRIX_WMMA
 
+// Gives an instruction the operands, as many elements at a time as it takes.
+template <int Part, class T, int N, class Instruction>
+DG_DEVICE void in_parts(const Vec<T, N>& a, const Vec<T, N>& b, const Instruction& instruction) {
+  using Parts = Vec<Vec<T, Part>, N / Part>;
+  DG_UNROLL
+  for (int i = 0; i < N / Part; ++i) instruction(bit_cast<Parts>(a).v[i], bit_cast<Parts>(b).v[i]);
+}
+
 // AMD's instructions multiply 16 by 16. The weights are their first operand, so that a lane's sums lie in one
 // row. `Unit` says what a lane reads of a row in each of its steps along the depth.
 template <class Unit>
@@ -264,7 +272,7 @@ struct AmdUnit : SynchronousUnit {
   DG_DEVICE static int across() { return lane_id() / 16; }
 
   template <int Rows, int Columns, class T, int Depth>
-  DG_DEVICE static void multiply(f32 (&sums)[Rows][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
+  DG_DEVICE static void multiply(SumOf<T> (&sums)[Rows][Columns], Tile<T, Depth> x, Tile<T, Depth> weights) {
     // gfx11's operands are twice as large, and beside many sums those of several steps would spill.
     [[maybe_unused]] constexpr int kUnrolled = DG_MATRIX_HALVES == 16 && Rows * Columns > 32 ? 1 : Depth;
 #pragma unroll kUnrolled
@@ -329,30 +337,31 @@ struct ChunkUnit : AmdUnit<Unit> {
 
 #if DG_MATRIX_MFMA
 
-// gfx9, on f16, bf16 or exact f32.
+// gfx9, on 8-bit and half types, or exact f32.
 struct Mfma : ChunkUnit<Mfma> {
   template <class T, int N>
-  DG_DEVICE static void add_products(f32* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
-    constexpr int kPart = sizeof(T) == 4 ? 1 : N < DG_MATRIX_HALVES ? N : DG_MATRIX_HALVES;
-    using Parts = Vec<Vec<T, kPart>, N / kPart>;
-    DG_UNROLL
-    for (int i = 0; i < N / kPart; ++i) mfma(sums, bit_cast<Parts>(a).v[i], bit_cast<Parts>(b).v[i]);
+  DG_DEVICE static void add_products(SumOf<T>* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
+    constexpr int kWidest = kSame<T, f32>  ? 1
+                            : kIsHalf<T>   ? DG_MATRIX_HALVES
+                            : kSame<T, i8> ? DG_MATRIX_BYTES
+                                           : 8;
+    in_parts<(N < kWidest ? N : kWidest)>(a, b, [&](const auto& x, const auto& y) { mfma(sums, x, y); });
   }
 };
 
 #elif DG_MATRIX_HALVES == 8
 
-// gfx12, on f16 or bf16.
+// gfx12, on 8-bit and half types.
 struct Wmma : ChunkUnit<Wmma> {
-  template <class T>
-  DG_DEVICE static void add_products(f32* sums, const Vec<T, 8>& a, const Vec<T, 8>& b) {
-    wmma(sums, a, b);
+  template <class T, int N>
+  DG_DEVICE static void add_products(SumOf<T>* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
+    in_parts<8>(a, b, [&](const auto& x, const auto& y) { wmma(sums, x, y); });
   }
 };
 
 #else
 
-// gfx11, on f16 or bf16.
+// gfx11, on i8 and half types.
 struct Wmma : AmdUnit<Wmma> {
   static constexpr int kAdjacent = 1, kPartLength = 16;
 
@@ -371,14 +380,16 @@ struct Wmma : AmdUnit<Wmma> {
   }
 
   template <class T, int Depth>
-  DG_DEVICE static Vec<T, 16> load(Tile<T, Depth> tile, int row, int k) {
-    const Vec<Vec<T, 8>, 2> chunks = {{tile.template load<8>(row, k), tile.template load<8>(row, k + 8)}};
-    return bit_cast<Vec<T, 16> >(chunks);
+  DG_DEVICE static auto load(Tile<T, Depth> tile, int row, int k) {
+    constexpr int kChunk = Tile<T, Depth>::kChunk;
+    const Vec<Vec<T, kChunk>, 2> chunks = {
+        {tile.template load<kChunk>(row, k), tile.template load<kChunk>(row, k + kChunk)}};
+    return bit_cast<Vec<T, 2 * kChunk> >(chunks);
   }
 
-  template <class T>
-  DG_DEVICE static void add_products(f32* sums, const Vec<T, 16>& a, const Vec<T, 16>& b) {
-    wmma(sums, a, b);
+  template <class T, int N>
+  DG_DEVICE static void add_products(SumOf<T>* sums, const Vec<T, N>& a, const Vec<T, N>& b) {
+    in_parts<16>(a, b, [&](const auto& x, const auto& y) { wmma(sums, x, y); });
   }
 };
 

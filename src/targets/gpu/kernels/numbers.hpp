@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/float8.hpp"
 #include "kernels/sizes.hpp"
 
 // Properties of the element types, and conversion between them as the IR defines it.
@@ -13,14 +14,14 @@ constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
 template <class T>
-constexpr bool kIsFloat = kIsHalf<T> || kSame<T, f32> || kSame<T, f64>;
+constexpr bool kIsFloat = kIsHalf<T> || kSame<T, f8> || kSame<T, f32> || kSame<T, f64>;
 template <class T>
 constexpr bool kIsSigned = kSame<T, i8> || kSame<T, i16> || kSame<T, i32> || kSame<T, i64>;
 
 // The type that arithmetic on a T is done in.
 template <class T>
 DG_DEVICE auto widen(T x) {
-  if constexpr (kIsHalf<T>) {
+  if constexpr (kIsHalf<T> || kSame<T, f8>) {
     return to_f32(x);
   } else {
     return x;
@@ -74,6 +75,8 @@ DG_DEVICE To convert(From from) {
     return to_f16(f32(x));
   } else if constexpr (kSame<To, bf16>) {
     return to_bf16(f32(x));
+  } else if constexpr (kSame<To, f8>) {
+    return to_f8(f32(x));
   } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool>) {
     if (x != x) return 0;
     if (x >= Wide<From>(highest<To>())) return highest<To>();

@@ -4,8 +4,8 @@
 // C++17 and include no standard header.
 //
 // Macros, each 0 or 1   DG_CUDA, DG_HIP, DG_SIM; DG_AMD (also when simulated); DG_CHECKED; DG_MATRIX_MMA,
-//                       DG_MATRIX_MFMA, DG_MATRIX_WMMA
-// Macros, numbers       DG_WAVE_SIZE, DG_MATRIX_HALVES
+//                       DG_MATRIX_MFMA, DG_MATRIX_WMMA; DG_FLOAT8, DG_FLOAT8_MI300
+// Macros, numbers       DG_WAVE_SIZE, DG_MATRIX_HALVES, DG_MATRIX_BYTES
 // Declarations          DG_DEVICE, DG_SHARED, dynamic_shared(), DG_UNROLL, DG_NO_UNROLL
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
 //                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;

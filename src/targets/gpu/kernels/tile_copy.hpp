@@ -6,28 +6,32 @@ namespace dgk {
 
 // Moves a thread's `Count` pieces of a tile to shared memory. They are there after `land` and the end of the
 // copy group: NVIDIA's hardware copies in the background, and elsewhere the pieces wait in registers.
-template <class T, int Width, int Count, bool Reused>
+template <class T, int Width, int Count, bool Reused, int Fill = 0>
 class TileCopy {
+  using Raw = platform::Raw<Vec<T, Width>>;
+
  public:
   template <class Index>
   DG_DEVICE void start([[maybe_unused]] int piece, [[maybe_unused]] T* to, Span<const T> from, Index offset,
                        bool valid) {
 #if DG_MATRIX_MMA
     if constexpr (kInBackground) {
+      // The hardware fills only with zeros.
+      if (Fill != 0 && !valid)
+        return void(*reinterpret_cast<Raw*>(to) = bit_cast<Raw>(filled<T, Width, Fill>()));
       return start_copy<Width * sizeof(T), Reused>(to, valid ? from.at(offset, Width) : from.data + offset,
                                                    valid);
     }
 #endif
 #if DG_AMD
-    held_[piece] = {};
+    held_[piece] = bit_cast<Held>(filled<T, Width, Fill>());
     if (valid) held_[piece] = bit_cast<Held>(from.template load<Width>(offset));
 #else
-    held_[piece] = valid ? from.template load<Width>(offset) : Vec<T, Width>{};
+    held_[piece] = valid ? from.template load<Width>(offset) : filled<T, Width, Fill>();
 #endif
   }
 
   DG_DEVICE void land(int piece, T* to) const {
-    using Raw = platform::Raw<Vec<T, Width>>;
     if constexpr (!kInBackground) *reinterpret_cast<Raw*>(to) = bit_cast<Raw>(held_[piece]);
   }
 
@@ -39,7 +43,7 @@ class TileCopy {
 #endif
 #if DG_AMD
   // Narrow elements would be unpacked, and so waited for, as soon as they are asked for.
-  using Held = platform::Raw<Vec<T, Width>>;
+  using Held = Raw;
 #else
   using Held = Vec<T, Width>;
 #endif

@@ -56,6 +56,10 @@ bool GpuCosts::writes_in_place(const Instruction& contraction, const Layout& lay
   return keeps_vectors(layout.matrices(batch_axes(contraction)), contraction.result());
 }
 
+bool GpuCosts::reads_packed(const Instruction& contraction) const {
+  return contraction.as<op::MatMul>() != nullptr && contraction.as<op::MatMul>()->transposed_b;
+}
+
 // An output may be in the host's memory, so only kernels that write each element once and in order qualify.
 bool GpuCosts::writes_outputs(const Instruction& hero) const {
   return hero.as<op::Cumulate>() != nullptr || hero.as<op::NonZero>() != nullptr;

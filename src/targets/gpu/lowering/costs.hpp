@@ -15,6 +15,7 @@ class GpuCosts final : public FusionCosts {
   bool takes_epilogue(const Instruction& contraction) const override;
   bool reads_in_place(const Instruction& contraction, size_t position, const Layout& layout) const override;
   bool writes_in_place(const Instruction& contraction, const Layout& layout) const override;
+  bool reads_packed(const Instruction& contraction) const override;
   bool writes_outputs(const Instruction& hero) const override;
   bool takes_siblings(const Instruction& hero) const override;
 

@@ -27,6 +27,7 @@ std::string literal(const Tensor& tensor, int64_t offset) {
   if (!is_float(dtype)) return cat(dtype, '(', integer_literal(tensor.int_at(offset)), ')');
   if (is_half(dtype)) return cat(dtype, '{', tensor.data<uint16_t>()[offset], '}');
   const double value = tensor.float_at(offset);
+  if (dtype == DType::kF8) return call("to_f8", {literal(DType::kF32, value)});
   if (std::isfinite(value)) return cat(std::hexfloat, value, dtype == DType::kF32 ? "F" : "");
   return dtype == DType::kF32 ? cat("bit_cast<f32>(", tensor.data<uint32_t>()[offset], "U)")
                               : cat("bit_cast<f64>(", tensor.data<uint64_t>()[offset], "ULL)");

@@ -11,6 +11,7 @@ std::vector<Solver> simple_solvers();
 // The implicit GEMM on each unit: fma, mma, wgmma, mfma and wmma.
 std::vector<Solver> tiled_solvers();
 Solver bulk_solver();
+Solver packed_solver();
 // What those of the same names propose for attention.
 std::vector<Candidate> propose_direct_attention(const Problem& problem, const Machine& machine);
 std::vector<Candidate> propose_tiled_attention(TileUnit unit, const Problem& problem, const Machine& machine);

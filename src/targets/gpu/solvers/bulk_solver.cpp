@@ -8,14 +8,17 @@
 namespace dg::gpu {
 namespace {
 
-constexpr int64_t kBulkDepth = 64;
+constexpr int kBulkBytes = 128;  // of each row of a stage
+
+int64_t element_bytes(const Problem& problem) { return static_cast<int64_t>(size_of(problem.dtype)); }
+int64_t bulk_depth(const Problem& problem) { return kBulkBytes / element_bytes(problem); }
 
 struct BulkTiling {
   int rows, columns;
   int groups;  // the warpgroups of a team
   int teams;
 
-  int stage_bytes() const { return (rows + columns) * static_cast<int>(kBulkDepth) * 2; }
+  int stage_bytes() const { return (rows + columns) * kBulkBytes; }
   int threads() const { return 128 * ((groups * teams) + 1); }
   // Small tiles leave room for a second block, of this kernel or of the next.
   bool runs_alone() const { return groups * teams > 1; }
@@ -53,12 +56,12 @@ constexpr auto kBulkTilings = std::to_array<BulkTiling>({
 PlannedTileMap weight_map(const Site& site, const Stored& weights, const BulkTiling& tiling, int64_t run) {
   const Dim& row = weights.at.row_step;
   return {site.at_fixed_address(weights.buffer),
-          2,
+          element_bytes(site.problem),
           weights.at.offset,
           {site.problem.channels, 2, 4, run / 2,
            floor_div(site.problem.filters, 4 * run) * site.problem.weight_matrices()},
           {row, run * row, 2 * row, 4 * run * row},
-          {kBulkDepth, 2, 4, run / 2, tiling.columns / (4 * run)}};
+          {bulk_depth(site.problem), 2, 4, run / 2, tiling.columns / (4 * run)}};
 }
 
 // Rows beyond the true count are read too, as far as the buffer has them; they reach no result that is
@@ -69,9 +72,9 @@ PlannedTileMap input_map(const Site& site, const BulkTiling& tiling) {
   const auto& [offset, batch, step] = problem.x.at;
   const Dim rows_in_buffer =
       floor_div(site.plan.buffer(buffer).capacity - offset - problem.channels, step) + 1;
-  return {buffer, 2,
+  return {buffer, element_bytes(problem),
           offset, {problem.channels, min(site.plan.bound(problem.batch), rows_in_buffer)},
-          {step}, {kBulkDepth, tiling.rows}};
+          {step}, {bulk_depth(problem), tiling.rows}};
 }
 
 void lower_bulk(const Site& site, const BulkTiling& tiling, int compute_units) {
@@ -104,9 +107,11 @@ double estimate_bulk(const BulkTiling& tiling, const Problem& problem, const Mac
   const double elements = tiling.rows * tiling.columns;
   const double bytes_per_cycle =
       std::min(kUnitBytesPerCycle, kCacheBytesPerCycle * rounds / std::max(tiles, 1.0));
-  const double step = std::max(elements * kBulkDepth / machine.architecture.matrix_rate,
-                               tiling.stage_bytes() / bytes_per_cycle);
-  const double products = std::ceil(problem.typically(problem.channels) / kBulkDepth) * step;
+  const auto depth = static_cast<double>(bulk_depth(problem));
+  const double step =
+      std::max(elements * depth / peak_rate(TileUnit::kWgmma, problem.dtype, machine.architecture),
+               tiling.stage_bytes() / bytes_per_cycle);
+  const double products = std::ceil(problem.typically(problem.channels) / depth) * step;
   const Epilogue& epilogue = problem.epilogue;
   const double moved = static_cast<double>(size_of(problem.result_dtype()) * (1 + epilogue.loads));
   const double ending = elements * std::max(moved / kStoredBytesPerCycle,
@@ -117,17 +122,18 @@ double estimate_bulk(const BulkTiling& tiling, const Problem& problem, const Mac
 }
 
 std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machine) {
-  constexpr int64_t kChunk = 8;
-  const auto suits = [](const Matrices& at) {
+  constexpr int64_t kFilterGroup = 8;
+  const int64_t chunk = 16 / element_bytes(problem);
+  const auto suits = [&](const Matrices& at) {
     return at.offset.is_constant() && at.row_step.is_constant() && at.row_step != 0 &&
-           at.alignment(kChunk) == kChunk;
+           at.alignment(chunk) == chunk;
   };
   // With that many channels, no GPU holds rows enough to overflow the engine's 32-bit coordinates.
   if (!takes(TileUnit::kWgmma, problem.dtype, machine) || problem.is_in_map || !problem.axes.empty() ||
       problem.instances != 1 || problem.groups != 1 || !problem.channels.is_constant() ||
-      problem.channels.constant() < kBulkDepth || problem.channels.constant() % kChunk != 0 ||
-      !problem.filters.is_constant() || problem.filters.constant() % kChunk != 0 || !suits(problem.x.at) ||
-      (problem.by_filter && !suits(problem.by_filter->at))) {
+      problem.channels.constant() < bulk_depth(problem) || problem.channels.constant() % chunk != 0 ||
+      !problem.filters.is_constant() || problem.filters.constant() % kFilterGroup != 0 ||
+      !suits(problem.x.at) || (problem.by_filter && !suits(problem.by_filter->at))) {
     return {};
   }
   std::vector<Candidate> candidates;

@@ -231,7 +231,7 @@ KernelWriter start_contraction(const Site& site, const Problem& shape, const Sto
   writer.line("using Index = ", shape.has_small_offsets() ? "i32" : "i64", ";");
   ElementWriter code(writer, site.buffers.bindings);
   EpilogueWriter epilogue(site, code, width);
-  writer.assign("const auto problem", call("contraction", {width},
+  writer.assign("const auto problem", call("contraction", {width, shape.fill},
                                            {geometry_values(writer, site, shape),
                                             matrices_of(code, site.stored(shape.x), shape.instances, "Index"),
                                             matrices_of(code, weights, shape.weight_matrices(), "Index"),

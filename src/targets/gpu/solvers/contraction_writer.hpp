@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/ops/contraction.hpp"
 #include "targets/gpu/plan/kernel_writer.hpp"
 #include "targets/gpu/solvers/registry.hpp"
 
@@ -21,8 +22,5 @@ inline constexpr int64_t kMostBlocks = 1 << 20;
 
 // Launches a kernel that strides over `work` blocks' worth of it, which may depend on data.
 void launch_striding(KernelWriter&& writer, const Dim& work, int shared_bytes = 0);
-
-// The type in which products of that type are summed.
-inline DType sum_type(DType dtype) { return is_half(dtype) ? DType::kF32 : dtype; }
 
 }  // namespace dg::gpu

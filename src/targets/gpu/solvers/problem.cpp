@@ -9,6 +9,7 @@
 #include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/control.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -40,6 +41,7 @@ void read_conv(const op::Conv& conv, const Shape& x, const Shape& weights, Probl
   problem.channels = weights.back();
   problem.filters = floor_div(weights.front(), conv.groups);
   problem.transposed = conv.transposed;
+  problem.fill = conv.fill;
   for (int64_t a = 0; a < window.rank(); ++a) {
     problem.axes.push_back(
         {x[a + 1], window.output[a], weights[a + 1], window.strides[a], window.dilations[a], window.pads[a]});
@@ -64,6 +66,10 @@ void read_matmul(const op::MatMul& matmul, const Shape& a, const Shape& b, Probl
 
   const Value second = problem.instruction->inputs[1];
   const int64_t batch = second.rank() - 2;
+  if (second.as<op::Dequantize>() != nullptr) {
+    problem.packed = second.instruction;
+    return;
+  }
   if (!op::is_view(op::without_reshapes(second).instruction->op)) {
     (matmul.transposed_b ? problem.by_filter : problem.by_depth) = operand_of(second, batch);
     return;
@@ -222,14 +228,17 @@ std::string describe(const Problem& problem) {
       if (!step->inputs.empty()) scores.push_back(step->op.name());
     }
   }
+  const auto* packed = problem.packed != nullptr ? problem.packed->as<op::Dequantize>() : nullptr;
   const std::pair<bool, std::string> features[] = {
       {problem.attention.has_value(),
        problem.attention ? cat("attention to ", size(problem.attention->keys), " (", join(scores, " "), ')')
                          : ""},
       {problem.row_groups.has_value(), cat("in ", problem.weight_matrices(), " runs")},
       {problem.transposed, "transposed"},
+      {problem.fill != 0, "filled"},
+      {problem.packed != nullptr, packed != nullptr ? cat(packed->bits, "_bits_in_", packed->block) : ""},
       {problem.x.at.row_step != problem.groups * problem.channels, "strided"},
-      {!problem.attention && !problem.by_filter, "filters_last"},
+      {!problem.attention && !problem.by_filter && packed == nullptr, "filters_last"},
       {!problem.attention && (!problem.weights || (problem.bias_source && !problem.bias)),
        "computed_weights"},
       {!problem.host_driven, "device_driven"},

@@ -54,12 +54,15 @@ struct Problem {
   Dim filters;   // of one group
   std::vector<Axis> axes;
   bool transposed = false;
+  int64_t fill = 0;
   std::optional<Attention> attention;
   std::optional<RowGroups> row_groups;
 
   Operand x;
   // The second operand, if it lies with a row for each filter, or for each step along the sums.
   std::optional<Operand> by_filter, by_depth;
+  // Or else the `dequantize` that gives it.
+  const Instruction* packed = nullptr;
   Value bias_source;
   // The operands that are constants.
   std::optional<Tensor> weights;

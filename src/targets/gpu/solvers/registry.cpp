@@ -15,7 +15,7 @@ struct Registry {
 
   Registry() {
     std::ranges::copy(tiled_solvers(), std::back_inserter(solvers));
-    solvers.insert(solvers.end(), {bulk_solver(), cudnn_solver(), cublas_solver()});
+    solvers.insert(solvers.end(), {bulk_solver(), packed_solver(), cudnn_solver(), cublas_solver()});
   }
 };
 
@@ -36,7 +36,15 @@ Machine machine_of(const Compiler& compiler, const Device* device, const Compile
 std::vector<Candidate> Solver::candidates(const Problem& problem, const Machine& machine) const {
   if (problem.row_groups && !takes_row_groups) return {};
   const Propose& own = problem.attention ? propose_attention : propose;
-  return own ? own(problem, machine) : std::vector<Candidate>();
+  std::vector<Candidate> all = own ? own(problem, machine) : std::vector<Candidate>();
+  if (problem.packed == nullptr || reads_packed) return all;
+  // The widened weights are written, and read again.
+  constexpr double kLaunch = 2;
+  const double bytes =
+      2 * problem.typically(problem.filters * problem.channels) * static_cast<double>(size_of(problem.dtype));
+  for (Candidate& candidate : all)
+    candidate.microseconds += kLaunch + (bytes / machine.architecture.memory_gb_per_s / 1e3);
+  return all;
 }
 
 std::vector<Solver> all_solvers() {

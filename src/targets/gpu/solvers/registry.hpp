@@ -80,6 +80,7 @@ struct Solver {
   // Set if it also takes attention.
   Propose propose_attention;
   bool takes_row_groups = false;
+  bool reads_packed = false;
 
   std::vector<Candidate> candidates(const Problem& problem, const Machine& machine) const;
 };

@@ -39,7 +39,9 @@ std::vector<Candidate> propose_direct(const Problem& problem, const Machine& mac
 }
 
 std::vector<Candidate> propose_gemv(const Problem& problem, const Machine& machine) {
-  if (!problem.axes.empty() || problem.groups != 1 || !is_float(problem.dtype)) return {};
+  if (!problem.axes.empty() || problem.groups != 1 ||
+      (!is_float(problem.dtype) && problem.dtype != DType::kI8))
+    return {};
   const int64_t width = vector_width(problem.channels, widest_load(problem.dtype));
   const int64_t loads = std::max<int64_t>(1, problem.typical.evaluate(problem.channels) / width);
   const auto most_lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(loads), machine.architecture.wave_size);
@@ -73,8 +75,8 @@ std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine
   if (problem.instances != 1 || !taps.is_constant() || taps == 0 || !problem.epilogue.halves.empty())
     return {};
   if (depthwise != (problem.groups > 1 && problem.channels == 1 && problem.filters == 1)) return {};
-  const int64_t widest =
-      vector_width(depthwise ? problem.groups : problem.filters, widest_load(problem.dtype));
+  const int64_t widest = vector_width(depthwise ? problem.groups : problem.filters,
+                                      std::min<int64_t>(widest_load(problem.dtype), 8));
   const int64_t channels = depthwise ? 1 : vector_width(problem.channels, 4);
   std::vector<Candidate> candidates;
   for (const auto& [rows, most_width] : {std::pair<int64_t, int64_t>{1, 2}, {1, 8}, {2, 8}, {4, 8}}) {

@@ -41,7 +41,7 @@ BufferId merged_weights(const Site& site, int64_t count) {
 // weight would carry an infinity or a NaN from one group into the others.
 std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
   std::vector<int64_t> counts = {1};
-  if (unit == TileUnit::kFma || !is_half(problem.dtype) || !problem.weights) return counts;
+  if (unit == TileUnit::kFma || size_of(problem.dtype) > 2 || !problem.weights) return counts;
   constexpr int64_t kMostWide = 32;
   for (int64_t count = 2; count <= std::min(problem.groups, kMostWide); ++count) {
     const int64_t widest = count * std::max(problem.channels.constant(), problem.filters.constant());

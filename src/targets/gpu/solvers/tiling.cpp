@@ -81,7 +81,8 @@ void add_with_splits(Tiling tiling, const Problem& problem, const Machine& machi
   all.push_back(tiling);
   const Dim tiles = tiling.tiles(problem);
   const int sums = sums_per_thread(tiling, machine.architecture);
-  if (!is_float(problem.dtype) || tiles.interval().max > kMostSplitTiles) return;
+  if ((!is_float(problem.dtype) && problem.dtype != DType::kI8) || tiles.interval().max > kMostSplitTiles)
+    return;
   for (const int splits : {2, 3, 4, 6, 8, 12, 16}) {
     const bool useful = splits * problem.typically(tiles) <= 2.1 * machine.compute_units &&
                         problem.typically(problem.depth()) >= 3 * splits * tiling.depth;
@@ -124,18 +125,20 @@ int lanes_across(TileUnit unit, const Architecture& architecture) {
 bool takes(TileUnit unit, DType dtype, const Machine& machine) {
   const Architecture& architecture = machine.architecture;
   const MatrixUnit present = architecture.matrix_unit;
+  const bool is_narrow =
+      is_half(dtype) || dtype == DType::kI8 || (dtype == DType::kF8 && architecture.float8 != Float8::kNone);
   switch (unit) {
     case TileUnit::kFma:
       return true;
     case TileUnit::kMma:
-      return present == MatrixUnit::kMma && (is_half(dtype) || (dtype == DType::kF32 && machine.tf32));
+      return present == MatrixUnit::kMma && (is_narrow || (dtype == DType::kF32 && machine.tf32));
     case TileUnit::kWgmma:
-      return architecture.warpgroup_mma && is_half(dtype);
+      return architecture.warpgroup_mma && is_narrow;
     case TileUnit::kMfma:
-      return present == MatrixUnit::kMfma && sum_type(dtype) == DType::kF32 &&
+      return present == MatrixUnit::kMfma && (is_narrow || dtype == DType::kF32) &&
              (dtype != DType::kBF16 || architecture.bf16_matrices);
     case TileUnit::kWmma:
-      return present == MatrixUnit::kWmma && is_half(dtype);
+      return present == MatrixUnit::kWmma && is_narrow;
   }
   return false;
 }
@@ -146,10 +149,12 @@ double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture) {
     return architecture.compute_unit.f32_lanes / 128 *
            (dtype == DType::kF32 ? 90 : 360 / std::max(bytes, 5.0));
   constexpr double kF32MfmaRate = 128;  // in every generation
-  if (unit == TileUnit::kMfma && !is_half(dtype)) return kF32MfmaRate;
+  if (unit == TileUnit::kMfma && dtype == DType::kF32) return kF32MfmaRate;
   // Beside wgmma, mma.sync reaches less than half of the matrix unit's rate.
   const double share = unit == TileUnit::kMma && architecture.warpgroup_mma ? 0.415 : 1;
-  return share * architecture.matrix_rate / (is_half(dtype) ? 1 : 2);
+  // Before MI300 and RDNA 4, AMD's units are no faster on bytes than on halves.
+  const bool doubles = architecture.vendor == Vendor::kNvidia || architecture.float8 != Float8::kNone;
+  return share * architecture.matrix_rate * 2 / std::max(bytes, doubles ? 1.0 : 2.0);
 }
 
 Dim Tiling::tiles(const Problem& problem) const {

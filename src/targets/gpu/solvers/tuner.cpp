@@ -25,16 +25,21 @@ constexpr double kVendorHandicap = 1.05;
 double tolerance(const Problem& problem, bool tf32) {
   if (!is_float(problem.dtype)) return 0;
   const auto last_place = [](DType dtype) {
-    return dtype == DType::kBF16  ? 0x1p-7
-           : dtype == DType::kF16 ? 0x1p-10
-           : dtype == DType::kF32 ? 0x1p-23
-                                  : 0x1p-52;
+    return dtype == DType::kF8     ? 0x1p-3
+           : dtype == DType::kBF16 ? 0x1p-7
+           : dtype == DType::kF16  ? 0x1p-10
+           : dtype == DType::kF32  ? 0x1p-23
+                                   : 0x1p-52;
   };
-  // Matrix units cut their sums off, where a multiply-add rounds them.
-  const double each_addition = is_half(problem.dtype) ? 0x1p-20 : last_place(problem.dtype);
+  // Matrix units cut their sums off, where a multiply-add rounds them. Those for f8 keep few bits.
+  const double each_addition = problem.dtype == DType::kF8 ? 0x1p-13
+                               : is_half(problem.dtype)    ? 0x1p-20
+                                                           : last_place(problem.dtype);
   const double operands = tf32 && problem.dtype == DType::kF32 ? 0x1p-9 : 0;
-  // Attention rounds its weights, and its sums are not exact.
-  const double weights = problem.attention ? std::max(2 * last_place(problem.dtype), 0x1p-16) : 0;
+  // Attention rounds its weights, and its sums are not exact. Packed ones are rounded only if they are
+  // widened.
+  const double weights =
+      problem.attention || problem.packed != nullptr ? std::max(2 * last_place(problem.dtype), 0x1p-16) : 0;
   return 2 * last_place(problem.result_dtype()) +
          each_addition * std::sqrt(problem.typically(problem.depth())) + operands + weights;
 }

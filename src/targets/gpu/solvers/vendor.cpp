@@ -109,7 +109,8 @@ std::vector<Candidate> propose_vendor_calls(const Problem& problem, const Machin
   constexpr double kWorthLoading = 1e9;
   const bool has_bias_type =
       !problem.bias_source || problem.bias || problem.bias_source.dtype() == problem.result_dtype();
-  if (!machine.has_nvidia_gpu || !problem.host_driven || sum_type(problem.dtype) != DType::kF32 ||
+  if (!machine.has_nvidia_gpu || !problem.host_driven ||
+      (!is_half(problem.dtype) && problem.dtype != DType::kF32) ||
       (!problem.attention && !problem.epilogue.activation) || !has_bias_type ||
       problem.depth().interval().min < 1) {
     return {};

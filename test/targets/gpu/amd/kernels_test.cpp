@@ -45,6 +45,38 @@ constexpr const char* kSort = R"(
     return %values, %indices
   })";
 
+constexpr const char* kNarrowLayers = R"(
+  graph(%x: i8[8, 56, 56, 64], %w: i8[128, 3, 3, 64], %a: f8[2048, 512], %b: f8[512, 512], %row: f16[1, 2048],
+        %codes: u8[4096, 1024], %scales: f16[4096, 64], %zero: u8[]) {
+    %sums = conv[strides={1, 1}, dilations={1, 1}, pads={1, 1}, output={56, 56}, fill=-128](%x, %w)
+    %real = convert(%sums)
+    %rounded = round(%real)
+    %steps = convert[dtype=i8](%rounded)
+    %products = matmul[transposed_b=true](%a, %b)
+    %narrow = convert[dtype=f8](%products)
+    %weights = dequantize[dtype=f16](%codes, %scales, %zero)
+    %y = matmul[transposed_b=true](%row, %weights)
+    return %steps, %narrow, %y
+  })";
+
+constexpr const char* kLoops = R"(
+  graph<n in 0..1000>(%lengths: i64[n], %x: f32[64], %last: i64[]) {
+    %sums = loop[trips=n](%lengths, %x) graph(%i: i64[], %all: i64[n], %row: f32[64]) {
+      %length = gather(%all, %i)
+      read_size[low=0, high=64](%length) defines k
+      %front = slice[count=k](%row)
+      %sum = reduce[axes={0}](%front)
+      %on = constant[value=bool[]{1}]()
+      return %on, %sum
+    }
+    %y = loop[carried=1](%x, %last) graph(%j: i64[], %before: f32[64], %end: i64[]) {
+      %after = sin(%before)
+      %again = less(%end, %j)
+      return %again, %after
+    }
+    return %sums, %y
+  })";
+
 // Notes each source, and compiles none.
 class SourceCollector final : public Compiler {
  public:
@@ -124,6 +156,8 @@ TEST_P(AmdKernels, OfRetinanetPost) {
   expect_no_flaws(onnx::import_model(*onnx::load_model(DG_RETINANET_POST)));
 }
 TEST_P(AmdKernels, OfATransformerLayer) { expect_no_flaws(parse_module(kTransformerLayer)); }
+TEST_P(AmdKernels, OfNarrowLayers) { expect_no_flaws(parse_module(kNarrowLayers)); }
+TEST_P(AmdKernels, OfLoops) { expect_no_flaws(parse_module(kLoops)); }
 TEST_P(AmdKernels, OfASort) { expect_no_flaws(parse_module(kSort)); }
 
 // The rest plant flaws, to show that they are noticed.

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "ir/builder.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/text.hpp"
 #include "targets/gpu/gpu_target.hpp"
 #include "targets/gpu/lowering/costs.hpp"
@@ -26,8 +27,8 @@ class GraphWriter {
     const bool goes_on = ending.residual || ending.activation != Ending::Activation::kNone || ending.gate;
     const Sums sums = {.bias = ending.bias, .widen = ending.widen || (goes_on && is_half(case_.dtype))};
     const Op op = case_.axes.empty() ? product(sums) : convolution(sums);
-    const DType sum_dtype = is_half(case_.dtype) ? DType::kF32 : case_.dtype;
-    const DType result_dtype = ending.widen ? DType::kF32 : case_.dtype;
+    const DType sum_dtype = sum_type(case_.dtype);
+    const DType result_dtype = ending.widen || size_of(case_.dtype) == 1 ? sum_dtype : case_.dtype;
     if (ending.bias) add_operand(sum_dtype, {result_.back()}, case_.constant_weights);
     Value y = builder_.add_instruction(op, operands_).result();
     if (ending.residual) {
@@ -50,7 +51,7 @@ class GraphWriter {
   }
 
   void add_operand(DType dtype, const Shape& shape, bool constant = false, double scale = 1) {
-    const double range = is_float(dtype) ? scale : 1e9;
+    const double range = is_float(dtype) ? scale : std::min<double>(highest_integer(dtype), 1e9);
     const Tensor values = test::seeded(dtype, values_.evaluate(shape), operands_.size(),
                                        is_unsigned(dtype) ? 0 : -range, range);
     if (!constant) graph_.inputs.push_back(values);
@@ -93,12 +94,31 @@ class GraphWriter {
     const Dim rows = size(case_.batch);
     const Dim depth = case_.constant_weights ? case_.channels : size(case_.channels);
     add_operand(case_.dtype, joined(instances, {rows, depth}));
+    result_ = joined(instances, {rows, case_.filters});
+    if (case_.bits > 0) return packed_product(sums);
     add_operand(
         case_.dtype,
         joined(instances, case_.transposed ? Shape{case_.filters, depth} : Shape{depth, case_.filters}),
         case_.constant_weights, 3 / std::sqrt(case_.channels + 1));
-    result_ = joined(instances, {rows, case_.filters});
     return op::MatMul{case_.transposed, sums};
+  }
+
+  // Each weight is exact in a half type.
+  Op packed_product(const Sums& sums) {
+    const Extents blocks = {case_.filters, case_.channels / case_.block};
+    const Tensor codes =
+        test::seeded(DType::kU8, {case_.filters, case_.channels * case_.bits / 8}, 1, 0, 255);
+    const Tensor scales = test::seeded(DType::kI8, blocks, 2, -4, 4).converted(case_.dtype);
+    const Tensor zeros =
+        test::seeded(DType::kU8, case_.epilogue.bias ? blocks : Extents(), 3, 0, (1 << case_.bits) - 1);
+    for (int64_t i = 0; i < scales.count(); ++i)
+      scales.set_float(i, std::exp2(scales.float_at(i) - 6.0 - case_.bits));
+    operands_.push_back(
+        builder_
+            .add_instruction(op::Dequantize{case_.bits, case_.block, case_.dtype},
+                             {builder_.constant(codes), builder_.constant(scales), builder_.constant(zeros)})
+            .result());
+    return op::MatMul{true, sums};
   }
 
   Op grouped_product(const Sums& sums) {
@@ -131,7 +151,7 @@ class GraphWriter {
     add_operand(case_.dtype, joined(weights, {case_.channels}), case_.constant_weights,
                 3 / std::sqrt(depth + 1));
     result_ = joined(joined({x[0]}, window.output), {weights[0]});
-    return op::Conv{window, case_.groups, case_.transposed, sums};
+    return op::Conv{window, case_.groups, case_.transposed, sums, case_.fill};
   }
 
   const Case& case_;
@@ -155,6 +175,7 @@ test::Tensors Case::inputs() const { return GraphWriter(*this).write().inputs; }
 
 double Case::tolerance() const {
   if (dtype == DType::kF64) return 1e-13;
+  if (dtype == DType::kF8) return 3e-3;  // some matrix units keep 14 bits of its sums
   if (dtype == DType::kF32) return tf32 ? 3e-3 : 1e-5;
   return epilogue.widen ? 5e-5 : dtype == DType::kF16 ? 1e-3 : 8e-3;
 }

@@ -37,6 +37,9 @@ struct Case {
   bool dynamic = false;
   bool tf32 = false;
   Extents ends;  // of a grouped product
+  int64_t fill = 0;
+  // Of a product whose weights are packed.
+  int64_t bits = 0, block = 32;
 
   double multiplications() const;
   Module module() const;

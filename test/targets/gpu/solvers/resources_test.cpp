@@ -20,7 +20,11 @@ std::vector<Case> layers() {
   return {{.dtype = DType::kF16, .channels = 256, .filters = 256, .axes = {kSame, kSame}, .epilogue = ending},
           {.dtype = DType::kF32, .channels = 256, .filters = 256, .axes = {kSame, kSame}, .epilogue = ending},
           {.dtype = DType::kBF16, .channels = 4, .filters = 64, .axes = {kStem, kStem}},
-          {.dtype = DType::kF16, .groups = 32, .axes = {kSame, kSame}}};
+          {.dtype = DType::kF16, .groups = 32, .axes = {kSame, kSame}},
+          {.dtype = DType::kI8, .channels = 256, .filters = 256, .axes = {kSame, kSame}, .fill = -128},
+          {.dtype = DType::kI8, .batch = 4096, .channels = 768, .filters = 768, .transposed = true},
+          {.dtype = DType::kF8, .batch = 4096, .channels = 768, .filters = 768, .transposed = true},
+          {.dtype = DType::kF16, .channels = 2048, .filters = 2048, .bits = 4}};
 }
 
 class OfflineSolvers : public testing::TestWithParam<std::string> {};
@@ -45,7 +49,8 @@ TEST_P(OfflineSolvers, CompileAndSpillNothing) {
 }
 
 INSTANTIATE_TEST_SUITE_P(For, OfflineSolvers,
-                         testing::Values("gfx803", "gfx908", "gfx90a", "gfx1030", "gfx1100", "sm_90"),
+                         testing::Values("gfx803", "gfx908", "gfx90a", "gfx1030", "gfx1100", "sm_89",
+                                         "sm_90"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -21,11 +21,13 @@ class Drawer {
     return values[random_() % values.size()];
   }
 
-  Case draw() {
+  Case draw(const std::vector<DType>& dtypes = {kF16, kF16, kF16, kF16, kBF16, kF32, kF32, kF32, kF64, kI32,
+                                                kU64}) {
     for (;;) {
-      Case problem = {.dtype =
-                          one_of<DType>({kF16, kF16, kF16, kF16, kBF16, kF32, kF32, kF32, kF64, kI32, kU64})};
+      Case problem = {.dtype = one_of(dtypes)};
+      if (problem.dtype == kI8) problem.fill = number({0, -128, 5});
       problem.channels = number({1, 1, 2, 3, 4, 4, 7, 8, 12, 16, 24, 32, 40, 64, 136, 520});
+      if (size_of(problem.dtype) == 1 && problem.channels > 8) problem.channels *= 2;
       problem.filters = number({1, 1, 3, 4, 8, 8, 18, 21, 32, 36, 72, 136, 264});
       if (one_in(8)) problem.channels = problem.filters = 1;
       problem.transposed = one_in(3);
@@ -118,6 +120,34 @@ TEST_P(Sweep, SeededProblemsEqualTheReference) {
   EXPECT_EQ(done, wanted) << "the library refused " << refusals;
 }
 
+TEST_P(Sweep, OperandsOfEightBits) {
+  int all = 0;
+  for (const DType dtype : {kI8, kF8}) {
+    int done = 0;
+    for (int draws = 0; done < (on_gpu ? 20 : dtype == kI8 ? 3 : 1) && draws < 2000; ++draws)
+      done += force_some_candidate(drawer.draw({dtype})) ? 1 : 0;
+    all += done;
+  }
+  if (all == 0) GTEST_SKIP() << solver << " does not take them";
+}
+
+class PackedSweep : public Sweep {};
+
+TEST_P(PackedSweep, EachWidthOfCode) {
+  for (int round = 0; round < (on_gpu ? 30 : 6); ++round) {
+    const auto block = drawer.one_of<int64_t>({16, 32, 128});
+    EXPECT_TRUE(force_some_candidate(
+        {.dtype = drawer.one_of<DType>({kF16, kF32}),
+         .batch = drawer.one_of<int64_t>({1, 3, 9}),
+         .channels = block * drawer.one_of<int64_t>({1, 3, 8, 70}),
+         .filters = drawer.one_of<int64_t>({2, 6, 24}),
+         .epilogue = {.bias = round % 2 == 0, .residual = round % 4 == 1, .gate = round % 5 == 2},
+         .dynamic = round % 2 == 1,
+         .bits = 2 << round % 3,
+         .block = block}));
+  }
+}
+
 // A transposed 1x1 filter with padding 1 at this size is where another library's solver went wrong.
 TEST_P(Sweep, TransposedPointFilterWithPadding) {
   int done = 0;
@@ -191,6 +221,7 @@ INSTANTIATE_TEST_SUITE_P(Simulated, Sweep,
                                                                          {"sm_90", "wgmma"},
                                                                          {"sm_90", "bulk"},
                                                                          {"gfx90a", "mfma"},
+                                                                         {"gfx942", "mfma"},
                                                                          {"gfx950", "mfma"},
                                                                          {"gfx1100", "wmma"},
                                                                          {"gfx1201", "wmma"}}),
@@ -202,6 +233,12 @@ INSTANTIATE_TEST_SUITE_P(Real, Sweep,
                                                           "mma", "wgmma", "bulk", "mfma", "wmma", "cudnn",
                                                           "cublaslt")),
                          name_of_case);
+
+INSTANTIATE_TEST_SUITE_P(
+    On, PackedSweep,
+    testing::ValuesIn(std::vector<Sweep::ParamType>{
+        {"gfx90a", "packed"}, {"sm_90", "packed"}, {"sm_90", "fma"}, {"gpu", "packed"}, {"gpu", "fma"}}),
+    name_of_case);
 
 INSTANTIATE_TEST_SUITE_P(On, BulkSweep,
                          testing::Combine(testing::Values("sm_90", "gpu"), testing::Values("bulk")),
