@@ -122,6 +122,18 @@ TEST(MultiplyCodes, OnlyBytesPassBetweenLayersAndThroughAResidualSum) {
   EXPECT_EQ(join(stored, " "), "i8 i8 i8 f32 f32");
 }
 
+TEST(KeepCodes, ClippingAndMaxPoolingNeedNoSecondRounding) {
+  const auto text = [](int second_zero) {
+    return cat("graph<n in 0..9>(%x: f32[n, 6, 2]) {", requantized("a", "%x", "u8", 70), R"(
+      %limit = constant[value=f32[]{0.11}]()
+      %raised = max(%a, %limit)
+      %pooled = pool[taps={3}, strides={2}, dilations={1}, pads={1}, output={3}](%raised))",
+               requantized("b", "%pooled", "u8", second_zero), "return %b }");
+  };
+  expect_operators(text(70), "div round add convert max pool convert sub mul");
+  expect_declined("keep_codes", "", text(71));
+}
+
 TEST(PackedWeights, StayPackedInsideAProductExceptOnTheCpu) {
   const std::string text = R"(graph<n in 0..9>(%x: f32[n, 16]) {
     %codes = constant[value=u8[1, 8]{1, 35, 69, 103, 137, 171, 205, 239}]()

@@ -53,6 +53,18 @@ TEST_P(EveryTarget, MatchesTheReference) {
   }
 }
 
+// The simulator's compiler accepts more than those of GPUs do.
+TEST(OfflineCases, LoopsCompileForNvidia) {
+  std::shared_ptr<Target> target;
+  try {
+    target = gpu::make_offline_target(gpu::open_compiler("sm_90"));
+  } catch (const DeviceError& absent) {
+    GTEST_SKIP() << absent.what();
+  }
+  for (const Case& test : cases_of("loop"))
+    EXPECT_FALSE(target->compile(module_of(test), {})->artifacts().empty()) << test.name;
+}
+
 INSTANTIATE_TEST_SUITE_P(Cases, EveryTarget,
                          testing::Combine(testing::ValuesIn(target_choices()),
                                           testing::ValuesIn(family_names())),

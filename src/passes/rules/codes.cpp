@@ -6,6 +6,7 @@
 #include "base/stop.hpp"
 #include "ir/known_values.hpp"
 #include "ir/ops/movement.hpp"
+#include "ir/ops/pooling.hpp"
 #include "passes/rules/queries.hpp"
 
 namespace dg::rules {
@@ -108,6 +109,44 @@ class FilterFitter {
 Value as_signed(Builder& builder, Value bytes) {
   return builder.add(op::Bitcast{DType::kI8},
                      {builder.apply(Fn::kXor, {bytes, builder.scalar(DType::kU8, kByteOffset)})});
+}
+
+Value without_requantization(Rewriter& rw, Value codes) {
+  const auto number = [](Value scalar) { return scalar ? uniform_value(scalar) : std::optional(0.0); };
+  Value value = codes.input(0);
+  if (!is_byte(codes) || value.dtype() != DType::kF32) return {};
+  const std::optional<double> zero = number(take_scalar(value, Fn::kAdd));
+  if (!zero || *zero != std::round(*zero) || std::abs(*zero) > UINT8_MAX || !is_function(value, Fn::kRound) ||
+      !is_function(value.input(0), Fn::kDiv))
+    return {};
+  const std::optional<double> scale = uniform_value(value.input(0).input(1));
+  if (!scale || !(*scale > 0x1p-100 && *scale < 0x1p100)) return {};
+
+  const auto clips = [&](Value x) {
+    return (is_function(x, Fn::kMax) || is_function(x, Fn::kMin)) && x.input(1).rank() == 0 &&
+           !std::isnan(uniform_value(x.input(1)).value_or(NAN));
+  };
+  const auto pools = [](Value x) {
+    return x.as<op::Pool>() != nullptr && x.as<op::Pool>()->kind == op::Pool::Kind::kMax;
+  };
+  Values chain;
+  for (value = value.input(0).input(0);
+       chain.size() < kFarthestBack && (op::is_view(value.instruction->op) || clips(value) || pools(value));
+       value = value.input(0))
+    chain.push_back(value);
+  value = beside_number(value, Fn::kMul, *scale);
+  if (!value || number(take_scalar(value, Fn::kSub)) != zero) return {};
+  value = input_of<op::Convert>(value);
+  if (!value || value.dtype() != codes.dtype()) return {};
+  for (auto step = chain.rbegin(); step != chain.rend(); ++step) {
+    Values inputs = {value};
+    if (clips(*step)) {
+      const float limit = static_cast<float>(*uniform_value(step->input(1))) / static_cast<float>(*scale);
+      inputs.push_back(rw.scalar(codes.dtype(), std::nearbyint(limit) + *zero));
+    }
+    value = rw.rebuild(*step->instruction, step->instruction->op, inputs);
+  }
+  return value;
 }
 
 Value before_float8_rounding(Value rounded) {

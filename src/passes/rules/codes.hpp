@@ -24,6 +24,10 @@ std::optional<Quantized> quantized_operand(Rewriter& rw, Value operand);
 // found from the weights alone, which may have been widened and scaled since they were quantised.
 std::optional<Quantized> quantized_filters(Rewriter& rw, const Tensor& weights, Grid grid);
 
+// The same codes, if they quantise what was dequantised with their own scale and zero point, and has since
+// only been moved, clipped or max-pooled. That work is then done on the earlier codes.
+Value without_requantization(Rewriter& rw, Value codes);
+
 // What was rounded to give the value, if that is how the importer rounds to e4m3 with saturation.
 Value before_float8_rounding(Value rounded);
 

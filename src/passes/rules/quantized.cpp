@@ -150,6 +150,11 @@ Rewrite multiply_codes(Rewriter& rw, const Match& m) {
   return CodeProduct(rw, m.root, *x, *w).build();
 }
 
+Rewrite keep_codes(Rewriter& rw, const Match& m) {
+  const Value codes = without_requantization(rw, m.result());
+  return codes ? codes : decline();
+}
+
 // Once a product reads a u8 tensor as i8, so do the others, and only that form is stored.
 Rewrite read_signed_codes(Rewriter& rw, const Match& m) {
   const Value bytes = m.input(0);
@@ -205,7 +210,8 @@ Rewrite multiply_float8(Rewriter& rw, const Match& m) {
 }  // namespace
 
 Rules quantized() {
-  return {{"multiply_codes", of<op::Conv>(), multiply_codes},
+  return {{"keep_codes", of<op::Convert>(), keep_codes},
+          {"multiply_codes", of<op::Conv>(), multiply_codes},
           {"multiply_codes", of<op::MatMul>(), multiply_codes}};
 }
 

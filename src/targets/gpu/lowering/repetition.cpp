@@ -196,7 +196,7 @@ class Repetition {
     const Code failed = code.let("bool", join(failures, " || "));
     kernel.run(
         call("end_trip", {kTripThreads},
-             {aggregate("", {kernel.table(end.first_slot), kernel.number(static_cast<int64_t>(end.words))}),
+             {aggregate("", {kernel.table(end.first_slot), kernel.size(static_cast<int64_t>(end.words))}),
               failed}));
     code.open("if (thread_id() == 0)");
     code.when(failed, [&] {
@@ -225,7 +225,7 @@ class Repetition {
     code.when(failure + " != 0", [&] {
       const Code layer = code.let("i64", call("failed_layer", {failure}));
       const Code words = call(tables + ".sub", {cat(layer, " * ", kernel.size(layers_->tables.step)),
-                                                kernel.number(static_cast<int64_t>(end.words))});
+                                                kernel.size(static_cast<int64_t>(end.words))});
       kernel.run(call("show_layer", {kTripThreads}, {words, kernel.table(end.first_slot)}));
       code.when("thread_id() == 0", [&] {
         kernel.assign(kernel.define(layers_->number), layer);
