@@ -403,6 +403,20 @@ void bind_functions(nb::module_& m) {
       "bytes"_a, "target"_a.none());
   m.def("quantize_fp16", quantize_fp16);
   m.def("quantize_bf16", quantize_bf16);
+  m.def("quantize_int8",
+        [](const program& model, const target& where, const std::vector<Inputs>& data,
+           const std::vector<std::string>& op_names, const std::vector<std::string>& keep_fp32) {
+          quantize_int8_options options;
+          for (const Inputs& inputs : data) options.add_calibration_data(parameters_of(inputs));
+          for (const std::string& name : op_names) options.add_op_name(name);
+          run_stoppably([&] { quantize_int8(model, where, options, keep_fp32); });
+        });
+  m.def("quantize_fp8", [](const program& model, const target& where, const std::vector<Inputs>& data,
+                           const std::vector<std::string>& keep_fp32) {
+    quantize_fp8_options options;
+    for (const Inputs& inputs : data) options.add_calibration_data(parameters_of(inputs));
+    run_stoppably([&] { quantize_fp8(model, where, options, keep_fp32); });
+  });
   m.def("get_onnx_operators", get_onnx_operators);
   m.def("version", version);
   m.def("exchange_stop_condition", exchange_stop_condition, "condition"_a.none());

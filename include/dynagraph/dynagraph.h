@@ -62,6 +62,8 @@ DYNAGRAPH_HANDLE(target);
 DYNAGRAPH_HANDLE(onnx_options);
 DYNAGRAPH_HANDLE(compile_options);
 DYNAGRAPH_HANDLE(file_options);
+DYNAGRAPH_HANDLE(quantize_int8_options);
+DYNAGRAPH_HANDLE(quantize_fp8_options);
 DYNAGRAPH_HANDLE(model_metadata);
 DYNAGRAPH_HANDLE(program);
 
@@ -233,6 +235,16 @@ dynagraph_status dynagraph_file_options_set_file_format(dynagraph_file_options_t
 dynagraph_status dynagraph_file_options_set_target(dynagraph_file_options_t handle,
                                                    const_dynagraph_target_t target);
 
+/* Calibration data shares the elements of its arguments, which must last until the program is quantised. */
+dynagraph_status dynagraph_quantize_int8_options_create(dynagraph_quantize_int8_options_t* out);
+dynagraph_status dynagraph_quantize_int8_options_add_calibration_data(
+    dynagraph_quantize_int8_options_t handle, const_dynagraph_program_parameters_t data);
+dynagraph_status dynagraph_quantize_int8_options_add_op_name(dynagraph_quantize_int8_options_t handle,
+                                                             const char* name);
+dynagraph_status dynagraph_quantize_fp8_options_create(dynagraph_quantize_fp8_options_t* out);
+dynagraph_status dynagraph_quantize_fp8_options_add_calibration_data(
+    dynagraph_quantize_fp8_options_t handle, const_dynagraph_program_parameters_t data);
+
 /* ---- Programs ---- */
 
 dynagraph_status dynagraph_parse_onnx(dynagraph_program_t* out, const char* path,
@@ -256,6 +268,16 @@ dynagraph_status dynagraph_quantize_fp16_except(dynagraph_program_t program, con
                                                 size_t size);
 dynagraph_status dynagraph_quantize_bf16_except(dynagraph_program_t program, const char* const* keep_fp32,
                                                 size_t size);
+dynagraph_status dynagraph_quantize_int8(dynagraph_program_t program, const_dynagraph_target_t target,
+                                         const_dynagraph_quantize_int8_options_t options);
+dynagraph_status dynagraph_quantize_fp8(dynagraph_program_t program, const_dynagraph_target_t target,
+                                        const_dynagraph_quantize_fp8_options_t options);
+dynagraph_status dynagraph_quantize_int8_except(dynagraph_program_t program, const_dynagraph_target_t target,
+                                                const_dynagraph_quantize_int8_options_t options,
+                                                const char* const* keep_fp32, size_t size);
+dynagraph_status dynagraph_quantize_fp8_except(dynagraph_program_t program, const_dynagraph_target_t target,
+                                               const_dynagraph_quantize_fp8_options_t options,
+                                               const char* const* keep_fp32, size_t size);
 
 dynagraph_status dynagraph_program_compile(dynagraph_program_t program, const_dynagraph_target_t target,
                                            const_dynagraph_compile_options_t options);

@@ -354,6 +354,34 @@ class compile_options {
   std::shared_ptr<state> state_;
 };
 
+// Each call of `add_calibration_data` gives the inputs of one run. Memory that they borrow must stay valid
+// until the program has been quantised.
+class quantize_int8_options {
+ public:
+  quantize_int8_options();
+
+  void add_calibration_data(const program_parameters& inputs);
+  // "convolution" or "dot", a matrix product. With none added, both are quantised.
+  void add_op_name(const std::string& name);
+
+ private:
+  friend struct detail::access;
+  struct state;
+  std::shared_ptr<state> state_;
+};
+
+class quantize_fp8_options {
+ public:
+  quantize_fp8_options();
+
+  void add_calibration_data(const program_parameters& inputs);
+
+ private:
+  friend struct detail::access;
+  struct state;
+  std::shared_ptr<state> state_;
+};
+
 struct model_metadata {
   std::string producer_name;
   std::string graph_name;
@@ -431,6 +459,13 @@ inline program parse_onnx_buffer(std::string_view bytes, const onnx_options& opt
 // accumulate in fp32, except in the ONNX nodes whose names match a wildcard pattern of `keep_fp32`.
 void quantize_fp16(const program& model, const std::vector<std::string>& keep_fp32 = {});
 void quantize_bf16(const program& model, const std::vector<std::string>& keep_fp32 = {});
+
+// Likewise with 8-bit operands, whose ranges they find by running the calibration data on `where`. They
+// combine with the two above, and a node that any call keeps in fp32 is kept by all.
+void quantize_int8(const program& model, const target& where, const quantize_int8_options& options,
+                   const std::vector<std::string>& keep_fp32 = {});
+void quantize_fp8(const program& model, const target& where, const quantize_fp8_options& options,
+                  const std::vector<std::string>& keep_fp32 = {});
 
 // A saved program holds the model, its options and its kernels, and every later release opens it. One that
 // was saved compiled is ready to run; on another release or GPU it rebuilds itself first, and says so on

@@ -1,8 +1,9 @@
 """Programs, under MIGraphX's names."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _core
@@ -218,9 +219,46 @@ def quantize_bf16(prog: program, *, keep_fp32: Sequence[str] = ()) -> None:
     _core.quantize_bf16(prog._handle, keep_fp32)
 
 
-def quantize_int8(*args: Any, **options: Any) -> None:
-    """Always refuses."""
-    raise InputError("int8 is not supported; quantise the model to QDQ form, which runs")
+@contextlib.contextmanager
+def _calibration_data(
+    prog: program, where: target, calibration: Iterable[Mapping[str, Any]]
+) -> Iterator[list[list[tuple[str, _core.argument]]]]:
+    """The handles borrow their memory from `values`, which lasts as long as the context."""
+    values = []
+    for params in calibration:
+        if not isinstance(params, Mapping):
+            raise InputError("calibration takes a list with a dict of inputs for each run")
+        values.append(prog._values(params, 0))
+    where.synchronize()  # it runs on a stream of its own
+    yield [[(name, handle_of(x, where)) for name, x in run.items()] for run in values]
+
+
+def quantize_int8(
+    prog: program,
+    t: target | None = None,
+    calibration: Iterable[Mapping[str, Any]] = (),
+    ins_names: Collection[str] = ("convolution", "dot"),
+    *,
+    keep_fp32: Sequence[str] = (),
+) -> None:
+    """Before `compile`. Runs each set of inputs in `calibration` on `t`, to find the ranges."""
+    if not ins_names:
+        raise InputError('ins_names is empty; it takes "convolution", "dot" or both')
+    where = t or get_target()
+    with _calibration_data(prog, where, calibration) as data:
+        _core.quantize_int8(prog._handle, where, data, list(ins_names), keep_fp32)
+
+
+def quantize_fp8(
+    prog: program,
+    t: target | None = None,
+    calibration: Iterable[Mapping[str, Any]] = (),
+    *,
+    keep_fp32: Sequence[str] = (),
+) -> None:
+    where = t or get_target()
+    with _calibration_data(prog, where, calibration) as data:
+        _core.quantize_fp8(prog._handle, where, data, keep_fp32)
 
 
 def _check_format(format: str) -> None:

@@ -3,6 +3,7 @@
 #include <dynagraph/dynagraph.hpp>
 #include <exception>
 #include <mutex>
+#include <set>
 
 #include "engine/program.hpp"
 #include "onnx/initializers.hpp"
@@ -23,6 +24,15 @@ struct onnx_options::state {
 struct compile_options::state {
   dg::CompileOptions compile;
   dg::Memory results = dg::Memory::kHost;
+};
+
+struct quantize_int8_options::state {
+  std::vector<program_parameters> data;
+  std::set<std::string> op_names;
+};
+
+struct quantize_fp8_options::state {
+  std::vector<program_parameters> data;
 };
 
 struct program::state {
@@ -52,6 +62,11 @@ auto with_public_errors(const Action& action) {
 inline dg::Memory memory_of(memory where) {
   return where == memory::host ? dg::Memory::kHost : dg::Memory::kDevice;
 }
+// Throws input_error if the handle is empty.
+dg::Program& inner(const program& handle);
+// By position in the signature. `target` tells where borrowed pointers point.
+dg::PortValues values_of(const program_parameters& inputs, const dg::Signature& signature,
+                         const dg::ChosenTarget& target);
 dg::DType dtype_of(dynagraph_shape_datatype_t type);
 dg::Extents extents_of(const shape& layout);
 dg::Interval interval_of(const dynamic_dimension& sizes);

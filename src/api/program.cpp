@@ -12,11 +12,6 @@ namespace {
 
 using detail::access;
 
-dg::Program& inner(const program& handle) {
-  if (!access::state(handle)) throw input_error("the program is empty; get one from parse_onnx or load");
-  return access::state(handle)->program;
-}
-
 shapes shapes_of(const std::vector<dg::Port>& ports) {
   shapes all;
   for (const dg::Port& port : ports) all.add(port.name, access::make_shape(port));
@@ -31,14 +26,7 @@ std::vector<port> ports_of(const std::vector<dg::Port>& ports) {
 }
 
 dg::Call prepare(const dg::Program& model, const program_parameters& inputs) {
-  const dg::Signature& signature = model.signature();
-  dg::PortValues values(signature.inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const size_t position = signature.input_position(inputs.names()[i]);
-    if (position >= values.size()) values.resize(position + 1);
-    values[position] = access::make_value(inputs[i], &model.target());
-  }
-  return model.prepare(std::move(values));
+  return model.prepare(values_of(inputs, model.signature(), model.target()));
 }
 
 arguments start(const program& handle, const program_parameters& inputs, std::optional<void*> stream,
@@ -64,15 +52,23 @@ program parse(const onnx_options& options, const Read& read) {
   });
 }
 
-void lower_precision(const program& handle, dg::DType half, const std::vector<std::string>& keep_fp32) {
-  dg::Program& model = inner(handle);
-  if (model.is_compiled())
-    throw input_error("the program is already compiled; lower its precision before that");
-  model.pass_options().half = half;
-  model.pass_options().keep_fp32 = keep_fp32;
+}  // namespace
+
+dg::Program& inner(const program& handle) {
+  if (!access::state(handle)) throw input_error("the program is empty; get one from parse_onnx or load");
+  return access::state(handle)->program;
 }
 
-}  // namespace
+dg::PortValues values_of(const program_parameters& inputs, const dg::Signature& signature,
+                         const dg::ChosenTarget& target) {
+  dg::PortValues values(signature.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const size_t position = signature.input_position(inputs.names()[i]);
+    if (position >= values.size()) values.resize(position + 1);
+    values[position] = access::make_value(inputs[i], &target);
+  }
+  return values;
+}
 
 program access::make_program(dg::Program inner) {
   program handle;
@@ -150,14 +146,6 @@ program parse_onnx_buffer(const void* data, size_t size, const onnx_options& opt
   return parse(options, [&](const std::string& data_folder) {
     return dg::onnx::parse_model({static_cast<const char*>(data), size}, data_folder);
   });
-}
-
-void quantize_fp16(const program& model, const std::vector<std::string>& keep_fp32) {
-  lower_precision(model, dg::DType::kF16, keep_fp32);
-}
-
-void quantize_bf16(const program& model, const std::vector<std::string>& keep_fp32) {
-  lower_precision(model, dg::DType::kBF16, keep_fp32);
 }
 
 void save(const program& model, const std::string& path) {

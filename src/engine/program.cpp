@@ -1,7 +1,5 @@
 #include "engine/program.hpp"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -22,12 +20,10 @@ Recipe with_checked_sizes(Recipe recipe) {
 }
 
 void warn_of_idle_patterns(const Recipe& recipe) {
-  if (recipe.passes.keep_fp32.empty()) return;
+  if (recipe.passes.keep_fp32.empty() || (recipe.quantization && recipe.quantization->is_measuring)) return;
   const std::vector<std::string> names = onnx::node_names(*recipe.model);
   for (const std::string& pattern : recipe.passes.keep_fp32) {
-    const auto matches = [&](const std::string& name) {
-      return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-    };
+    const auto matches = [&](const std::string& name) { return matches_node(pattern, name); };
     if (std::ranges::any_of(names, matches)) continue;
     const std::string nearest = nearest_word(pattern, names);
     log(LogLevel::kWarn, cat("the pattern '", pattern, "' matches no node, so it keeps nothing in fp32",
@@ -177,7 +173,11 @@ void Program::compile(ChosenTarget target, CompileOptions options, Memory result
 
 void Program::build(ChosenTarget target, Recipe recipe) {
   Imported copy = {.needed_value = imported_.needed_value};
-  if (imported()) copy.module = imported()->clone();
+  if (recipe.quantization) {
+    copy = import_recipe(with_random_state(recipe));  // a clone would have no node keys
+  } else if (imported()) {
+    copy.module = imported()->clone();
+  }
   executable_ = compile_imported(std::move(copy), with_random_state(recipe), target);
   switches_ = current_switches();
   recipe_ = std::move(recipe);

@@ -55,13 +55,14 @@ class Program {
   const Signature& signature() const { return signature_; }
   // As they were when it was compiled, or else imported. Its runs and variants read these alone.
   const Switches& switches() const { return switches_; }
-  // Before any pass. Empty if a rank or an axis is known only at run time.
+  // Before quantisation and any pass. Empty if a rank or an axis is known only at run time.
   const std::optional<Module>& imported() const { return imported_.module; }
   // The IR: as compiled, once it is.
   std::string text() const;
 
   // They take effect at the next `compile`.
   PassOptions& pass_options() { return recipe_.passes; }
+  void set_quantization(Quantization calibrated) { recipe_.quantization = std::move(calibrated); }
 
   // From now on every run draws the random numbers of the first, with no entropy, as the reference does.
   void repeat_random_numbers();

@@ -1,12 +1,27 @@
 #include "engine/recipe.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "engine/quantizer.hpp"
+#include "engine/range_probes.hpp"
 #include "engine/specialization.hpp"
 #include "engine/trim.hpp"
 
 namespace dg {
+
+bool matches_node(const std::string& pattern, const std::string& name) {
+  return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
+bool Recipe::keeps_fp32(const Instruction& instruction) const {
+  return std::ranges::any_of(instruction.origins, [&](const Origin& origin) {
+    return std::ranges::any_of(
+        passes.keep_fp32, [&](const std::string& pattern) { return matches_node(pattern, origin.name); });
+  });
+}
 
 void set_switch(Switches& switches, std::string_view name, const std::string& value) {
   Switches added;
@@ -28,8 +43,12 @@ Switches switches_of(const Recipe& recipe) {
 Imported import_recipe(const Recipe& recipe) {
   if (!inputs_without_rank(recipe).empty()) return {};
   try {
-    if (recipe.is_trimmed() && recipe.import.outputs.empty()) return {.module = import_trimmed(recipe)};
-    return {.module = onnx::import_model(*recipe.model, recipe.import)};
+    Imported imported;
+    onnx::NodeKeys* keys = recipe.quantization ? &imported.node_keys : nullptr;
+    imported.module = recipe.is_trimmed() && recipe.import.outputs.empty()
+                          ? import_trimmed(recipe, keys)
+                          : onnx::import_model(*recipe.model, recipe.import, nullptr, keys);
+    return imported;
   } catch (const onnx::NeedsValue& need) {
     // Neither case could make progress.
     if (recipe.import.known_values.contains(need.value)) throw;
@@ -53,8 +72,12 @@ std::shared_ptr<const Executable> compile_recipe(const Recipe& recipe, const Cho
 
 std::shared_ptr<const Executable> compile_imported(Imported imported, const Recipe& recipe,
                                                    const ChosenTarget& target) {
-  if (imported.module) return compile_module(std::move(*imported.module), recipe, target);
-  return specialize_at_run_time(recipe, imported.needed_value, target);
+  if (!imported.module) return specialize_at_run_time(recipe, imported.needed_value, target);
+  if (recipe.quantization) {
+    const auto rewrite = recipe.quantization->is_measuring ? add_probes : quantize_layers;
+    rewrite(*imported.module, imported.node_keys, recipe);
+  }
+  return compile_module(std::move(*imported.module), recipe, target);
 }
 
 }  // namespace dg

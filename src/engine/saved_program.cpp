@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -18,7 +19,9 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "DYNAGRPH";
-constexpr int64_t kFormat = 2;
+constexpr int64_t kFormat = 3;
+// Earlier releases can open a program that is not quantised. They must refuse one that is, not ignore that.
+constexpr int64_t kUnquantizedFormat = 2;
 constexpr size_t kDigestSize = 32;
 
 std::string encoded(int64_t number) { return {reinterpret_cast<const char*>(&number), sizeof(number)}; }
@@ -38,6 +41,8 @@ int64_t take_number(std::string_view& bytes) {
 
 class Writer {
  public:
+  explicit Writer(int64_t format) : bytes_(cat(kMagic, encoded(format), std::string(kDigestSize, ' '))) {}
+
   void add(std::string_view name, std::string_view contents) {
     for (const std::string_view part : {name, contents})
       bytes_.append(encoded(std::ssize(part))).append(part);
@@ -51,10 +56,11 @@ class Writer {
 
  private:
   static constexpr size_t kHeaderSize = kMagic.size() + sizeof(kFormat) + kDigestSize;
-  std::string bytes_ = cat(kMagic, encoded(kFormat), std::string(kDigestSize, ' '));
+  std::string bytes_;
 };
 
-// Entries that this release does not know are never asked for, so adding one needs no new format.
+// Entries that this release does not know are never asked for, so only one that changes results needs a new
+// format.
 class Entries {
  public:
   using Named = std::map<std::string, std::string_view>;
@@ -138,6 +144,29 @@ Switches read_switches(const Entries& entries, const std::string& folder) {
   return switches;
 }
 
+void write_quantization(Writer& out, const Quantization& quantization) {
+  out.add(quantization.name(), "");
+  if (quantization.convolutions) out.add("quantized/convolution", "");
+  if (quantization.matrix_products) out.add("quantized/dot", "");
+  for (const auto& [key, range] : quantization.ranges)
+    out.add("range/" + key, encoded(std::bit_cast<int64_t>(range)));
+}
+
+std::optional<Quantization> read_quantization(const Entries& entries) {
+  if (!entries.has("int8") && !entries.has("fp8")) return std::nullopt;
+  Quantization quantization = {
+      .format = entries.has("int8") ? Quantization::Format::kInt8 : Quantization::Format::kFp8,
+      .convolutions = entries.has("quantized/convolution"),
+      .matrix_products = entries.has("quantized/dot")};
+  for (auto [key, bytes] : entries.in("range")) {
+    const auto range = std::bit_cast<ValueRange>(take_number(bytes));
+    if (!std::isfinite(range.low) || !std::isfinite(range.high) || range.low > 0 || range.high < 0)
+      throw InputError() << "the saved program is damaged: the range of '" << key << "' is invalid";
+    quantization.ranges[key] = range;
+  }
+  return quantization;
+}
+
 void write_recipe(Writer& out, const Recipe& recipe) {
   out.add("model", onnx::serialize(*recipe.model));
   write_ranges(out, "default_size", {recipe.import.default_size});
@@ -151,6 +180,7 @@ void write_recipe(Writer& out, const Recipe& recipe) {
   for (size_t i = 0; i < recipe.cut.size(); ++i) out.add(cat("cut/", i), recipe.cut[i]);
   if (recipe.passes.half) out.add(*recipe.passes.half == DType::kF16 ? "fp16" : "bf16", "");
   for (const std::string& pattern : recipe.passes.keep_fp32) out.add("keep_fp32/" + pattern, "");
+  if (recipe.quantization) write_quantization(out, *recipe.quantization);
   if (recipe.compile.tf32) out.add("tf32", "");
   if (recipe.compile.exhaustive_tune) out.add("exhaustive_tune", "");
   out.add("threads", encoded(recipe.compile.threads));
@@ -186,6 +216,7 @@ Recipe read_recipe(const Entries& entries) {
   if (entries.has("fp16")) recipe.passes.half = DType::kF16;
   if (entries.has("bf16")) recipe.passes.half = DType::kBF16;
   for (const auto& [pattern, unused] : entries.in("keep_fp32")) recipe.passes.keep_fp32.push_back(pattern);
+  recipe.quantization = read_quantization(entries);
   recipe.compile.tf32 = entries.has("tf32");
   recipe.compile.exhaustive_tune = entries.has("exhaustive_tune");
   recipe.compile.threads = static_cast<int>(number("threads", CompileOptions::kMostThreads));
@@ -201,7 +232,7 @@ Recipe read_recipe(const Entries& entries) {
 bool is_saved_program(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 std::string save_program(const Program& program) {
-  Writer out;
+  Writer out(program.recipe().quantization ? kFormat : kUnquantizedFormat);
   out.add("release", version());
   write_recipe(out, with_named_cut(program.recipe()));
   if (program.is_compiled()) {

@@ -10,10 +10,10 @@
 namespace dg {
 namespace {
 
-Module import_up_to_cut(const Recipe& recipe, onnx::ValueNames* value_names) {
+Module import_up_to_cut(const Recipe& recipe, onnx::ValueNames* value_names, onnx::NodeKeys* node_keys) {
   onnx::ImportOptions options = recipe.import;
   options.outputs = recipe.cut;
-  return onnx::import_model(*recipe.model, options, value_names);
+  return onnx::import_model(*recipe.model, options, value_names, node_keys);
 }
 
 // The position of the instruction that gives the outputs.
@@ -40,8 +40,8 @@ void drop_instructions(Module& module, int64_t count) {
 
 }  // namespace
 
-Module import_trimmed(const Recipe& recipe) {
-  Module module = import_up_to_cut(recipe, nullptr);
+Module import_trimmed(const Recipe& recipe, onnx::NodeKeys* node_keys) {
+  Module module = import_up_to_cut(recipe, nullptr, node_keys);
   if (recipe.trim > 0) drop_instructions(module, recipe.trim);
   module.output_names.clear();
   for (size_t i = 0; i < module.outputs.size(); ++i) module.output_names.push_back(cat("output_", i));
@@ -51,7 +51,7 @@ Module import_trimmed(const Recipe& recipe) {
 Recipe with_named_cut(Recipe recipe) {
   if (recipe.trim == 0) return recipe;
   onnx::ValueNames names;
-  const Module module = import_up_to_cut(recipe, &names);
+  const Module module = import_up_to_cut(recipe, &names, nullptr);
   const auto asked = module.instructions.begin() + last_kept(module, recipe.trim);
   recipe.trim = 0;
   recipe.cut.clear();

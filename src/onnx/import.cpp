@@ -228,7 +228,8 @@ SizeRange ImportOptions::range_of(const ValueInfo& input, size_t axis) const {
   return named == named_sizes.end() ? default_size : named->second;
 }
 
-Module import_model(const Model& model, const ImportOptions& options, ValueNames* value_names) {
+Module import_model(const Model& model, const ImportOptions& options, ValueNames* value_names,
+                    NodeKeys* node_keys) {
   expect_known_inputs(model.info, options);
   const std::vector<std::string> names =
       options.outputs.empty() ? names_of(model.info.outputs) : options.outputs;
@@ -240,7 +241,7 @@ Module import_model(const Model& model, const ImportOptions& options, ValueNames
   for (const ValueInfo& input : model.info.inputs) {
     arguments.push_back(Datum::tensor(module.add_parameter(input.name, types.of(input))));
   }
-  ImportState state{model, options};
+  ImportState state{model, options, node_keys};
   if (options.takes_random_state)
     state.random_state = module.add_parameter("(random state)", {DType::kU64, {2}});
   Builder builder(module);

@@ -92,11 +92,16 @@ class NeedsValue : public ModelError {
 
 // The names that tensors have in the model's main graph.
 using ValueNames = std::unordered_map<Value, std::string>;
+// For the instructions that nodes made, in sub-modules too: the node's first output, after the calls and
+// subgraphs around it. Unlike a node's name it is unique. It holds until instructions are added to the
+// module.
+using NodeKeys = std::unordered_map<const Instruction*, std::string>;
 
 // The module's parameters are ModelInfo's inputs, in order; none may be a sequence (see variant.hpp). Each of
 // the graph's own outputs that is in a container comes as an OutputHeader says. One ModelError lists all
 // unsupported operators.
-Module import_model(const Model& model, const ImportOptions& options = {}, ValueNames* value_names = nullptr);
+Module import_model(const Model& model, const ImportOptions& options = {}, ValueNames* value_names = nullptr,
+                    NodeKeys* node_keys = nullptr);
 
 bool has_random_operators(const Model& model);
 // The names of the nodes that the outputs need, in subgraphs and functions too.

@@ -17,6 +17,13 @@ namespace {
 constexpr int64_t kInstructionsPerNode = 32;
 constexpr int64_t kCopiedElementsPerNode = 64;
 
+void note_key(NodeKeys& keys, const Module& module, size_t first, const std::string& key) {
+  for (const auto& instruction : std::span(module.instructions).subspan(first)) {
+    keys[instruction.get()] = key;
+    for (const Module& body : instruction->modules) note_key(keys, body, 0, key);
+  }
+}
+
 }  // namespace
 
 Value SubModule::adopt(Value outer) {
@@ -124,6 +131,7 @@ void Scope::import_node(const NodeDef& definition) {
     Results results = lower(Node(*this, definition), definition);
     state_.count_nodes((std::ssize(instructions) - before) / kInstructionsPerNode);
     for (int64_t i = before; i < std::ssize(instructions); ++i) state_.expect_shallow_sizes(*instructions[i]);
+    note_keys(definition, before);
     for (size_t i = 0; i < definition.outputs.size(); ++i) {
       if (definition.outputs[i].empty()) continue;
       expect(i < results.data.size(), "it has ", definition.outputs.size(), " outputs, but gives only ",
@@ -134,6 +142,17 @@ void Scope::import_node(const NodeDef& definition) {
     if (!std::string_view(error.what()).starts_with(definition.place())) error.prepend(definition.place());
     throw;
   }
+}
+
+void Scope::note_keys(const NodeDef& definition, size_t first_instruction) const {
+  // The nodes of a function or a subgraph have noted their own.
+  const auto has_graph = [](const Attribute& attribute) { return attribute.graph() != nullptr; };
+  if (state_.node_keys == nullptr || state_.model.function_for(definition) != nullptr ||
+      std::ranges::any_of(definition.attributes, has_graph)) {
+    return;
+  }
+  const std::string key = path_ + *std::ranges::find_if_not(definition.outputs, &std::string::empty);
+  note_key(*state_.node_keys, builder_.module(), first_instruction, key);
 }
 
 Results Scope::lower(const Node& node, const NodeDef& definition) {

@@ -52,6 +52,7 @@ struct ImportState {
 
   const Model& model;
   const ImportOptions& options;
+  NodeKeys* node_keys = nullptr;  // null unless they are wanted
   int64_t nodes_left = most_nodes();
   int64_t deepest = most_nesting();
   int64_t deepest_size = most_size_depth();
@@ -109,6 +110,7 @@ class Scope {
   bool is_captured(const std::string& name) const;
   const Tensor* known_value(const std::string& name) const;
   void import_node(const NodeDef& definition);
+  void note_keys(const NodeDef& definition, size_t first_instruction) const;
   Results lower(const Node& node, const NodeDef& definition);
 
   ImportState& state_;

@@ -47,7 +47,7 @@ Verdict compare_outputs(std::span<const std::string> names, std::span<const Tens
     verdict.lines.push_back(excused ? cat("noise   ", names[i], ": ", describe(ours, actual[i], expected[i]))
                                     : strict.lines[i]);
     verdict.lines.push_back(
-        cat("        floor: onnxruntime ", floor.how, ' ', floor_text(own),
+        cat("        floor: ", floor.who, ' ', floor.how, ' ', floor_text(own),
             ours.passed || is_rounding(own) ? "" : ", which is too much to excuse anything"));
   }
   verdict.lines.insert(verdict.lines.end(), strict.lines.begin() + std::ssize(actual), strict.lines.end());
@@ -59,8 +59,8 @@ Verdict compare_detections(std::span<const Tensor> actual, std::span<const Tenso
   Verdict verdict = compare_detections(actual, expected, rule);
   if (!are_detections(floor.plain)) return verdict;
   const Verdict own = compare_detections(floor.again, floor.plain, rule);
-  std::string line = cat("floor: ", std::round(1000 * own.matched_share.value_or(0)) / 10,
-                         "% of onnxruntime's rows match its own ", floor.how);
+  std::string line = cat("floor: ", std::round(1000 * own.matched_share.value_or(0)) / 10, "% of ", floor.who,
+                         "'s rows match its own ", floor.how);
   if (!verdict.passed && !own.passed && floor.excuses) {
     DetectionRule loose = rule;
     loose.tolerance = Tolerance::half();

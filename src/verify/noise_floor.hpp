@@ -16,6 +16,7 @@ struct NoiseFloor {
   std::string how;  // as in a Rerun
   // Whether an error near the floor passes. Otherwise the floor is only shown.
   bool excuses = true;
+  std::string who = "onnxruntime";
 };
 
 // As `compare_outputs` and `compare_detections`, and the verdict shows the floor. What they would fail passes

@@ -10,7 +10,7 @@
 #include "base/process.hpp"
 #include "base/switches.hpp"
 #include "engine/generated_inputs.hpp"
-#include "engine/port_values.hpp"
+#include "engine/program.hpp"
 #include "onnx/graph.hpp"
 #include "onnx/part.hpp"
 #include "verify/data_set.hpp"
@@ -128,6 +128,7 @@ std::vector<Rerun> onnxruntime_reruns(const std::string& python,
 
 Reference ref_reference(Recipe recipe) {
   recipe.passes = {};
+  recipe.quantization.reset();
   return {
       "the ref target", [recipe](const std::vector<Tensor>& inputs, const std::vector<std::string>& names) {
         Recipe asked = recipe;
@@ -138,6 +139,21 @@ Reference ref_reference(Recipe recipe) {
         const auto executable = compile_imported(std::move(imported), asked, open_target("ref"));
         return output_values(ports, executable->make_context()->run(inputs));
       }};
+}
+
+Rerun literal_rerun(Recipe recipe, const std::string& target) {
+  const std::string how = cat("in literal ", recipe.quantization->name());
+  recipe.passes.half.reset();
+  recipe.compile = {.threads = recipe.compile.threads,
+                    .switches = {{"DISABLE_PASSES", join(pass_names(), ",")}}};
+  const auto program = std::make_shared<Program>(std::move(recipe));
+  program->repeat_random_numbers();
+  return {how,
+          [program, target](const std::vector<Tensor>& inputs) {
+            if (!program->is_compiled()) program->compile(open_target(target));
+            return program->prepare(PortValues(inputs.begin(), inputs.end())).run();
+          },
+          "the model"};
 }
 
 std::optional<Reference> onnxruntime_reference(const std::shared_ptr<const onnx::Model>& model) {

@@ -13,6 +13,7 @@ namespace dg {
 struct Rerun {
   std::string how;  // as "with its optimisations"
   std::function<PortValues(const std::vector<Tensor>& inputs)> compute;
+  std::string who = "onnxruntime";
 };
 
 // What a program is compared with. It computes in the model's own types, with no optimisation.
@@ -25,6 +26,9 @@ struct Reference {
 
 // The ref target. It shares the importer with every other target.
 Reference ref_reference(Recipe recipe);
+
+// A quantised recipe as it is written, with no passes, on that target. It shows what quantising alone costs.
+Rerun literal_rerun(Recipe recipe, const std::string& target);
 
 // onnxruntime, in a process of its own: that of the PYTHON switch, of the checkout's .venv, or of the python3
 // on the PATH. Empty if none has it. It throws DeviceError if onnxruntime fails or crashes.

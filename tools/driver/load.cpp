@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/file.hpp"
 #include "base/log.hpp"
+#include "calibrate.hpp"
 #include "engine/saved_program.hpp"
 #include "size_flags.hpp"
 #include "sources.hpp"
@@ -51,13 +52,11 @@ Recipe with_load_flags(const CommandLine& line, const SavedProgram& source) {
 }
 
 void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
-  if (line.has("--int8")) {
-    throw InputError() << "--int8 is not supported. Quantise the model to QDQ form instead, for example with "
-                       << "onnxruntime.quantization.quantize_static, and run that file with no flag";
-  }
   const std::string_view half = line.one_of({"--fp16", "--bf16"});
   if (!half.empty()) recipe.passes.half = half == "--fp16" ? DType::kF16 : DType::kBF16;
-  line.require_for("--keep-fp32", recipe.passes.half.has_value(), "--fp16 or --bf16");
+  choose_quantization(line, recipe);
+  line.require_for("--keep-fp32", recipe.passes.half || recipe.quantization,
+                   "--fp16, --bf16, --int8 or --fp8");
   if (line.has("--keep-fp32")) recipe.passes.keep_fp32 = line.words("--keep-fp32");
   if (line.has("--disable-fast-math")) recipe.compile.fast_math = false;
   if (const auto bytes = line.integer("--memory-limit", 1))
@@ -100,6 +99,7 @@ Program load_and_compile(const CommandLine& line, Report& report) {
   Recipe recipe = with_load_flags(line, source);
   apply_compile_flags(line, recipe);
   const ChosenTarget target = choose_target(line, source);
+  calibrate(line, recipe);
   Program program(std::move(recipe));
   program.compile(target);
   source.note_rebuild(program);

@@ -21,6 +21,11 @@ void protect_input_files(const CommandLine& line) {
 }
 
 void protect_data_sets(const CommandLine& line) {
+  if (line.has("--calibration")) {
+    for (const std::filesystem::path& folder : find_data_sets(*line.text("--calibration"))) {
+      for (const std::filesystem::path& file : numbered_files(folder, "input")) protect_file(file);
+    }
+  }
   if (!line.has("--data")) return;
   for (const std::filesystem::path& folder : find_data_sets(*line.text("--data"))) {
     for (const std::filesystem::path& file : numbered_files(folder, "input")) protect_file(file);

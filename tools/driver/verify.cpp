@@ -90,6 +90,10 @@ class Verifier {
     runs_ = line.integer("--repeat", 2).value_or(search == "--locate" ? kRunsToLocate : 1);
     if (!search.empty() && program.recipe().is_trimmed())
       throw InputError() << search << " does not take --trim";
+    if (!search.empty() && program.recipe().quantization) {
+      throw InputError() << search << " does not take a program in " << program.recipe().quantization->name()
+                         << ", in which every layer differs from the reference";
+    }
     std::cout << "Tolerances: atol " << rule_.tolerance.atol << ", rtol " << rule_.tolerance.rtol << '\n';
     if (is_random_) {
       std::cout << "The model has random operators. Only the ref target draws the same numbers, so values "
@@ -120,6 +124,16 @@ class Verifier {
     return reference_;
   }
 
+  // The floor of a quantised program is how far its plainest form lies from the expected outputs.
+  Reference quantization_floor(const DataSet& set) {
+    if (set.call.program != floored_) {
+      const bool on_ref = line_.text("--reference") == "ref" || !program_.target().runs_passes();
+      literal_ = literal_rerun(set.call.program->recipe(), on_ref ? "ref" : "cpu");
+    }
+    floored_ = set.call.program;
+    return {.reruns = {literal_}};
+  }
+
   // Empty unless they are to be the reference.
   PortValues stored_outputs(const DataSet& set) const {
     if (set.folder.empty() || line_.has("--reference") || program_.recipe().is_trimmed()) return {};
@@ -145,7 +159,7 @@ class Verifier {
   Verdict judge_above_floor(const OutputPairs& pairs, const Reference& source, const DataSet& set,
                             PortValues plain) const {
     Verdict verdict = judge(pairs, std::nullopt);
-    if (is_random_ || !pairs.mismatches.empty()) return verdict;
+    if ((is_random_ && !program_.recipe().quantization) || !pairs.mismatches.empty()) return verdict;
     const bool excuses = !line_.has("--atol") && !line_.has("--rtol") && !line_.has("--rms-tol") &&
                          !line_.has("--min-matched");
     for (const Rerun& rerun : source.reruns) {
@@ -155,14 +169,14 @@ class Verifier {
         again = rerun.compute(set.call.inputs);
       } catch (const Error& failure) {
         log(LogLevel::kInfo, failure.what());
-        std::cout << "  No floor from onnxruntime " << rerun.how
+        std::cout << "  No floor from " << rerun.who << ' ' << rerun.how
                   << ": it failed, and --log-level info says why.\n";
         if (plain.empty()) break;
         continue;
       }
       const OutputPairs own(program_.signature().outputs, again, plain);
       if (!own.mismatches.empty()) continue;
-      Verdict next = judge(pairs, NoiseFloor{own.expected, own.actual, rerun.how, excuses});
+      Verdict next = judge(pairs, NoiseFloor{own.expected, own.actual, rerun.how, excuses, rerun.who});
       if (next.passed || next.floor >= verdict.floor) verdict = std::move(next);
       if (verdict.passed || !excuses) break;
     }
@@ -184,10 +198,12 @@ class Verifier {
     std::cout << "Reference: " << source << '\n';
     if (!is_stored) expected = reference(set).compute(set.call.inputs, {});
     const OutputPairs pairs(program_.signature().outputs, outputs, expected);
-    Verdict verdict =
-        is_stored ? judge(pairs, std::nullopt) : judge_above_floor(pairs, reference(set), set, expected);
+    const bool is_quantized = program_.recipe().quantization.has_value();
+    Verdict verdict = is_quantized ? judge_above_floor(pairs, quantization_floor(set), set, expected)
+                      : is_stored  ? judge(pairs, std::nullopt)
+                                   : judge_above_floor(pairs, reference(set), set, expected);
     // Stored outputs that agree need no onnxruntime.
-    if (is_stored && !verdict.passed) {
+    if (is_stored && !is_quantized && !verdict.passed) {
       if (const std::optional<Reference> live = onnxruntime_reference(set.call.program->recipe().model))
         verdict = judge_above_floor(pairs, *live, set, {});
     }
@@ -242,7 +258,9 @@ class Verifier {
   int64_t runs_ = 1;
   Reference reference_;
   std::shared_ptr<const Program> referenced_;  // the program, or variant, that it stands beside
-  bool has_searched_ = false;                  // one fault is enough
+  Rerun literal_;
+  std::shared_ptr<const Program> floored_;  // likewise
+  bool has_searched_ = false;               // one fault is enough
 };
 
 }  // namespace

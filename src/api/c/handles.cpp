@@ -21,6 +21,14 @@ void assign(dynagraph_compile_options& output, const dynagraph_compile_options& 
   *dynagraph::detail::access::state(output.value) = *dynagraph::detail::access::state(input.value);
 }
 
+void assign(dynagraph_quantize_int8_options& output, const dynagraph_quantize_int8_options& input) {
+  *dynagraph::detail::access::state(output.value) = *dynagraph::detail::access::state(input.value);
+}
+
+void assign(dynagraph_quantize_fp8_options& output, const dynagraph_quantize_fp8_options& input) {
+  *dynagraph::detail::access::state(output.value) = *dynagraph::detail::access::state(input.value);
+}
+
 }  // namespace
 }  // namespace dg::c_api
 
@@ -47,6 +55,8 @@ DG_LIFETIME(target)
 DG_LIFETIME(onnx_options)
 DG_LIFETIME(compile_options)
 DG_LIFETIME(file_options)
+DG_LIFETIME(quantize_int8_options)
+DG_LIFETIME(quantize_fp8_options)
 DG_LIFETIME(model_metadata)
 DG_LIFETIME(program)
 

@@ -78,6 +78,12 @@ struct dynagraph_arguments {
 };
 
 struct dynagraph_program_parameters {
+  dynagraph::program_parameters listed() const {
+    dynagraph::program_parameters list;
+    for (const auto& [name, value] : inputs) list.add(name, value);
+    return list;
+  }
+
   // By name, so that setting an input again releases the one before.
   std::map<std::string, dynagraph::argument> inputs;
   std::optional<dynagraph::memory> results;
@@ -98,6 +104,14 @@ struct dynagraph_compile_options {
 
 struct dynagraph_file_options {
   std::optional<dynagraph::target> value;
+};
+
+struct dynagraph_quantize_int8_options {
+  dynagraph::quantize_int8_options value;
+};
+
+struct dynagraph_quantize_fp8_options {
+  dynagraph::quantize_fp8_options value;
 };
 
 struct dynagraph_model_metadata {

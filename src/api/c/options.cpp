@@ -105,3 +105,26 @@ dynagraph_status dynagraph_file_options_set_target(dynagraph_file_options_t hand
                                                    const_dynagraph_target_t target) {
   return guarded(DG_NEEDS(handle, target), [&] { handle->value = target->value; });
 }
+
+dynagraph_status dynagraph_quantize_int8_options_create(dynagraph_quantize_int8_options_t* out) {
+  return guarded(DG_NEEDS(out), [&] { *out = new dynagraph_quantize_int8_options; });
+}
+
+dynagraph_status dynagraph_quantize_int8_options_add_calibration_data(
+    dynagraph_quantize_int8_options_t handle, const_dynagraph_program_parameters_t data) {
+  return guarded(DG_NEEDS(handle, data), [&] { handle->value.add_calibration_data(data->listed()); });
+}
+
+dynagraph_status dynagraph_quantize_int8_options_add_op_name(dynagraph_quantize_int8_options_t handle,
+                                                             const char* name) {
+  return guarded(DG_NEEDS(handle, name), [&] { handle->value.add_op_name(name); });
+}
+
+dynagraph_status dynagraph_quantize_fp8_options_create(dynagraph_quantize_fp8_options_t* out) {
+  return guarded(DG_NEEDS(out), [&] { *out = new dynagraph_quantize_fp8_options; });
+}
+
+dynagraph_status dynagraph_quantize_fp8_options_add_calibration_data(
+    dynagraph_quantize_fp8_options_t handle, const_dynagraph_program_parameters_t data) {
+  return guarded(DG_NEEDS(handle, data), [&] { handle->value.add_calibration_data(data->listed()); });
+}

@@ -21,12 +21,6 @@ std::vector<std::string> texts_at(const char* const* first, size_t size) {
   return {texts.begin(), texts.end()};
 }
 
-dynagraph::program_parameters inputs_of(const dynagraph_program_parameters& parameters) {
-  dynagraph::program_parameters inputs;
-  for (const auto& [name, value] : parameters.inputs) inputs.add(name, value);
-  return inputs;
-}
-
 void describe(const dynagraph::port& port, bool* is_sequence, bool* is_optional) {
   *is_sequence = port.is_sequence;
   *is_optional = port.is_optional;
@@ -99,6 +93,34 @@ dynagraph_status dynagraph_quantize_bf16_except(dynagraph_program_t program, con
                  [&] { dynagraph::quantize_bf16(program->value, texts_at(keep_fp32, size)); });
 }
 
+dynagraph_status dynagraph_quantize_int8(dynagraph_program_t program, const_dynagraph_target_t target,
+                                         const_dynagraph_quantize_int8_options_t options) {
+  return guarded(DG_NEEDS(program, target),
+                 [&] { dynagraph::quantize_int8(program->value, target->value, or_defaults(options)); });
+}
+
+dynagraph_status dynagraph_quantize_fp8(dynagraph_program_t program, const_dynagraph_target_t target,
+                                        const_dynagraph_quantize_fp8_options_t options) {
+  return guarded(DG_NEEDS(program, target),
+                 [&] { dynagraph::quantize_fp8(program->value, target->value, or_defaults(options)); });
+}
+
+dynagraph_status dynagraph_quantize_int8_except(dynagraph_program_t program, const_dynagraph_target_t target,
+                                                const_dynagraph_quantize_int8_options_t options,
+                                                const char* const* keep_fp32, size_t size) {
+  return guarded(DG_NEEDS(program, target), [&] {
+    dynagraph::quantize_int8(program->value, target->value, or_defaults(options), texts_at(keep_fp32, size));
+  });
+}
+
+dynagraph_status dynagraph_quantize_fp8_except(dynagraph_program_t program, const_dynagraph_target_t target,
+                                               const_dynagraph_quantize_fp8_options_t options,
+                                               const char* const* keep_fp32, size_t size) {
+  return guarded(DG_NEEDS(program, target), [&] {
+    dynagraph::quantize_fp8(program->value, target->value, or_defaults(options), texts_at(keep_fp32, size));
+  });
+}
+
 dynagraph_status dynagraph_program_compile(dynagraph_program_t program, const_dynagraph_target_t target,
                                            const_dynagraph_compile_options_t options) {
   return guarded(DG_NEEDS(program, target),
@@ -116,7 +138,7 @@ dynagraph_status dynagraph_program_get_target(dynagraph_target_t* out, const_dyn
 dynagraph_status dynagraph_program_run(dynagraph_arguments_t* out, const_dynagraph_program_t program,
                                        const_dynagraph_program_parameters_t parameters) {
   return guarded(DG_NEEDS(out, program, parameters), [&] {
-    *out = new dynagraph_arguments{program->value.eval(inputs_of(*parameters), parameters->results)};
+    *out = new dynagraph_arguments{program->value.eval(parameters->listed(), parameters->results)};
   });
 }
 
@@ -124,8 +146,8 @@ dynagraph_status dynagraph_program_run_async(dynagraph_arguments_t* out, const_d
                                              const_dynagraph_program_parameters_t parameters, void* stream,
                                              const char* /*stream_type*/) {
   return guarded(DG_NEEDS(out, program, parameters), [&] {
-    *out = new dynagraph_arguments{
-        program->value.run_async(inputs_of(*parameters), stream, parameters->results)};
+    *out =
+        new dynagraph_arguments{program->value.run_async(parameters->listed(), stream, parameters->results)};
   });
 }
 
@@ -133,7 +155,7 @@ dynagraph_status dynagraph_program_profile(size_t* kernel_launches, size_t* host
                                            size_t* device_bytes, const_dynagraph_program_t program,
                                            const_dynagraph_program_parameters_t parameters) {
   return guarded(DG_NEEDS(kernel_launches, host_syncs, stages, device_bytes, program, parameters), [&] {
-    const dynagraph::run_statistics counted = program->value.profile(inputs_of(*parameters));
+    const dynagraph::run_statistics counted = program->value.profile(parameters->listed());
     *kernel_launches = counted.kernel_launches;
     *host_syncs = counted.host_syncs;
     *stages = counted.stages;

@@ -16,11 +16,6 @@
 namespace dg::onnx {
 namespace {
 
-Expr to_steps(const Expr& steps, Value zero, DType dtype) {
-  const Expr rounded = steps.apply(Fn::kRound);
-  return (zero ? rounded + steps.builder().convert(zero, steps.dtype()) : rounded).to(dtype);
-}
-
 Expr scale_at(const Node& node, size_t position, int64_t axis = 0, int64_t rank = 1) {
   expect(node.has_input(position), "the scale at input ", position, " is missing");
   return node.expr(quantization_parameter(node, position, axis, rank)).widened();
@@ -210,6 +205,11 @@ Results qlinear_global_average_pool(const Node& node) {
 }
 
 }  // namespace
+
+Expr to_steps(const Expr& steps, Value zero, DType dtype) {
+  const Expr rounded = steps.apply(Fn::kRound);
+  return (zero ? rounded + steps.builder().convert(zero, steps.dtype()) : rounded).to(dtype);
+}
 
 Expr centered(const Expr& x, Value zero, DType dtype) {
   return zero ? x.to(dtype) - x.builder().convert(zero, dtype) : x.to(dtype);

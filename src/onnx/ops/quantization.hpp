@@ -5,6 +5,8 @@
 // A zero point may be null in all of these.
 namespace dg::onnx {
 
+// Rounds, adds the zero point, and saturates.
+Expr to_steps(const Expr& steps, Value zero, DType dtype);
 Expr centered(const Expr& x, Value zero, DType dtype = DType::kI32);
 // It is f32.
 Expr dequantized(const Expr& x, const Expr& scale, Value zero);
