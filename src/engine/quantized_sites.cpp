@@ -71,7 +71,8 @@ class Epilogues {
   Value follow(const Instruction& instruction, bool is_layer) {
     const Form form = instruction.op.form();
     const bool goes_on = form == Form::kElementwise || instruction.as<op::Transpose>() != nullptr;
-    Values inputs = instruction.inputs;
+    // Of two that are equally deep, the earlier takes the sum.
+    Values inputs(instruction.inputs.rbegin(), instruction.inputs.rend());
     std::erase_if(inputs, [&](Value input) { return of(input).is_constant; });
     std::ranges::stable_sort(inputs, {}, [&](Value input) { return of(input).depth; });
     Source& source = sources_[&instruction];

@@ -68,7 +68,8 @@ class Entries {
   explicit Entries(std::string_view bytes) {
     if (!is_saved_program(bytes)) throw InputError() << "this is not a program saved by dynagraph";
     take(bytes, kMagic.size());
-    if (const int64_t format = take_number(bytes); format < 1 || format > kFormat) {
+    const int64_t format = take_number(bytes);
+    if (format < 1 || format > kFormat) {
       throw InputError() << "the saved program has format " << format << ", but dynagraph " << version()
                          << " reads only up to format " << kFormat
                          << "; it is damaged or needs a later release";
@@ -80,6 +81,10 @@ class Entries {
       const std::string name(take(bytes, take_number(bytes)));
       entries_[name] = take(bytes, take_number(bytes));
     }
+    // The checksum does not cover the format.
+    if (format > kUnquantizedFormat && !has("int8") && !has("fp8"))
+      throw InputError() << "the saved program is damaged: it has format " << format
+                         << " but no quantisation";
   }
 
   bool has(const std::string& name) const { return entries_.contains(name); }

@@ -251,6 +251,51 @@ TEST_F(CApi, SavesAndLoads) {
   FAILS(quantize_fp16(loaded), bad_param, "already compiled");
 }
 
+TEST(CApiQuantization, TakesCalibrationDataOperatorNamesAndPatterns) {
+  const std::array<size_t, 4> lengths = {1, 3, 160, 160};
+  const std::vector<float> grey(size_t{3} * 160 * 160, 0.5F);
+  OWNED(shape) shape;
+  OWNED(argument) image;
+  OWNED(program_parameters) data;
+  OWNED(target) target;
+  OWNED(program) program;
+  OK(shape_create(shape.out(), dynagraph_shape_float_type, lengths.data(), lengths.size()));
+  OK(argument_create(image.out(), shape, grey.data()));
+  OK(program_parameters_create(data.out()));
+  OK(program_parameters_add(data, "images", image));
+  OK(target_create(target.out(), "cpu"));
+  OK(parse_onnx(program.out(), "examples/retinanet_shapes/model.onnx", nullptr));
+  const auto saved = [&] {
+    OWNED(string) bytes;
+    OK(save_buffer(bytes.out(), program));
+    return *dg::read_saved_program(text_of(bytes)).recipe.quantization;
+  };
+
+  OWNED(quantize_fp8_options) fp8;
+  OK(quantize_fp8_options_create(fp8.out()));
+  FAILS(quantize_fp8(program, target, fp8), bad_param, "add_calibration_data");
+  OK(quantize_fp8_options_add_calibration_data(fp8, data));
+  OK(quantize_fp8(program, target, fp8));
+  const dg::Quantization whole = saved();
+  EXPECT_STREQ(whole.name(), "fp8");
+
+  OWNED(quantize_int8_options) int8;
+  OWNED(quantize_int8_options) copy;
+  OK(quantize_int8_options_create(int8.out()));
+  OK(quantize_int8_options_create(copy.out()));
+  OK(quantize_int8_options_assign_to(copy, int8));
+  OK(quantize_int8_options_add_calibration_data(int8, data));
+  FAILS(quantize_int8(program, target, copy), bad_param, "add_calibration_data");
+  FAILS(quantize_int8_options_add_op_name(int8, "add"), bad_param, "not 'add'");
+  OK(quantize_int8_options_add_op_name(int8, "convolution"));
+  const char* const head = "/model/head/*";
+  OK(quantize_int8_except(program, target, int8, &head, 1));
+  const dg::Quantization backbone = saved();
+  EXPECT_STREQ(backbone.name(), "int8");
+  EXPECT_FALSE(backbone.matrix_products);
+  EXPECT_THAT(backbone.ranges.size(), testing::AllOf(testing::Gt(0), testing::Lt(whole.ranges.size())));
+}
+
 TEST_F(CApi, AnOwnerIsReleasedOnceAfterItsLastUse) {
   int releases = 0;
   const auto release = [](void* count) { ++*static_cast<int*>(count); };

@@ -96,7 +96,6 @@ class CommandLineTest(DriverCase):
             ("do not go together", "run", PICK, "--ref", "--sim"),
             ("--arch needs", "run", PICK, "--ref", "--arch", "gfx90a"),
             ("--keep-fp32 needs", "run", PICK, "--keep-fp32", "*"),
-            ("QDQ", "run", PICK, "--int8"),
             ("no use for 'other.onnx'", "run", PICK, "other.onnx"),
             ("give the model's file", "run"),
             ("absent.onnx", "run", "absent.onnx"),

@@ -8,7 +8,7 @@ from driver_case import DRIVER, PICK, SHAPES, DriverCase
 
 # One file of each format, as users have kept them: never write them again. Each came from
 #   compile test/api/pick.onnx --gpu --arch gfx90a --fp16 --dim-param @n "{min:1,max:64}" -o FILE
-# with --trim 1 for 1-trimmed.dgp.
+# with --trim 1 for 1-trimmed.dgp, and --int8 with --calibration for 3.dgp.
 FORMATS = sorted((Path(__file__).resolve().parent / "formats").glob("*.dgp"))
 
 

@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <bit>
+#include <cmath>
+
 #include "base/hash.hpp"
 #include "engine/version.hpp"
 
@@ -32,6 +35,17 @@ TEST(SavedProgram, NumbersOutOfRangeAreRefusedAndUnknownEntriesIgnored) {
   EXPECT_THAT(reading("default_size", bytes_of(0) + bytes_of(INT64_MAX)), refused_for("not a range"));
   EXPECT_THAT(reading("input_sizes/values", ""), refused_for("has 1 dimensions, but 0"));
   EXPECT_EQ(read_saved_program(with_entry(file, "later", "anything")).release, version());
+}
+
+TEST(SavedProgram, ARangeMustBeFiniteAndHoldZero) {
+  const std::string file = with_entry(save_program(Program(pick_recipe())), "int8", "");
+  const auto read_high = [&](ValueRange range) {
+    const std::string changed = with_entry(file, "range/y/layer0", bytes_of(std::bit_cast<int64_t>(range)));
+    return read_saved_program(changed).recipe.quantization->ranges.at("y/layer0").high;
+  };
+  EXPECT_EQ(read_high({-1, 2}), 2);
+  for (const ValueRange range : {ValueRange{1, 2}, {-2, -1}, {NAN, 1}, {0, INFINITY}})
+    EXPECT_THAT([&] { read_high(range); }, refused_for("the range of 'y/layer0'"));
 }
 
 TEST(SavedProgram, ATrimIsSavedAsANameThatAnyReleaseCanFind) {

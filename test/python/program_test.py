@@ -101,7 +101,7 @@ class ProgramTest(unittest.TestCase):
             program.run({"value": [1.0], "at": [0]})
         with self.assertRaises(dynagraph.ModelError):
             dynagraph.parse_onnx_buffer(b"this is no model")
-        with self.assertRaisesRegex(dynagraph.Error, "QDQ"):
+        with self.assertRaisesRegex(dynagraph.InputError, "already compiled"):
             dynagraph.quantize_int8(program)
 
     def test_pickles_and_saves(self) -> None:

@@ -12,6 +12,9 @@ ROW_WIDTHS = (64, 768, 50_257)
 FP32, TF32, AUTOCAST, FP16 = "fp32", "tf32", "autocast", "fp16"
 COMPILED, READ, COPY, PADDED = "compiled", "read", "copy", "padded"
 
+INT8, FP8 = "int8", "fp8, the rest in fp16"
+PRECISION_FLAGS = {"fp16": ("--fp16",), INT8: ("--int8",), FP8: ("--fp8", "--fp16")}
+
 
 @dataclass(frozen=True)
 class Case:
@@ -21,7 +24,7 @@ class Case:
     what: str
     sizes: tuple[str, ...]  # of the first data sets, which are timed; all are checked
     peers: tuple[str, ...] = ()
-    precision: str = "fp16"  # only "fp16" is a flag; the others are the model's own
+    precision: str = "fp16"  # a key of PRECISION_FLAGS, or else the model's own
     weights: str = "seeded"
     check: tuple[object, ...] = ()  # flags of `verify`
     steps: int = 0  # the tolerance of a quantised output, in its steps
@@ -47,6 +50,11 @@ def detector(workload: str, what: str, *sizes: str) -> Case:
 
 def in_fp32(workload: str, what: str, *sizes: str) -> Case:
     return Case(workload, what, sizes, (FP32,), precision="fp32")
+
+
+def calibrated(case: Case, precision: str) -> Case:
+    """The workload's own data sets are the calibration data."""
+    return replace(case, precision=precision, peers=(), suffix="_" + precision.split(",")[0])
 
 
 def selection(workload: str, what: str, *sizes: str, peers: tuple[str, ...]) -> Case:
@@ -105,10 +113,12 @@ ANY_SIZE = detector(
     *("375 x 500", "480 x 301", "200 x 640"),
 )
 RESNET_BATCH = Case("resnet50_batch", "ResNet-50, 224 x 224", ("128 images", "1 image"), NETWORK)
+RETINANET_BATCH = replace(
+    RETINANET, workload="retinanet_batch", sizes=("8 x 800 x 800",), peers=(AUTOCAST, COMPILED)
+)
 BATCHES = (
-    replace(
-        RETINANET, workload="retinanet_batch", sizes=("8 x 800 x 800",), peers=(AUTOCAST, COMPILED)
-    ),
+    RETINANET_BATCH,
+    calibrated(RETINANET_BATCH, INT8),
     RESNET_BATCH,
     replace(
         RESNET_BATCH,
@@ -123,8 +133,10 @@ BATCHES = (
 EXPERTS = Case(
     "experts", "16 experts, two for each token", ("4,096 tokens", "4 tokens"), (AUTOCAST, FP16)
 )
+BERT = Case("bert_base", "BERT-base", ("1 x 128 tokens", "16 x 384, padded"), NETWORK)
 TRANSFORMERS = (
-    Case("bert_base", "BERT-base", ("1 x 128 tokens", "16 x 384, padded"), NETWORK),
+    BERT,
+    calibrated(BERT, FP8),
     Case("vit_b16", "ViT-B/16, 224 x 224", ("1 image", "32 images"), NETWORK),
     Case("rt_detr", "RT-DETR, 80 classes", ("640 x 640",), NETWORK, check=AS_SET),
     Case(
@@ -165,7 +177,14 @@ TRAINED = Case(
 
 # In the order in which they run.
 SECTIONS: dict[str, tuple[Case, ...]] = {
-    "models": (RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
+    "models": (
+        RETINANET,
+        calibrated(RETINANET, INT8),
+        *FULL_DETECTORS,
+        *SMALL_DETECTORS,
+        RESNET,
+        EFFICIENTNET,
+    ),
     "transformers": TRANSFORMERS,
     "norms": tuple(on_rows(kind, width) for kind in NORMS for width in ROW_WIDTHS),
     "python": (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-from catalog import COMPILED, SCENES, SHAPES, Case
+from catalog import COMPILED, FP8, INT8, PRECISION_FLAGS, SCENES, SHAPES, Case
 from steps import Report, Steps
 
 HERE = Path(__file__).resolve().parent
@@ -84,14 +84,17 @@ class Bench:
         cache: Path | None = None,
     ) -> Report:
         """`words` are the driver's command and the flags of that command."""
-        half = case.precision == "fp16"
-        flags = [f"--{self.options.target}", *["--fp16"] * half]
+        lowered = PRECISION_FLAGS.get(case.precision, ())
+        flags = [f"--{self.options.target}", *lowered]
+        if case.precision in (INT8, FP8):
+            flags += ["--calibration", str(self.exported(case.workload))]
         if self.options.target == "cpu":
             flags += ["--threads", str(self.options.threads)]
         env = cache_in(cache or self.options.work / f"cache-{driver}")
         if not case.vendor:
             env["DYNAGRAPH_DISABLE_SOLVERS"] = "vendor"
-        parts = [purpose, case.workload, *["fp16"] * half, *["own"] * (not case.vendor), driver]
+        names = [flag.removeprefix("--") for flag in lowered]
+        parts = [purpose, case.workload, *names, *["own"] * (not case.vendor), driver]
         model = self.exported(case.workload) / "model.onnx"
         command = [self.drivers[driver], words[0], model, *flags, *words[1:]]
         return self.steps.reported("-".join(parts), command, env)

@@ -1,5 +1,6 @@
-"""Check that an ImageNet classifier keeps onnxruntime's top class on photographs under --fp16.
+"""Check that an ImageNet classifier keeps onnxruntime's top class on photographs.
 
+It runs under --fp16, --int8 or --fp8; the last two are calibrated on the same photographs.
 test/models/export_trained.py exports such a model, for example timm/resnet18.a1_in1k.
 """
 
@@ -36,6 +37,7 @@ def main() -> int:
     parser.add_argument("model", type=Path)
     parser.add_argument("--driver", type=Path, default=Path("build/bin/dynagraph-driver"))
     parser.add_argument("--target", choices=["gpu", "cpu", "sim"], default="gpu")
+    parser.add_argument("--precision", choices=["fp16", "int8", "fp8"], default="fp16")
     options = parser.parse_args()
 
     images = numpy.stack(list(views()))
@@ -43,9 +45,17 @@ def main() -> int:
     name = session.get_inputs()[0].name
     expected = session.run(None, {name: images})[0].argmax(axis=1)
     with tempfile.TemporaryDirectory() as folder:
-        numpy.save(Path(folder, "images.npy"), images)
-        run = [options.driver, "run", options.model, f"--{options.target}", "--fp16"]
-        files = ["--input", f"{name}={folder}/images.npy", "--save-outputs", folder]
+        numpy.save(Path(folder, "input_0.npy"), images)
+        run = [
+            options.driver,
+            "run",
+            options.model,
+            f"--{options.target}",
+            f"--{options.precision}",
+        ]
+        if options.precision != "fp16":
+            run += ["--calibration", folder]
+        files = ["--data", folder, "--save-outputs", folder]
         subprocess.run([*run, *files], check=True, stdout=subprocess.DEVNULL)
         found = numpy.load(Path(folder, "output_0.npy")).argmax(axis=1)
     kept = int((found == expected).sum())
