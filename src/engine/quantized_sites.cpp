@@ -37,10 +37,17 @@ Values chain_from(Value operand) {
   return chain;
 }
 
-bool is_dequantized(Value value) {
-  while (const Value input = chained_input(value)) value = input;
-  return std::ranges::any_of(value.instruction->origins,
-                             [](const Origin& origin) { return origin.type == "DequantizeLinear"; });
+bool comes_from(const Instruction& instruction, std::string_view type) {
+  return std::ranges::count(instruction.origins, type, &Origin::type) > 0;
+}
+
+// A second rounding would only add error, and unpack packed weights.
+bool is_quantized_already(const Instruction& layer) {
+  return comes_from(layer, "MatMulNBits") ||
+         std::ranges::any_of(std::span(layer.inputs).first(2), [](Value operand) {
+           while (const Value input = chained_input(operand)) operand = input;
+           return comes_from(*operand.instruction, "DequantizeLinear");
+         });
 }
 
 // Empty unless it is a layer that the recipe quantises.
@@ -51,10 +58,8 @@ std::optional<Tensor> weights_to_quantize(const Instruction& layer, const Recipe
                                    layer.inputs[1].rank() == 2;
   if (!is_chosen || sums_of(layer.op)->exact || recipe.keeps_fp32(layer)) return std::nullopt;
   const Value x = layer.inputs[0];
-  if ((x.dtype() != DType::kF32 && !is_half(x.dtype())) || is_surely_empty(x) || is_dequantized(x) ||
-      is_dequantized(layer.inputs[1])) {
+  if ((x.dtype() != DType::kF32 && !is_half(x.dtype())) || is_surely_empty(x) || is_quantized_already(layer))
     return std::nullopt;
-  }
   std::optional<Tensor> weights = constant_of(layer.inputs[1]);
   if (!weights || weights->count() == 0) return std::nullopt;
   if (weights->dtype() != DType::kF32) weights = weights->converted(DType::kF32);

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy
 import onnx
-from driver_case import SHAPES, DriverCase
+from driver_case import ROOT, SHAPES, DriverCase
 
 INT8 = ("--int8", "--calibration", "data")
 FP8 = ("--fp8", "--calibration", "data")
@@ -54,9 +54,14 @@ class QuantizationTest(DriverCase):
 
     def test_verify_compares_detections(self) -> None:
         flags = ("--cpu", "--int8", "--calibration", SHAPES, "--data", SHAPES, "--detections")
-        self.assertGreater(
-            self.report("verify", SHAPES / "model.onnx", *flags)["matched_share"], 0.9
+        self.assertEqual(self.report("verify", SHAPES / "model.onnx", *flags)["matched_share"], 1)
+
+    def test_packed_weights_stay(self) -> None:
+        case = ROOT / "test" / "cases" / "ms_matmul_nbits"
+        self.drive(
+            "verify", case / "model.onnx", "--ref", "--int8", "--calibration", case, "--data", case
         )
+        self.assertIn("nothing is in int8", self.errors)
 
     def test_a_saved_program_needs_no_data(self) -> None:
         self.drive("compile", self.network, "--cpu", *INT8, "--keep-fp32", "he*", "-o", "saved")
