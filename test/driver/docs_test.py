@@ -10,7 +10,7 @@ import unittest
 
 from driver_case import BUILD, ROOT, DriverCase
 
-PAGES = ("getting-started", "driver", "cpp", "migraphx", "dynamic-shapes")
+PAGES = ("getting-started", "driver", "cpp", "migraphx", "dynamic-shapes", "quantization")
 
 
 def code_of(page: str, language: str) -> str:
