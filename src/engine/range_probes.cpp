@@ -56,15 +56,14 @@ class Prober {
   }
 
   static Value pass_outward(Builder& builder, Instruction& parent, const Module& source, Value rows) {
-    const TensorType type = rows.type();
     for (Module& body : parent.modules) {
-      body.outputs.push_back(&body == &source ? rows : Builder(body).filled(type, 0));
+      body.outputs.push_back(&body == &source ? rows : Builder(body).filled(rows.type(), 0));
       tidy(body);
     }
     parent.infer();
     const onnx::Expr result(builder, parent.results().back());
     if (parent.as<op::If>() != nullptr) return result;
-    return maximum(result.reduce(Reduction::kMax, {0}).reshape(type.shape), 0);
+    return maximum(result.reduce(Reduction::kMax, {0}).reshape(rows.shape()), 0);
   }
 
   const onnx::NodeKeys& keys_;
