@@ -354,20 +354,23 @@ void bind_program(nb::module_& m) {
       .def("initializers", [](const program& self) { return ports_of(self.get_initializers()); })
       .def(
           "eval",
-          [](const program& self, const Inputs& inputs, std::optional<bool> device_results) {
-            return stoppable([&] { return self.eval(parameters_of(inputs), memory_if(device_results)); });
-          },
-          "inputs"_a, "device_results"_a.none())
-      .def(
-          "run_async",
-          [](const program& self, const Inputs& inputs, uintptr_t stream,
+          [](const program& self, const Inputs& inputs, const Inputs& outputs,
              std::optional<bool> device_results) {
             return stoppable([&] {
-              return self.run_async(parameters_of(inputs), reinterpret_cast<void*>(stream),
-                                    memory_if(device_results));
+              return self.eval_into(parameters_of(inputs), parameters_of(outputs), memory_if(device_results));
             });
           },
-          "inputs"_a, "stream"_a, "device_results"_a.none())
+          "inputs"_a, "outputs"_a, "device_results"_a.none())
+      .def(
+          "run_async",
+          [](const program& self, const Inputs& inputs, const Inputs& outputs, uintptr_t stream,
+             std::optional<bool> device_results) {
+            return stoppable([&] {
+              return self.run_async_into(parameters_of(inputs), parameters_of(outputs),
+                                         reinterpret_cast<void*>(stream), memory_if(device_results));
+            });
+          },
+          "inputs"_a, "outputs"_a, "stream"_a, "device_results"_a.none())
       .def("profile",
            [](const program& self, const Inputs& inputs) {
              return stoppable([&] { return self.profile(parameters_of(inputs)); });

@@ -290,6 +290,14 @@ dynagraph_status dynagraph_program_run(dynagraph_arguments_t* out, const_dynagra
 dynagraph_status dynagraph_program_run_async(dynagraph_arguments_t* out, const_dynagraph_program_t program,
                                              const_dynagraph_program_parameters_t parameters, void* stream,
                                              const char* stream_type);
+/* With the caller's buffers for the outputs that `outputs` names. */
+dynagraph_status dynagraph_program_run_into(dynagraph_arguments_t* out, const_dynagraph_program_t program,
+                                            const_dynagraph_program_parameters_t parameters,
+                                            const_dynagraph_program_parameters_t outputs);
+dynagraph_status dynagraph_program_run_async_into(dynagraph_arguments_t* out,
+                                                  const_dynagraph_program_t program,
+                                                  const_dynagraph_program_parameters_t parameters,
+                                                  const_dynagraph_program_parameters_t outputs, void* stream);
 dynagraph_status dynagraph_program_profile(size_t* kernel_launches, size_t* host_syncs, size_t* stages,
                                            size_t* device_bytes, const_dynagraph_program_t program,
                                            const_dynagraph_program_parameters_t parameters);

@@ -431,10 +431,17 @@ class program {
   // Runs and waits. Device inputs must be ready, and are read in place. A host input of another float or
   // integer width is converted. `results` overrides `set_offload_copy`; a host target has only host memory.
   arguments eval(const program_parameters& inputs, std::optional<memory> results = std::nullopt) const;
-  // Queues the run on a cudaStream_t or hipStream_t, and waits only where the model has a stage break.
+  // Queues the run on a cudaStream_t or hipStream_t, and waits only at the places that `perf` lists.
   // The inputs must stay unchanged until the run has ended.
   arguments run_async(const program_parameters& inputs, void* stream,
                       std::optional<memory> results = std::nullopt) const;
+  // The same, with the caller's dense buffers for the outputs that `outputs` names. Each has its output's
+  // type and room for its elements, and may be an input's. Those outputs view their buffers, in their true
+  // shapes.
+  arguments eval_into(const program_parameters& inputs, const program_parameters& outputs,
+                      std::optional<memory> results = std::nullopt) const;
+  arguments run_async_into(const program_parameters& inputs, const program_parameters& outputs, void* stream,
+                           std::optional<memory> results = std::nullopt) const;
   // Runs once, and says what that took.
   run_statistics profile(const program_parameters& inputs) const;
 

@@ -52,7 +52,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """With `buffer_ptr`, the result is copied there, and must have exactly that shape."""
+        """With `buffer_ptr`, the result is written there, and must have exactly that shape."""
         self._check_device(device_type, device_id)
         if buffer_ptr is None:
             self._destinations[name] = device_type != "cpu"
@@ -62,7 +62,7 @@ class IOBinding:
             self._destinations[name] = borrow(device_type, element_type, shape, buffer_ptr)
 
     def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
-        """The result is copied into it, and must have exactly its shape."""
+        """The result is written into it, and must have exactly its shape."""
         self._destinations[name] = writable(argument(as_input(ortvalue)))
         self._owners[name] = ortvalue
 
@@ -99,6 +99,13 @@ class IOBinding:
         return any(
             d.on_device() if isinstance(d, argument) else d for d in self._destinations.values()
         )
+
+    def _device_buffers(self) -> dict[str, argument]:
+        return {
+            name: place
+            for name, place in self._destinations.items()
+            if isinstance(place, argument) and place.on_device()
+        }
 
     def _deliver(self, result: Value, destination: argument | bool) -> Output:
         if isinstance(destination, argument):

@@ -134,21 +134,28 @@ class program:
         return {name: input_value(x, self._ports.get(name), stream) for name, x in params.items()}
 
     def _start(
-        self, params: Mapping[str, Any], stream: int | None, on_device: bool | None
+        self,
+        params: Mapping[str, Any],
+        stream: int | None,
+        on_device: bool | None,
+        buffers: Mapping[str, argument] | None = None,
     ) -> results:
+        """`buffers` are the caller's memory for some outputs."""
         where = self.get_target()
         values = self._values(params, stream or 0)
         inputs = [(name, handle_of(value, where)) for name, value in values.items()]
         tensors = [tensor for value in values.values() for tensor in tensors_in(value)]
+        tensors += (buffers or {}).values()
+        outputs = [(name, buffer._handle) for name, buffer in (buffers or {}).items()]
         device_inputs = any(tensor.on_device() for tensor in tensors)
         if on_device is None and device_inputs:
             on_device = True
         if stream is None and any(tensor._unordered for tensor in tensors):
             where.synchronize()
         if stream is None and not device_inputs:
-            return results(self._handle.eval(inputs, on_device), where)
+            return results(self._handle.eval(inputs, outputs, on_device), where)
         # The producers of device inputs have ordered their work before this stream's.
-        return results(self._handle.run_async(inputs, stream or 0, on_device), where)
+        return results(self._handle.run_async(inputs, outputs, stream or 0, on_device), where)
 
 
 def _range(size: Size) -> shape.dynamic_dimension:

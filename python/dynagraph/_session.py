@@ -155,8 +155,11 @@ class InferenceSession:
         destinations = iobinding._destinations
         if not destinations:
             raise InputError("no output is bound")
+        ports = self._program._handle.outputs()
+        has_only_tensors = not any(port.is_sequence or port.is_optional for port in ports)
+        buffers = iobinding._device_buffers() if has_only_tensors else {}
         outputs = self._run(
-            list(destinations), iobinding._inputs, run_options, iobinding._wants_device()
+            list(destinations), iobinding._inputs, run_options, iobinding._wants_device(), buffers
         )
         iobinding._outputs = list(map(iobinding._deliver, outputs, destinations.values()))
 
@@ -166,6 +169,7 @@ class InferenceSession:
         feed: Mapping[str, Any],
         run_options: Any,
         on_device: bool,
+        buffers: Mapping[str, argument] | None = None,
     ) -> list[Output]:
         for name in names or ():
             if name not in self._positions:
@@ -174,5 +178,5 @@ class InferenceSession:
                 )
         inputs = {name: as_input(value) for name, value in feed.items()}
         with under_run_options(run_options):
-            outputs = self._program._start(inputs, self._provider.stream, on_device).wait()
+            outputs = self._program._start(inputs, self._provider.stream, on_device, buffers).wait()
         return [outputs[self._positions[name]] for name in names] if names else outputs

@@ -83,7 +83,7 @@ void target::copy(const argument& from, const argument& to) const {
   if (to.get_shape() != shape(from.get_shape().type(), from.get_shape().lengths())) {
     throw input_error(dg::cat("cannot copy ", from.get_shape(), " into ", to.get_shape()));
   }
-  if (to.get_shape().elements() == 0) return;
+  if (to.get_shape().elements() == 0 || (to.data() == from.data() && from.get_shape().standard())) return;
   with_public_errors([&] {
     const dg::Tensor into = access::make_tensor(to, state_.get());
     if (into.memory() == dg::Memory::kHost) {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include "api/access.hpp"
@@ -29,12 +30,30 @@ dg::Call prepare(const dg::Program& model, const program_parameters& inputs) {
   return model.prepare(values_of(inputs, model.signature(), model.target()));
 }
 
-arguments start(const program& handle, const program_parameters& inputs, std::optional<void*> stream,
-                std::optional<memory> results) {
+dg::OutputBuffers buffers_of(const program_parameters& outputs, const dg::Program& model) {
+  const std::vector<dg::Port>& ports = model.signature().outputs;
+  dg::OutputBuffers buffers;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string& name = outputs.names()[i];
+    const auto port = std::ranges::find(ports, name, &dg::Port::name);
+    if (port == ports.end())
+      throw dg::InputError() << "the model has no output '" << name << "'; it has "
+                             << dg::join(shapes_of(ports).names());
+    const dg::Tensor& buffer = buffers[port - ports.begin()] =
+        access::make_tensor(outputs[i], &model.target());
+    if (buffer.data<char>() != outputs[i].data())
+      throw dg::InputError() << "the buffer for output '" << name << "' must be dense, row-major and aligned";
+  }
+  return buffers;
+}
+
+arguments start(const program& handle, const program_parameters& inputs, const program_parameters& outputs,
+                std::optional<void*> stream, std::optional<memory> results) {
   return with_public_errors([&] {
     const dg::Program& model = inner(handle);
     const dg::RunOptions options = {.results = results ? memory_of(*results) : model.recipe().results,
-                                    .stream = stream};
+                                    .stream = stream,
+                                    .outputs = buffers_of(outputs, model)};
     return access::make_arguments({access::state(handle), &model}, prepare(model, inputs).start(options));
   });
 }
@@ -111,14 +130,24 @@ model_metadata program::get_metadata() const {
 }
 
 arguments program::eval(const program_parameters& inputs, std::optional<memory> results) const {
-  arguments outputs = start(*this, inputs, std::nullopt, results);
-  outputs.wait();
-  return outputs;
+  return eval_into(inputs, {}, results);
+}
+
+arguments program::eval_into(const program_parameters& inputs, const program_parameters& outputs,
+                             std::optional<memory> results) const {
+  arguments all = start(*this, inputs, outputs, std::nullopt, results);
+  all.wait();
+  return all;
+}
+
+arguments program::run_async_into(const program_parameters& inputs, const program_parameters& outputs,
+                                  void* stream, std::optional<memory> results) const {
+  return start(*this, inputs, outputs, stream, results);
 }
 
 arguments program::run_async(const program_parameters& inputs, void* stream,
                              std::optional<memory> results) const {
-  return start(*this, inputs, stream, results);
+  return start(*this, inputs, {}, stream, results);
 }
 
 run_statistics program::profile(const program_parameters& inputs) const {

@@ -77,4 +77,9 @@ bool identical(const Tensor& a, const Tensor& b);
 // As f32[2, 2]{1, 2.5, 3, 4}, with "..." after `limit` elements. Floats read back to the same value.
 std::string to_string(const Tensor& tensor, int64_t limit = 16);
 
+inline bool overlap(const Tensor& a, const Tensor& b) {
+  return a.memory() == b.memory() &&
+         std::max(a.data(), b.data()) < std::min(a.data() + a.bytes(), b.data() + b.bytes());
+}
+
 }  // namespace dg

@@ -50,8 +50,15 @@ struct Program::Variants {
 
 class ContextPool {
  public:
-  ContextPool(std::shared_ptr<const Executable> executable, Switches switches)
-      : executable_(std::move(executable)), switches_(std::move(switches)) {}
+  ContextPool(std::shared_ptr<const Executable> executable, Switches switches, ChosenTarget target,
+              std::vector<Port> outputs)
+      : target(std::move(target)),
+        outputs(std::move(outputs)),
+        executable_(std::move(executable)),
+        switches_(std::move(switches)) {}
+
+  const ChosenTarget target;
+  const std::vector<Port> outputs;
 
   const Switches& switches() const { return switches_; }
 
@@ -79,8 +86,9 @@ class ContextPool {
 };
 
 Run::Run(std::shared_ptr<ContextPool> pool, std::vector<Tensor> inputs, const RunOptions& options)
-    : pool_(std::move(pool)), inputs_(std::move(inputs)) {
+    : pool_(std::move(pool)), inputs_(std::move(inputs)), outputs_(options.outputs) {
   const SwitchScope scope(pool_->switches());
+  check_output_buffers(outputs_, pool_->outputs, pool_->target);
   context_ = pool_->take();
   try {
     context_->start(inputs_, options);
@@ -88,6 +96,10 @@ Run::Run(std::shared_ptr<ContextPool> pool, std::vector<Tensor> inputs, const Ru
     pool_->give_back(std::move(context_));
     throw;
   }
+  // Whatever the caller queues next must find the buffers filled.
+  if (outputs_.empty() || !options.stream || context_->fills_outputs()) return;
+  results_ = finish(&stats_);
+  ++stats_.host_syncs;
 }
 
 Run::~Run() {
@@ -101,6 +113,10 @@ Run::~Run() {
 }
 
 std::vector<Tensor> Run::finish(RunStats* stats) {
+  if (!context_) {
+    if (stats != nullptr) *stats = stats_;
+    return std::move(results_);
+  }
   const SwitchScope scope(pool_->switches());
   std::vector<Tensor> results;
   try {
@@ -111,6 +127,7 @@ std::vector<Tensor> Run::finish(RunStats* stats) {
     throw;
   }
   pool_->give_back(std::move(context_));
+  deliver(results, outputs_, pool_->outputs, pool_->target);
   return results;
 }
 
@@ -182,7 +199,7 @@ void Program::build(ChosenTarget target, Recipe recipe) {
   switches_ = current_switches();
   recipe_ = std::move(recipe);
   target_ = std::move(target);
-  pool_ = std::make_shared<ContextPool>(executable_, switches_);
+  pool_ = std::make_shared<ContextPool>(executable_, switches_, target_, signature_.outputs);
   variants_ = std::make_shared<Variants>();
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/output_buffers.hpp"
 #include "engine/port_values.hpp"
 #include "engine/recipe.hpp"
 #include "engine/signature.hpp"
@@ -31,6 +32,10 @@ class Run {
   std::shared_ptr<ContextPool> pool_;
   std::unique_ptr<Context> context_;
   std::vector<Tensor> inputs_;  // kernels may still be reading them
+  OutputBuffers outputs_;
+  // Of a run that had to be waited for as it started.
+  std::vector<Tensor> results_;
+  RunStats stats_;
 };
 
 class Program;

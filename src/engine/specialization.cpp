@@ -72,6 +72,7 @@ class Specializer : public Executable, public std::enable_shared_from_this<Speci
       return finding;
     }
     options.results = Memory::kHost;
+    options.outputs.clear();
     const Tensor contents =
         prefix ? prefix->run(inputs, options)[0]
                : target_.to_host(inputs[*input_position(recipe_, value_)], options.stream).copy();
@@ -122,6 +123,7 @@ class SpecializingContext : public Context {
   }
 
   std::vector<Tensor> finish() override { return current_->finish(); }
+  bool fills_outputs() const override { return current_->fills_outputs(); }
 
   RunStats stats() const override {
     RunStats total = current_ ? current_->stats() : RunStats();

@@ -41,6 +41,8 @@ class StageRunner {
   virtual std::vector<Tensor> take_results(const SizeValues& sizes) = 0;
   // Tensors of one type, one after another, in the memory that stages use.
   virtual Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) = 0;
+  // As a Context's. The outputs are those of the last stage of all.
+  virtual bool fills_outputs() const { return false; }
   // Since `begin`; `stages` is left to the caller.
   virtual RunStats stats() const = 0;
 };

@@ -85,6 +85,8 @@ class StagedContext : public Context {
     return runner_->take_results(sizes_);
   }
 
+  bool fills_outputs() const override { return runner_->fills_outputs(); }
+
   RunStats stats() const override {
     RunStats stats = runner_->stats();
     stats.stages = std::ssize(program_->staged.stages);

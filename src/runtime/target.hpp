@@ -55,6 +55,8 @@ struct RunOptions {
   std::function<void(const StepReport&)> observer;
   // Hears of each wait at a stage break.
   std::function<void(const std::string& cause)> wait_observer;
+  // By result: the caller's memory for it, of its type and with room for it. It may be an input's.
+  std::map<size_t, Tensor> outputs;
 };
 
 // A size that was found at run time.
@@ -90,6 +92,8 @@ class Context {
   virtual void start(std::span<const Tensor> inputs, const RunOptions& options) = 0;
   // Waits for the run. The results are the caller's: no later run touches them. Throws RunError on a fault.
   virtual std::vector<Tensor> finish() = 0;
+  // Whether the run that was started puts each result in its `outputs`. Otherwise that is left to the caller.
+  virtual bool fills_outputs() const { return false; }
   // Of the last finished run.
   virtual RunStats stats() const = 0;
 

@@ -138,6 +138,30 @@ TEST_F(CApi, AQueuedRunFailsAtEachUse) {
   FAILS(arguments_get_by_name(&output, outputs, "picked"), run_error, "pick");
 }
 
+TEST_F(CApi, AnOutputGoesIntoTheCallersBuffer) {
+  compile("sim");
+  std::array<float, 3> room{};
+  const size_t length = room.size();
+  OWNED(shape) shape;
+  OWNED(argument) buffer;
+  OWNED(program_parameters) buffers;
+  OK(shape_create(shape.out(), dynagraph_shape_float_type, &length, 1));
+  OK(argument_create(buffer.out(), shape, room.data()));
+  OK(program_parameters_create(buffers.out()));
+  OK(program_parameters_add(buffers, "positive", buffer));
+
+  OWNED(arguments) waited;
+  OK(program_run_into(waited.out(), program, inputs, buffers));
+  EXPECT_THAT(floats_of(got(dynagraph_arguments_get_by_name, waited, "positive")), ElementsAre(3, 4));
+  EXPECT_THAT(room, ElementsAre(3, 4, testing::_));
+
+  values[0] = 5;
+  OWNED(arguments) queued;
+  OK(program_run_async_into(queued.out(), program, inputs, buffers, nullptr));
+  OK(arguments_wait(queued));
+  EXPECT_THAT(room, ElementsAre(5, 4, testing::_));
+}
+
 TEST_F(CApi, ResultsStayOnTheDevice) {
   compile("sim");
   OWNED(arguments) outputs;

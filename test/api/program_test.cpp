@@ -45,6 +45,50 @@ class OnTarget : public testing::TestWithParam<std::string> {
   program model = parse_onnx(kModel);
 };
 
+TEST_P(OnTarget, OutputsGoIntoTheCallersBuffersInTheirTrueShapes) {
+  for (const bool on_device : {false, has_device()}) {
+    const auto buffer = [&](size_t room) {
+      const argument values = floats(std::vector<float>(room, -7));
+      return on_device ? where->to_device(values) : values;
+    };
+    // Room for the bound, and for the result alone.
+    for (const size_t room : {4, 2}) {
+      const argument given = buffer(room);
+      const arguments outputs =
+          model.run_async_into(inputs({1, -2, 3, -4}, 1), {{"positive", given}}, nullptr);
+      where->synchronize();
+      EXPECT_THAT(where->to_host(given).as_vector<float>(), testing::IsSupersetOf({1, 3}));
+      EXPECT_EQ(outputs["positive"].data(), given.data());
+      EXPECT_THAT(outputs["positive"].get_shape().lengths(), ElementsAre(2));
+      EXPECT_THAT(outputs["picked"].as_vector<float>(), ElementsAre(-2));
+    }
+    EXPECT_THAT(
+        [&] { model.eval_into(inputs({1, -2, 3, -4}, 1), {{"positive", buffer(1)}}); },
+        ThrowsMessage<input_error>(HasSubstr("output 'positive' is [2], but its buffer has room for 1")));
+  }
+}
+
+TEST_P(OnTarget, AnOutputMayOverwriteAnInput) {
+  const argument values = where->to_device(floats({-1, 2, -3, 4}));
+  const arguments outputs =
+      model.eval_into({{"values", values}, {"at", inputs({}, 0)["at"]}}, {{"positive", values}});
+  EXPECT_THAT(where->to_host(outputs["positive"]).as_vector<float>(), ElementsAre(2, 4));
+  EXPECT_THAT(outputs["picked"].as_vector<float>(), ElementsAre(-1));
+}
+
+TEST_P(OnTarget, BuffersThatCannotServeAreRefusedByName) {
+  const argument room = floats({0, 0});
+  const auto expect_refusal = [&](const program_parameters& buffers, const std::string& text) {
+    EXPECT_THAT([&] { model.eval_into(inputs({1}, 0), buffers); },
+                ThrowsMessage<input_error>(HasSubstr(text)));
+  };
+  expect_refusal({{"postive", room}}, "no output 'postive'; it has ");
+  expect_refusal({{"picked", vector_of<int64_t>(dynagraph_shape_int64_type, {0})}},
+                 "'picked' is i64, not f32");
+  expect_refusal({{"picked", room}, {"positive", room}}, "overlap");
+  expect_refusal({{"picked", {shape(dynagraph_shape_float_type, {2}, {0}), room.data()}}}, "must be dense");
+}
+
 INSTANTIATE_TEST_SUITE_P(Api, OnTarget, testing::Values("ref", "cpu", "sim", "gpu"),
                          [](const auto& test) { return test.param; });
 

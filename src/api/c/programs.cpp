@@ -151,6 +151,26 @@ dynagraph_status dynagraph_program_run_async(dynagraph_arguments_t* out, const_d
   });
 }
 
+dynagraph_status dynagraph_program_run_into(dynagraph_arguments_t* out, const_dynagraph_program_t program,
+                                            const_dynagraph_program_parameters_t parameters,
+                                            const_dynagraph_program_parameters_t outputs) {
+  return guarded(DG_NEEDS(out, program, parameters, outputs), [&] {
+    *out = new dynagraph_arguments{
+        program->value.eval_into(parameters->listed(), outputs->listed(), parameters->results)};
+  });
+}
+
+dynagraph_status dynagraph_program_run_async_into(dynagraph_arguments_t* out,
+                                                  const_dynagraph_program_t program,
+                                                  const_dynagraph_program_parameters_t parameters,
+                                                  const_dynagraph_program_parameters_t outputs,
+                                                  void* stream) {
+  return guarded(DG_NEEDS(out, program, parameters, outputs), [&] {
+    *out = new dynagraph_arguments{
+        program->value.run_async_into(parameters->listed(), outputs->listed(), stream, parameters->results)};
+  });
+}
+
 dynagraph_status dynagraph_program_profile(size_t* kernel_launches, size_t* host_syncs, size_t* stages,
                                            size_t* device_bytes, const_dynagraph_program_t program,
                                            const_dynagraph_program_parameters_t parameters) {

@@ -32,6 +32,7 @@ StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& found,
     if (!sizes.has(size.symbol)) sizes.bind(size.symbol, 0);
   }
   for (const PlannedLoop& loop : stage.plan.loops) sizes.bind(loop.is_open, 1);
+  for (const Update& update : stage.plan.updates) sizes.bind(update.is_in_place, 0);
   Capacities capacities(stage);
   capacities.grow(sizes);
   capacities.bind(sizes);

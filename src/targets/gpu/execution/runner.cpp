@@ -9,6 +9,7 @@
 #include "base/stop.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
+#include "targets/gpu/execution/output_places.hpp"
 #include "targets/gpu/execution/stage_state.hpp"
 #include "targets/gpu/plan/plan_builder.hpp"
 
@@ -44,6 +45,7 @@ class Runner : public StageRunner {
       stream_ = options.stream;
     }
     observer_ = options.observer;
+    buffers_ = options.outputs;
     counted_ = queue_->counters();
     input_bytes_.reset();
     for (const auto& state : states_) {
@@ -77,31 +79,37 @@ class Runner : public StageRunner {
       }
       input_ports_.push_back(span.address);
     }
-    results_ = results;
+    wishes_ = {results,
+               stage + 1 == stages_.size() ? std::move(buffers_) : decltype(buffers_)(),
+               {inputs.begin(), inputs.end()},
+               may_run_again};
     if (observer_ && may_run_again) learn_capacities(sizes);
     launch(sizes, observer_);
     // They return to the pool, for work that is queued later.
-    if (!may_run_again) input_copies_.clear();
+    if (!may_run_again) forget_inputs();
   }
 
   void wait(SizeValues& sizes) override {
     while (!collect(sizes)) launch(sizes, nullptr);
-    input_copies_.clear();
+    forget_inputs();
   }
 
   std::vector<Tensor> take_results(const SizeValues& sizes) override {
     std::vector<Tensor> results;
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      const TensorType& type = last_->plan().buffers[last_->plan().outputs[i]].type;
+    for (const BufferId id : last_->plan().outputs) {
+      const TensorType& type = last_->plan().buffers[id].type;
+      const Allocation& memory = outputs_.result(results.size());
       Extents extents = sizes.evaluate(type.shape);
       // Pinned memory is scarce, and the block has the size of the bound.
-      results.push_back(outputs_[i].host != nullptr
-                            ? Tensor(type.dtype, std::move(extents), outputs_[i].host, Memory::kHost).copy()
-                            : device_tensor(type.dtype, std::move(extents), outputs_[i]));
+      results.push_back(memory.host != nullptr
+                            ? Tensor(type.dtype, std::move(extents), memory.host, Memory::kHost).copy()
+                            : device_tensor(type.dtype, std::move(extents), memory));
     }
-    outputs_.clear();
+    outputs_ = {};
     return results;
   }
+
+  bool fills_outputs() const override { return outputs_.fills_buffers(); }
 
   Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) override {
     const Allocation memory = take(element_count(extents) * size_of(dtype));
@@ -160,10 +168,11 @@ class Runner : public StageRunner {
   void launch(SizeValues& sizes, const std::function<void(const StepReport&)>& observer) {
     reserve(sizes);
     std::vector<uint64_t> ports = input_ports_;
-    for (const Allocation& output : outputs_) ports.push_back(output.span.address);
+    outputs_.add_addresses(ports);
     if (std::ranges::find(started_, last_) == started_.end()) started_.push_back(last_);
     try {
       last_->start(*queue_, ports, sizes, observer);
+      outputs_.queue_copies(*queue_);
     } catch (const Stopped&) {  // within the stage, which leaves its table half written
       abandon_started();
       throw;
@@ -175,10 +184,11 @@ class Runner : public StageRunner {
     Capacities& capacities = last_->capacities;
     for (;; capacities.forget(true)) {
       capacities.bind(sizes);
-      outputs_.clear();
+      outputs_ = {};
       try {
-        for (const size_t bytes : output_bytes(last_->stage(), sizes))
-          outputs_.push_back(results_ == Memory::kHost ? pinned_pool_->take(bytes) : take(bytes));
+        outputs_ = OutputPlaces(last_->stage(), wishes_, sizes, [&](size_t bytes, Memory memory) {
+          return memory == Memory::kHost ? pinned_pool_->take(bytes) : take(bytes);
+        });
         last_->prepare(sizes, room(last_));
         return device_pool_->trim(room());
       } catch (const OutOfMemory& error) {
@@ -234,6 +244,11 @@ class Runner : public StageRunner {
     }
   }
 
+  void forget_inputs() {
+    input_copies_.clear();
+    wishes_ = {};
+  }
+
   void release_staging() {
     staging_.clear();
     staged_bytes_ = 0;
@@ -266,14 +281,15 @@ class Runner : public StageRunner {
   std::vector<std::unique_ptr<StageState>> states_;
 
   std::function<void(const StepReport&)> observer_;
+  std::map<size_t, Tensor> buffers_;  // the caller's, for the last stage
   std::vector<StageState*> started_;  // since the last wait
   StageState* last_ = nullptr;
   // With which the last stage can run again.
   std::vector<uint64_t> input_ports_;
   std::vector<Allocation> input_copies_;
-  Memory results_ = Memory::kDevice;
+  OutputPlaces::Wishes wishes_;
   bool may_tighten_ = false;
-  std::vector<Allocation> outputs_;
+  OutputPlaces outputs_;
   std::vector<Allocation> staging_;  // that copies may read until the next wait
   size_t staged_bytes_ = 0;
   Queue::Counters counted_;

@@ -29,6 +29,7 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
       last_rounds_(plan().loops.size()),
       guesses_(plan().loops.size()) {
   for (const Capacity& capacity : plan().capacities) host_symbols_.push_back(capacity.symbol);
+  for (const Update& update : plan().updates) host_symbols_.push_back(update.is_in_place);
   if (plan().report) report_ = device.allocate_pinned((plan().table_words - plan().address_words()) * kWord);
   reset(queue);
 }

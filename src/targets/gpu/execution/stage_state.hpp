@@ -68,7 +68,7 @@ class StageState {
   std::vector<uint64_t> ports_;  // as they stand in the table
   std::map<Extents, Instance> instances_;
   Instance* prepared_ = nullptr;
-  std::vector<Dim> host_symbols_;  // with the capacities
+  std::vector<Dim> host_symbols_;  // with the capacities, and which updates are in place
   Extents host_sizes_;             // their values, for which it is prepared
   Extents found_sizes_;
   Extents last_rounds_;  // by loop

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "base/stop.hpp"
 #include "ir/ops/movement.hpp"
@@ -37,11 +38,11 @@ void add_parts(const Loop& loop, std::vector<Loop>& loops) {
   }
 }
 
-bool is_in_place(const Lowering& lowering, const Loop& loop) {
+Dim is_in_place(const Lowering& lowering, const Loop& loop) {
   const auto source = lowering.bindings.stored.find(op::without_reshapes(loop.value));
-  return source != lowering.bindings.stored.end() &&
-         source->second == lowering.plan.buffer(loop.target).starts_with &&
-         loop.origin == Shape(loop.origin.size());
+  const bool is_copy = source != lowering.bindings.stored.end() && loop.read_size == nullptr &&
+                       loop.origin == Shape(loop.origin.size());
+  return is_copy ? lowering.plan.is_in_place(source->second, loop.target) : 0;
 }
 
 void write_size(KernelWriter& kernel, const Instruction& read_size, Code number) {
@@ -70,18 +71,7 @@ Dim write_loop(ElementWriter& code, const Loop& loop) {
   return loop_blocks(code.kernel().plan(), loop.value.count(), width);
 }
 
-}  // namespace
-
-void lower_loops(Lowering& lowering) {
-  const Module& region = lowering.region();
-  std::vector<Loop> loops;
-  for (size_t i = 0; i < region.outputs.size(); ++i)
-    add_parts({region.outputs[i], lowering.add_result(i)}, loops);
-  std::erase_if(loops, [&](const Loop& loop) { return is_in_place(lowering, loop); });
-  for (const auto& inner : region.instructions) {
-    if (inner->as<op::ReadSize>() != nullptr)
-      loops.push_back({.value = inner->inputs[0], .read_size = inner.get()});
-  }
+void launch_loops(Lowering& lowering, const std::vector<Loop>& loops) {
   // Only a concat of very many parts takes several launches.
   for (size_t next = 0; next < loops.size();) {
     const Instruction& last = *op::without_reshapes(loops[next].value).instruction;
@@ -97,6 +87,23 @@ void lower_loops(Lowering& lowering) {
     }
     written.launch(blocks, sections);
   }
+}
+
+}  // namespace
+
+void lower_loops(Lowering& lowering) {
+  const Module& region = lowering.region();
+  std::vector<Loop> loops;
+  for (size_t i = 0; i < region.outputs.size(); ++i)
+    add_parts({region.outputs[i], lowering.add_result(i)}, loops);
+  for (const auto& inner : region.instructions) {
+    if (inner->as<op::ReadSize>() != nullptr)
+      loops.push_back({.value = inner->inputs[0], .read_size = inner.get()});
+  }
+  std::map<Dim, std::vector<Loop>, DimOrder> by_need;
+  for (const Loop& loop : loops) by_need[negated(is_in_place(lowering, loop))].push_back(loop);
+  for (const auto& entry : by_need)
+    lowering.plan.when(entry.first, [&] { launch_loops(lowering, entry.second); });
 }
 
 }  // namespace dg::gpu

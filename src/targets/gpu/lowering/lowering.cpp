@@ -13,6 +13,7 @@
 #include "ir/ops/selection.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/gpu/lowering/repetition.hpp"
+#include "targets/gpu/lowering/updates.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -37,6 +38,10 @@ class StageLowering {
     std::vector<BufferId> inputs, outputs;
     for (size_t i = 0; i < stage.module.parameters.size(); ++i) inputs.push_back(plan_.input(i));
     for (size_t i = 0; i < stage.module.outputs.size(); ++i) outputs.push_back(plan_.output(i));
+    for (const auto& [input, output, copy] : find_updated_inputs(stage.module)) {
+      plan_.add_update(input, output);
+      destinations_[copy] = outputs[output];
+    }
     lower_module(stage.module, inputs, outputs);
     publish();
   }

@@ -111,6 +111,18 @@ BufferId PlanBuilder::add_weights(const Tensor& contents) {
                                                contents}));
 }
 
+void PlanBuilder::add_update(size_t input, size_t output) {
+  plan_.updates.push_back(
+      {input, output, *host_sizes_.insert(Dim::symbol("is_in_place", {0, 1}, std::nullopt, 0)).first});
+}
+
+Dim PlanBuilder::is_in_place(BufferId from, BufferId to) const {
+  for (const Update& update : plan_.updates) {
+    if (input(update.input) == from && output(update.output) == to) return update.is_in_place;
+  }
+  return from == to || from == buffer(to).starts_with ? 1 : 0;
+}
+
 size_t PlanBuilder::add_counters(size_t count) {
   return std::exchange(plan_.table_words, plan_.table_words + count);
 }

@@ -62,6 +62,10 @@ class PlanBuilder {
   BufferId input(size_t position) const { return plan_.inputs[position]; }
   BufferId output(size_t position) const { return plan_.outputs[position]; }
 
+  void add_update(size_t input, size_t output);
+  // Over host symbols: whether the elements of `from` are already the first ones of `to`.
+  Dim is_in_place(BufferId from, BufferId to) const;
+
   // Words of the table. These return the first one's slot.
   size_t add_counters(size_t count);
   size_t fault_slot(const Instruction& instruction, size_t number, FaultSite::Kind kind, const Dim& size);

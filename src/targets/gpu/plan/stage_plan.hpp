@@ -141,6 +141,13 @@ struct PlannedLoop {
   size_t wish_slot = 0;
 };
 
+// An output that is an input with some rows changed, which nothing else reads. It is made in the output's
+// buffer, and where the two are one, the host sets `is_in_place` and nothing is copied.
+struct Update {
+  size_t input, output;  // by position
+  Dim is_in_place;
+};
+
 struct StagePlan {
   std::vector<Buffer> buffers;
   std::vector<BufferId> inputs;
@@ -149,6 +156,7 @@ struct StagePlan {
   std::vector<Step> steps;
   std::vector<DataSize> sizes;
   std::vector<Capacity> capacities;
+  std::vector<Update> updates;
   std::vector<PlannedLoop> loops;  // each before those within it
   std::vector<FaultSite> faults;
   std::vector<SizeCheck> host_checks;  // those that the host's sizes decide
