@@ -15,6 +15,11 @@ WHILE_LOOP = """g (float[1] x) => (float[] y) <bool yes = {1}> {
     limit = Constant<value = float[1] {16}>()
     c = Add(a, a)
     on = Less(c, limit) }> }"""
+# The slice's length is a difference of two sizes that nothing bounds.
+TAIL_OF_RANGE = """g (int64 n, int64[1] first) => (int64[] y)
+  <int64 zero = {0}, int64 one = {1}, int64[1] last = {9223372036854775807}> {
+  r = Range(zero, n, one)
+  y = Slice(r, first, last) }"""
 FIGURES = ("kernel_launches", "host_syncs", "stages", "device_bytes")
 
 
@@ -32,10 +37,9 @@ class PlanTest(DriverCase):
                 plan, run = self.plan(*words), self.report("time", *words, "-n", 1)
                 for key in FIGURES[:3]:
                     self.assertEqual(plan[key], run[key], key)
-                # A run also uploads the number of each trip.
                 self.assertAlmostEqual(plan["device_bytes"], run["device_bytes"], delta=256)
                 self.assertNotIn("assumed_size", plan)
-        self.assertLess(plan["kernels"], 4)
+        self.assertLess(plan["kernels"], 8)
         self.assertGreaterEqual(plan["kernel_launches"], 70)
 
     def test_it_counts_only_the_steps_for_its_sizes(self) -> None:
@@ -54,7 +58,8 @@ class PlanTest(DriverCase):
 
     def test_a_loop_that_data_ends_has_assumed_trips(self) -> None:
         plan = self.plan(self.model(WHILE_LOOP), "--sim")
-        self.assertEqual((plan["assumed_size"], plan["host_syncs"]), (100, 100))
+        self.assertEqual((plan["assumed_size"], plan["host_syncs"]), (100, 0))
+        self.assertGreater(plan["kernel_launches"], 100)
         self.assertIn("depends on data", self.errors)
 
     def test_the_host_has_figures_and_a_model_without_ranks_a_warning(self) -> None:
@@ -91,9 +96,12 @@ class PageTest(DriverCase):
         for target in ("--cpu", "--ref"):
             self.assertIn("|0|128|0.0%", self.page(PICK, target, "--fill0", "values").text)
         page = self.page(self.model(WHILE_LOOP), "--sim", "--fill1", "x")
-        self.assertIn("Host waits|4|", page.text)
-        self.assertIn("|4|Inside Loop 'y': the host reads whether the loop goes on", page.text)
-        self.assertEqual(page.attributes.count(("class", "wait")), 4)
+        self.assertIn("Host waits|0|", page.text)
+        self.assertIn("Loop 'y': unless its trips stay the same", page.text)
+        page = self.page(self.model(TAIL_OF_RANGE), "--sim", "--fill1", "n", "--fill1", "first")
+        self.assertIn("Host waits|1|", page.text)
+        self.assertIn("|1|the next stage is sized by what Range 'r' found", page.text)
+        self.assertEqual(page.attributes.count(("class", "wait")), 1)
 
     def test_names_stay_text(self) -> None:
         path = self.model(WHILE_LOOP)

@@ -85,7 +85,7 @@ dynagraph.InferenceSession({str(PICK)!r}, providers={HOST})"""
         session = simulated(user_compute_stream="1234")
         core = session._program._handle = mock.Mock(wraps=session._program._handle)
         self.assertEqual(session.run(["picked"], FEED)[0].tolist(), [-1])
-        self.assertEqual(core.run_async.call_args.args[1], 1234)
+        self.assertEqual(core.run_async.call_args.args[2], 1234)
 
 
 class SessionOptionsTest(unittest.TestCase):

@@ -6,6 +6,7 @@
 #include "base/file.hpp"
 #include "commands.hpp"
 #include "inputs.hpp"
+#include "ir/ops/sources.hpp"
 #include "load.hpp"
 #include "profile_page.hpp"
 #include "timing.hpp"
@@ -52,7 +53,7 @@ void print_run_facts(const Profile& profile) {
   const RunStats& stats = profile.stats;
   if (!stats.sizes.empty()) std::cout << "Sizes found at run time, and their capacities:\n";
   for (const auto& [place, value, bound] : stats.sizes) {
-    std::cout << absl::StrFormat("%12d of %-12s %s\n", value, bound == kUnbounded ? "any" : cat(bound),
+    std::cout << absl::StrFormat("%12d of %-12s %s\n", value, bound >= op::kLargestSize ? "any" : cat(bound),
                                  place);
   }
   const std::vector<std::string>& breaks = profile.stage_breaks;
