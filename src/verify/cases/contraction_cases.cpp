@@ -89,7 +89,7 @@ Cases narrow_products() {
                       %out_y = matmul[transposed_b=true, widen=true](%x, %w))"),
       {small(), whole(0, 255), small(), whole(0, 15)},
       {{{2}}, {{0}}}};
-  return {bytes, float8, packed};
+  return joined({{bytes, float8}, both_forms({packed})});
 }
 
 // Products with work before and after them, which a target may do in the same kernel.

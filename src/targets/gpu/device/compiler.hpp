@@ -17,6 +17,7 @@ struct ComputeUnit {
   double f32_lanes = 128;
   int registers = 65536;
   size_t shared_bytes = 0;
+  int banks = 32;  // of shared memory; each gives 4 bytes in a cycle
 };
 
 // All that generated code may depend on.

@@ -128,8 +128,10 @@ double estimate_attention(const AttentionTiling& tiling, const Problem& problem,
                            unit.registers / (threads * tiling.registers(problem, architecture)))));
   const double scores = tiling.rows() * tiling.keys;
   const double narrow = std::max(1.0, 4.0 / tiling.waves);
-  const double products = scores * static_cast<double>(tiling.padded_widths(problem)) /
-                          peak_rate(tiling.unit, problem.dtype, architecture);
+  const auto widths = static_cast<double>(tiling.padded_widths(problem));
+  const double products =
+      std::max(scores * widths / peak_rate(tiling.unit, problem.dtype, architecture),
+               reading_cycles(tiling.unit, problem.dtype, tiling.waves * tiling.keys * widths, architecture));
   const double softmax = (scores + tiling.rows() * static_cast<double>(tiling.padded(problem.filters)) / 8) *
                          kOperationsPerScore / unit.f32_lanes;
   const double copying =

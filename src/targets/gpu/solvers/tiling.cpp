@@ -105,7 +105,10 @@ double step_cycles(const Tiling& tiling, const Problem& problem, const Architect
                          (static_cast<double>(tiling.depth * size_of(problem.dtype)) + kRowOverheadBytes) /
                          kCacheBytesPerCycle;
   const double addressing = rows * tiling.depth / tiling.load_width / kPiecesPerCycle;
-  return std::lerp(std::max({arithmetic, copying, addressing}), arithmetic + copying + addressing,
+  const int rows_read = (tiling.rows * tiling.waves_across) + (tiling.columns * tiling.waves_down);
+  const double multiplying = std::max(
+      arithmetic, reading_cycles(tiling.unit, problem.dtype, rows_read * tiling.depth, architecture));
+  return std::lerp(std::max({multiplying, copying, addressing}), multiplying + copying + addressing,
                    kNotOverlapped);
 }
 
@@ -155,6 +158,14 @@ double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture) {
   // Before MI300 and RDNA 4, AMD's units are no faster on bytes than on halves.
   const bool doubles = architecture.vendor == Vendor::kNvidia || architecture.float8 != Float8::kNone;
   return share * architecture.matrix_rate * 2 / std::max(bytes, doubles ? 1.0 : 2.0);
+}
+
+// A Tile has no bank conflict in any family. The other units' rates were fitted with their reads in them.
+double reading_cycles(TileUnit unit, DType dtype, double elements, const Architecture& architecture) {
+  if (unit != TileUnit::kMfma && unit != TileUnit::kWmma) return 0;
+  // On gfx11 both halves of a wave read the whole operand.
+  const int copies = architecture.matrix_halves == 16 ? 2 : 1;
+  return elements * copies * static_cast<double>(size_of(dtype)) / (4 * architecture.compute_unit.banks);
 }
 
 Dim Tiling::tiles(const Problem& problem) const {

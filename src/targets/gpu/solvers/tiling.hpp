@@ -17,6 +17,8 @@ int lanes_across(TileUnit unit, const Architecture& architecture);
 bool takes(TileUnit unit, DType dtype, const Machine& machine);
 // Multiplications in a cycle of one compute unit, were the unit never idle.
 double peak_rate(TileUnit unit, DType dtype, const Architecture& architecture);
+// The cycles in which shared memory serves waves that read so many elements of tiles, a chunk for each lane.
+double reading_cycles(TileUnit unit, DType dtype, double elements, const Architecture& architecture);
 
 struct Tiling {
   TileUnit unit = TileUnit::kFma;

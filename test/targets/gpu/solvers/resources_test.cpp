@@ -1,16 +1,11 @@
 #include "base/error.hpp"
+#include "targets/gpu/amd/machine_code.hpp"
 #include "targets/gpu/devices/devices.hpp"
 #include "targets/gpu/gpu_target.hpp"
 #include "targets/gpu/solvers/cases.hpp"
 
 namespace dg::gpu {
 namespace {
-
-// An AMD code object's notes are MessagePack, where a number below 128 is the one byte after its key.
-bool note_is_zero(const std::string& code, const std::string& key) {
-  const size_t at = code.find(key);
-  return at != std::string::npos && code[at + key.size()] == 0;
-}
 
 // The typical layers of a detector.
 std::vector<Case> layers() {
@@ -41,10 +36,8 @@ TEST_P(OfflineSolvers, CompileAndSpillNothing) {
         make_offline_target(compiler)->compile(layer.module(), {});
     ASSERT_FALSE(program->artifacts().empty());
     if (compiler->architecture().vendor != Vendor::kAmd) continue;
-    for (const auto& [key, code] : program->artifacts()) {
-      EXPECT_TRUE(note_is_zero(code, ".vgpr_spill_count")) << solver_of(*program);
-      EXPECT_TRUE(note_is_zero(code, ".private_segment_fixed_size")) << solver_of(*program);
-    }
+    for (const auto& [key, code] : program->artifacts())
+      EXPECT_EQ(flaws({}, code, compiler->architecture()), std::vector<std::string>()) << solver_of(*program);
   }
 }
 
