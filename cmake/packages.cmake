@@ -2,8 +2,10 @@
 find_package(Protobuf QUIET)
 find_package(absl QUIET)
 find_package(nlohmann_json 3 QUIET)
+find_package(OpenMP QUIET)
 find_package(ZLIB QUIET)
 find_path(DYNAGRAPH_DNNL_HEADERS oneapi/dnnl/dnnl.h)
+find_library(DYNAGRAPH_DNNL dnnl HINTS ${DYNAGRAPH_DNNL_HEADERS}/../lib)
 find_path(DYNAGRAPH_HIGHWAY_HEADERS hwy/highway.h)
 find_path(DYNAGRAPH_XXHASH_HEADERS xxhash.h)
 # Of ROCm 5, 6 or 7. It is embedded, so the user's ROCm has no say in what kernels compile to.
@@ -29,6 +31,7 @@ dg_need(libboost-context-dev DYNAGRAPH_BOOST_CONTEXT)
 dg_need(libdnnl-dev DYNAGRAPH_DNNL_HEADERS)
 dg_need(libhwy-dev DYNAGRAPH_HIGHWAY_HEADERS)
 dg_need(libminizip-dev DYNAGRAPH_MINIZIP)
+dg_need(libomp-dev OpenMP_CXX_FOUND)  # g++ brings its own
 dg_need(libprotobuf-dev Protobuf_FOUND)
 dg_need(librocprim-dev DYNAGRAPH_ROCPRIM)
 dg_need(libxxhash-dev DYNAGRAPH_XXHASH_HEADERS)

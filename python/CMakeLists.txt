@@ -21,15 +21,7 @@ foreach(source ${sources})
 endforeach()
 
 if(SKBUILD)
-  # auditwheel copies only libraries that are linked, and oneDNN is loaded at run time. So this empty library
-  # links it, and is loaded in its place.
-  find_library(DYNAGRAPH_DNNL dnnl HINTS ${DYNAGRAPH_DNNL_HEADERS}/../lib REQUIRED)
-  file(CONFIGURE OUTPUT onednn.cpp CONTENT "")
-  add_library(dynagraph_onednn MODULE ${CMAKE_CURRENT_BINARY_DIR}/onednn.cpp)
-  target_link_libraries(dynagraph_onednn PRIVATE -Wl,--no-as-needed ${DYNAGRAPH_DNNL})
-  add_dependencies(dynagraph_python dynagraph_onednn)
-
-  # From inside the package, the driver too finds that library and NVIDIA's wheels.
+  # From inside the package, the driver too finds oneDNN's module and NVIDIA's wheels.
   install(TARGETS dynagraph_python dynagraph_onednn dynagraph-driver DESTINATION dynagraph COMPONENT python)
   install(PROGRAMS driver_launcher.py RENAME dynagraph-driver DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()

@@ -21,7 +21,7 @@ build_sanitized "$kind" "${programs[@]/%/_test}"
 export ASAN_OPTIONS=allocator_may_return_null=1
 # Older releases of LeakSanitizer can crash on the thread-local storage of libraries loaded at run time.
 ASAN_OPTIONS+=:intercept_tls_get_addr=0
-# ThreadSanitizer cannot see how oneDNN orders its own threads.
+# ThreadSanitizer cannot see how oneDNN guards its own caches.
 export TSAN_OPTIONS=ignore_noninstrumented_modules=1
 export DYNAGRAPH_CACHE_DIR=$PWD/$build/cache
 for program in "${programs[@]}"; do "$build/bin/${program}_test" --gtest_brief=1; done

@@ -7,7 +7,7 @@ build_sanitized() {
   local checks=$1
   [[ $1 == address ]] && checks=address,undefined,fuzzer-no-link
   if ! command -v clang++ >/dev/null; then
-    echo "This needs clang; on Debian, install clang and libclang-rt-dev." >&2
+    echo "This needs clang; on Debian, install clang, libclang-rt-dev and libomp-dev." >&2
     return 2
   fi
   cmake -S . -B "build/$1" -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER=clang++ -DDYNAGRAPH_OPTIMIZE=-O1 \

@@ -42,7 +42,8 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
     {"GPU_SEPARATE_BUFFERS", "1", false,
      "Allocate each buffer on its own, so that a memory checker sees its ends."},
 
-    {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2.", true},
+    {"CPU_BASELINE", "1", false, "Keep the cpu target's own loops from using AVX2 and AVX-512.", true},
+    {"CPU_WITHOUT_AVX512", "1", false, "Keep the cpu target's own loops from using AVX-512.", true},
 
     {"GPU_BACKEND", "cuda|hip", false, "Look for this vendor's GPUs only.", true},
     {"PROVIDER_DEVICES", "cpu|sim[:ARCH],...", false, "What onnxruntime is offered in place of the GPUs.",

@@ -30,7 +30,7 @@ class InstallTest(DriverCase):
             "out/detect", SHAPES / "model.onnx", SHAPES / "labels.txt", "out.png", status=2
         )
         self.assertIn("cannot read the image", self.errors)
-        self.execute(prefix / "bin" / "dynagraph-driver", "run", "--test")
+        self.execute(prefix / "bin" / "dynagraph-driver", "run", "--test", "--cpu")
 
     def test_a_c_program_finds_the_shapes(self) -> None:
         prefix = self.folder / "prefix"

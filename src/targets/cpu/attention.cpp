@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <utility>
 
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
@@ -12,6 +14,7 @@
 #include "targets/cpu/contraction.hpp"
 #include "targets/cpu/fold_kernels.hpp"
 #include "targets/cpu/operations.hpp"
+#include "targets/cpu/panels.hpp"
 #include "targets/cpu/reader.hpp"
 #include "targets/cpu/threads.hpp"
 
@@ -30,6 +33,21 @@ void normalise(float* row, int64_t count, op::Attention::Zeroed zeroed, Fold fin
   }
   product_kernels().scale(row, count, 1 / product_kernels().exponentiate(row, count, largest));
 }
+
+// One head's keys or values, which are packed for its first block of queries if that repays.
+class HeadMatrix {
+ public:
+  void multiply(const Product& product) {
+    if (suits_unpacked(product)) return cpu::multiply(product);
+    if (std::exchange(packed_from_, product.b) != product.b)
+      panels_.emplace(Filters{product.n, product.k, product.transposed_b}, Step::kReal, product.b);
+    panels_->multiply(product.a, product.m, product.result);
+  }
+
+ private:
+  const float* packed_from_ = nullptr;
+  std::optional<Panels> panels_;
+};
 
 // A block of queries at a time, whose scores stay in the cache.
 void attend(const Instruction& attention, Frame& frame) {
@@ -51,24 +69,25 @@ void attend(const Instruction& attention, Frame& frame) {
   const Fold find_largest = fold_kernel(Reduction::kMax, DType::kF32);
   const op::Attention::Zeroed zeroed = attention.as<op::Attention>()->zeroed;
   parallel_for(q.count() / depth / queries * blocks, most_rows * keys * 4, [&](int64_t begin, int64_t end) {
-    const ScopedThreads alone(1);
     const Tensor block(DType::kF32, {most_rows, keys});
     Slab products{block.data()};
     Frame own = frame.inner();
     own.hold(attention.modules[0].parameters[0], &products);
     const std::unique_ptr<Reader> scores = make_reader(attention.modules[0].outputs[0], own);
+    HeadMatrix by_keys;
+    HeadMatrix by_values;
     for (int64_t item = begin; item < end; ++item) {
       const int64_t head = item / blocks;
       const int64_t first = (head * queries) + (queries * (item % blocks) / blocks);
       const int64_t rows = (head * queries) + (queries * ((item % blocks) + 1) / blocks) - first;
       auto* weights = block.data<float>();
-      multiply({q.data<float>() + (first * depth), k.data<float>() + (head * keys * depth), true, weights,
-                rows, keys, depth});
+      by_keys.multiply({q.data<float>() + (first * depth), k.data<float>() + (head * keys * depth), true,
+                        weights, rows, keys, depth});
       products.first = first * keys;
       scores->read_range(first * keys, (first + rows) * keys, block.data(), sizeof(float));
       for (int64_t row = 0; row < rows; ++row) normalise(weights + (row * keys), keys, zeroed, find_largest);
-      multiply({weights, v.data<float>() + (head * keys * width), false,
-                result.data<float>() + (first * width), rows, width, keys});
+      by_values.multiply({weights, v.data<float>() + (head * keys * width), false,
+                          result.data<float>() + (first * width), rows, width, keys});
     }
   });
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -17,11 +19,16 @@ using Finish = std::function<void(int64_t, int64_t)>;
 
 // The tensors of one run, none of them empty.
 struct Operands {
+  enum Progress : uint8_t { kLacksBias, kHasBias };
+
+  // Null if there is none.
+  const void* bias() const { return inputs.size() == 3 ? inputs[2].data() : nullptr; }
   // Adds the bias to rows of sums, and applies the epilogue while they are in the cache. It serves one
-  // thread. The epilogue is ours and not oneDNN's, whose relu and clip turn NaN into a number.
-  Finish finisher() const;
-  // The same for all rows, on all threads.
-  void finish() const;
+  // thread.
+  Finish finisher(Progress progress) const;
+  // The same on all threads, for a range of rows or for all.
+  void finish(int64_t first, int64_t end, Progress progress) const;
+  void finish() const { finish(0, sums.count() / sums.extents().back(), kLacksBias); }
 
   std::vector<Tensor> inputs;
   Tensor sums;
@@ -38,19 +45,44 @@ struct Method {
 
 // For f32 or i32 operands, and no transposed convolution. It declines integers that do not fit 16 bits;
 // quantised ones, less their zero points, do.
-Method panel_method(const Instruction& instruction, PreparedWeights& prepared);
+Method direct_method(const Instruction& instruction, PreparedWeights& prepared);
+// For a transposed convolution of f32.
+Method transposed_method(const Instruction& instruction, PreparedWeights& prepared);
 
 // Null unless they are a constant that is not empty.
 const Tensor* constant_weights(const Instruction& instruction);
 
-template <class Make, class Prepared = std::invoke_result_t<Make>>
-Prepared shared(PreparedWeights& prepared, const Tensor& weights, const std::string& form, const Make& make) {
-  std::any& entry = prepared[{weights.data(), cat(form, weights.extents())}];
-  if (!entry.has_value()) entry = make();
-  return std::any_cast<Prepared>(entry);
+// Constant weights are packed when they are first needed, and any others each time.
+template <class Packed>
+class Packing {
+ public:
+  template <class Pack>
+  std::shared_ptr<const Packed> get(const Instruction& instruction, const Pack& pack) {
+    if (constant_weights(instruction) == nullptr) return std::make_shared<Packed>(pack());
+    const std::scoped_lock lock(mutex_);
+    if (!packed_) packed_ = std::make_shared<Packed>(pack());
+    return packed_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<const Packed> packed_;
+};
+
+// The same for all instructions that have one constant in one form.
+template <class Packings>
+std::shared_ptr<Packings> packing_for(const Instruction& instruction, const std::string& form,
+                                      PreparedWeights& prepared) {
+  const Tensor* weights = constant_weights(instruction);
+  if (weights == nullptr) return std::make_shared<Packings>();
+  std::shared_ptr<void>& entry = prepared[{weights->data(), cat(form, weights->extents())}];
+  if (!entry) entry = std::make_shared<Packings>();
+  return std::static_pointer_cast<Packings>(entry);
 }
 
-// By oneDNN, or by our own loop where that is faster.
+// Whether packing the second operand would take longer than it saves.
+bool suits_unpacked(const Product& product);
+// By oneDNN, or by our own loop where that holds.
 void multiply(const Product& product);
 
 }  // namespace dg::cpu

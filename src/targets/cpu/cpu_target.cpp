@@ -122,14 +122,11 @@ class CpuBackend : public Backend {
 
 class CpuTarget : public Target {
  public:
-  CpuTarget() : description_(cat("cpu (oneDNN ", onednn_version(), ")")) {
-    thread_count();  // loads OpenMP
-  }
+  CpuTarget() : description_(cat("cpu (oneDNN ", onednn_version(), ")")) {}
 
   std::string description() const override { return description_; }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    // OpenMP ends the process if it cannot start a thread.
     constexpr int kMostThreads = CompileOptions::kMostThreads;
     if (options.threads < 0 || options.threads > kMostThreads) {
       throw InputError() << "the number of threads must be from 0 to " << kMostThreads << ", not "

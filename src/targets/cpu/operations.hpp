@@ -1,8 +1,8 @@
 #pragma once
 
-#include <any>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -23,9 +23,9 @@ inline Operation operation_of(const Instruction& instruction, void (*run)(const 
   return {[run, &instruction](Frame& frame) { run(instruction, frame); }, streams};
 }
 
-// Weights as they were prepared for a library, by their constant and the name of the form. Layers that share
+// Weights as they were packed, by their constant and the name of the form. Layers that share
 // weights, as the levels of a detector's head do, share these too.
-using PreparedWeights = std::map<std::pair<const std::byte*, std::string>, std::any>;
+using PreparedWeights = std::map<std::pair<const std::byte*, std::string>, std::shared_ptr<void>>;
 
 // Each is empty unless the instruction is of its kind and has types that it serves. The instruction must
 // outlive the operation.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "targets/cpu/instruction_sets.hpp"
 
@@ -81,132 +80,31 @@ void multiply_unpacked(const Product& product, int64_t column, int64_t end) {
   }
 }
 
-bool narrow(int16_t* HWY_RESTRICT to, const int32_t* HWY_RESTRICT x, int64_t count) {
-  uint32_t seen = 0;
+std::pair<int32_t, int32_t> range_of(const int32_t* x, int64_t count) {
+  int32_t low = 0;
+  int32_t high = 0;
   for (int64_t at = 0; at < count; ++at) {
-    to[at] = static_cast<int16_t>(x[at]);
-    seen |= static_cast<uint32_t>(x[at]) + 0x8000;
+    low = std::min(low, x[at]);
+    high = std::max(high, x[at]);
   }
-  return seen <= 0xffff;
-}
-
-#if HWY_TARGET == HWY_AVX2
-template <class T>
-using Lanes = hn::Vec256<SumOf<T>>;
-
-HWY_INLINE Lanes<float> add_step(Lanes<float> sums, const float* x, const float* weights) {
-  const hn::Full256<float> d;
-  return hn::MulAdd(hn::Set(d, *x), hn::Load(d, weights), sums);
-}
-
-// Products of 16 bits are summed straight into 32, so nothing saturates.
-HWY_INLINE Lanes<int16_t> add_step(Lanes<int16_t> sums, const int16_t* x, const int16_t* weights) {
-  const hn::Full256<int32_t> d;
-  const hn::Full256<int16_t> d16;
-  int32_t pair = 0;
-  std::memcpy(&pair, x, sizeof pair);
-  auto unused = hn::Zero(d);  // on x86, the first sum takes both products of a pair
-  return hn::ReorderWidenMulAccumulate(d, hn::BitCast(d16, hn::Set(d, pair)), hn::Load(d16, weights), sums,
-                                       unused);
-}
-#else
-// Integers wrap around.
-template <class T>
-using Lanes = std::array<std::conditional_t<std::is_integral_v<T>, uint32_t, T>, kPanelColumns / 2>;
-
-template <class T>
-HWY_INLINE Lanes<T> add_step(Lanes<T> sums, const T* x, const T* weights) {
-  for (size_t lane = 0; lane < sums.size(); ++lane) {
-    for (int64_t i = 0; i < kInStep<T>; ++i) sums[lane] += x[i] * weights[(lane * kInStep<T>)+i];
-  }
-  return sums;
-}
-#endif
-
-// So many rows by so many halves of a full panel, with all their sums in registers.
-template <int64_t kRows, int64_t kHalves, class T>
-void multiply_tile(const T* x, const RowOffsets* rows, std::span<const int64_t> stretches,
-                   const Panel<T>& panel, SumOf<T>* to) {
-  constexpr int64_t kHalf = kPanelColumns / 2;
-  std::array<Lanes<T>, kRows * kHalves> sums;
-#pragma GCC unroll 12
-  for (Lanes<T>& sum : sums) sum = Lanes<T>();
-  const T* weights = panel.weights;
-  for (const int64_t stretch : stretches) {
-    const T* from = x + stretch;
-    for (const T* end = from + (panel.steps * kInStep<T>); from < end; from += kInStep<T>) {
-#pragma GCC unroll 12
-      for (int64_t i = 0; i < kRows * kHalves; ++i)
-        sums[i] =
-            add_step(sums[i], from + rows[i / kHalves].input, weights + (i % kHalves * kHalf * kInStep<T>));
-      weights += kHalves * kHalf * kInStep<T>;
-    }
-  }
-  std::array<std::array<SumOf<T>, kHalves * kHalf>, kRows> tile;
-#pragma GCC unroll 12
-  for (int64_t i = 0; i < kRows * kHalves; ++i) {
-    const Lanes<T> sum = sums[i];
-    std::memcpy(tile[i / kHalves].data() + (i % kHalves * kHalf), &sum, sizeof sum);
-  }
-  for (int64_t row = 0; row < kRows; ++row) {
-    if (panel.used == kHalves * kHalf) {
-      std::memcpy(to + rows[row].sums, tile[row].data(), sizeof tile[row]);
-    } else {
-      std::copy_n(tile[row].begin(), panel.used, to + rows[row].sums);
-    }
-  }
-}
-
-// Tiles of each height in turn take as many rows as they can.
-template <int64_t kHalves, int64_t... kHeights, class T>
-HWY_INLINE void multiply_tiles(const T* x, std::span<const RowOffsets> rows,
-                               std::span<const int64_t> stretches, const Panel<T>& panel, SumOf<T>* sums) {
-  const auto take = [&](auto height) HWY_ATTR {
-    for (; std::ssize(rows) >= height; rows = rows.subspan(height))
-      multiply_tile<height, kHalves>(x, rows.data(), stretches, panel, sums);
-  };
-  (take(std::integral_constant<int64_t, kHeights>()), ...);
+  return {low, high};
 }
 
 template <class T>
-void multiply_panel(const T* x, std::span<const RowOffsets> rows, std::span<const int64_t> stretches,
-                    Panel<T> panel, SumOf<T>* sums) {
-  // The integer step needs a register of its own.
-  constexpr int64_t kMostRows = std::is_integral_v<T> ? 5 : 6;
-  panel.columns == kPanelColumns ? multiply_tiles<2, kMostRows, 4, 2, 1>(x, rows, stretches, panel, sums)
-                                 : multiply_tiles<1, 8, 4, 1>(x, rows, stretches, panel, sums);
+void narrow_to(void* into, const int32_t* HWY_RESTRICT x, int64_t count, uint32_t shift) {
+  auto* HWY_RESTRICT to = static_cast<T*>(into);
+  for (int64_t at = 0; at < count; ++at) to[at] = static_cast<T>(x[at] + shift);
 }
 
-template <class T>
-void multiply_channels(const T* x, std::span<const RowOffsets> rows, std::span<const int64_t> taps,
-                       const T* weights, SumOf<T>* sums, int64_t channels) {
-  const auto load = [](auto d, const T* from) HWY_ATTR {
-    if constexpr (std::is_integral_v<T>) {
-      return hn::PromoteTo(d, hn::LoadU(hn::Rebind<T, decltype(d)>(), from));
-    } else {
-      return hn::LoadU(d, from);
-    }
-  };
-  // So many pixels at once share their weights.
-  const auto take = [&](auto pixels) HWY_ATTR {
-    for (; std::ssize(rows) >= pixels; rows = rows.subspan(pixels)) {
-      for_each_vector<SumOf<T>>(channels, [&](auto d, int64_t at) HWY_ATTR {
-        std::array<decltype(hn::Zero(d)), decltype(pixels)::value> totals;
-        totals.fill(hn::Zero(d));
-        for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
-          const auto weight = load(d, weights + (tap * channels) + at);
-#pragma GCC unroll 4
-          for (size_t i = 0; i < decltype(pixels)::value; ++i)
-            totals[i] = hn::Add(totals[i], hn::Mul(weight, load(d, x + at + taps[tap] + rows[i].input)));
-        }
-#pragma GCC unroll 4
-        for (size_t i = 0; i < decltype(pixels)::value; ++i)
-          hn::StoreU(totals[i], d, sums + rows[i].sums + at);
-      });
-    }
-  };
-  take(std::integral_constant<int64_t, 4>());
-  take(std::integral_constant<int64_t, 1>());
+uint32_t sum_of_bytes(const std::byte* x, int64_t count) {
+  uint32_t total = 0;
+  for (int64_t at = 0; at < count; ++at) total += static_cast<uint8_t>(x[at]);
+  return total;
+}
+
+void add_multiples(uint32_t* HWY_RESTRICT sums, const uint32_t* HWY_RESTRICT x, int64_t count,
+                   uint32_t factor) {
+  for (int64_t at = 0; at < count; ++at) sums[at] += x[at] * factor;
 }
 
 float exponentiate(float* x, int64_t count, float shift) {
@@ -234,13 +132,9 @@ void scale(float* x, int64_t count, float factor) {
   for (int64_t at = 0; at < count; ++at) x[at] *= factor;
 }
 
-constexpr ProductKernels kProductKernels = {multiply_unpacked,
-                                            narrow,
-                                            {multiply_panel<float>, multiply_channels<float>},
-                                            {multiply_panel<int16_t>, multiply_channels<int16_t>},
-                                            HWY_TARGET == HWY_AVX2,
-                                            exponentiate,
-                                            scale};
+constexpr ProductKernels kProductKernels = {multiply_unpacked,   range_of,     narrow_to<uint8_t>,
+                                            narrow_to<uint16_t>, sum_of_bytes, add_multiples,
+                                            exponentiate,        scale};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

@@ -1,125 +1,182 @@
+// Threads claim pieces of work as they come free, and the caller waits only for pieces that have been begun.
+// So a thread that has lost its core to another program holds up nobody, as it would at a barrier of OpenMP.
+
 #include "targets/cpu/threads.hpp"
 
 #include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
+#include <map>
 #include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
 
 #include "base/log.hpp"
 #include "base/stop.hpp"
-#include "targets/cpu/onednn.hpp"
+#include "base/text.hpp"
 
 namespace dg::cpu {
 namespace {
 
-// Waking the other threads takes about as long as one takes over this many elements.
-constexpr double kLeastParallelWork = 16384;
+// Handing a piece to another thread takes about as long as one takes over this many elements.
+constexpr double kLeastPiece = 8192;
 // So many take a small part of a second.
-constexpr int64_t kWorkBetweenStopChecks = 1 << 22;
-constexpr int kSoftPause = 1;  // omp_pause_soft
+constexpr double kWorkBetweenStopChecks = 1 << 22;
+// With so many pieces for each thread, the others make up for one that is slow.
+constexpr double kPiecesForEachThread = 4;
 
-// Whether the calling thread's team stayed behind in the parent of this process.
-thread_local bool team_is_lost = false;
+thread_local int current_threads = 1;
 
-// Linking OpenMP would keep the driver from starting on a machine without it.
-struct OpenMp {
-  OpenMp() {
-    const bool shared = onednn().find("GOMP_parallel") != nullptr;
-    const SharedLibrary library = shared ? onednn() : SharedLibrary({"libgomp.so.1"});
-    library.bind(parallel, "GOMP_parallel");
-    library.bind(set_threads, "omp_set_num_threads");
-    library.bind(max_threads, "omp_get_max_threads");
-    library.bind(team_size, "omp_get_num_threads");
-    library.bind(thread_number, "omp_get_thread_num");
-    // GNU OpenMP would wait for the parent's threads in a forked child. So they end before a fork, and each
-    // side starts new ones. The copy in PyTorch's wheels, which may be the one loaded, is too old for that.
-    static const auto pause = reinterpret_cast<int (*)(int)>(library.find("omp_pause_resource_all"));
-    if (pause != nullptr) {
-      pthread_atfork([] { pause(kSoftPause); }, nullptr, nullptr);
-    } else {
-      pthread_atfork(nullptr, nullptr, [] { team_is_lost = true; });
+// Steps follow each other faster than a thread wakes from sleep, so it spins for a moment first.
+template <class Pause>
+void await_change(const std::atomic<int>& word, int old, const Pause& pause) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::microseconds kSpin{300};
+  for (const auto end = Clock::now() + kSpin; word == old && Clock::now() < end;) pause();
+  word.wait(old);
+}
+
+class Job {
+ public:
+  Job(int64_t count, int pieces, const std::function<void(int64_t, int64_t)>& work)
+      : count_(count), pieces_(pieces), work_(work), failed_piece_(pieces) {}
+
+  int pieces() const { return pieces_; }
+
+  void run(int piece) {
+    if (piece > failed_piece_) return;
+    const StopScope::Worker worker(scope_);
+    try {
+      check_stop();
+      work_(start_of(piece), start_of(piece + 1));
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (piece > failed_piece_) return;
+      failed_piece_ = piece;
+      failure_ = std::current_exception();
     }
   }
 
-  void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
-  void (*set_threads)(int);
-  int (*max_threads)();
-  int (*team_size)();
-  int (*thread_number)();
+  void throw_if_failed() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  int64_t start_of(int64_t piece) const {
+    return (count_ / pieces_ * piece) + (count_ % pieces_ * piece / pieces_);
+  }
+
+  int64_t count_;
+  int pieces_;
+  const std::function<void(int64_t, int64_t)>& work_;
+  StopScope* scope_ = StopScope::current();
+  std::mutex mutex_;
+  std::atomic<int> failed_piece_;
+  std::exception_ptr failure_;
 };
 
-const OpenMp& openmp() {
-  static const OpenMp instance;
-  return instance;
-}
-
-// Always the whole team: OpenMP ends the threads that a smaller one leaves out.
-template <class Body>
-void on_every_thread(const Body& body) {
-  // OpenMP orders the start and the end itself, but ThreadSanitizer sees that only through these.
-  struct Job {
-    std::atomic<const Body*> body;
-    std::atomic<int> ended = 0;
-  } job;
-  job.body.store(&body, std::memory_order_release);
-  const auto take_part = [](void* data) {
-    Job& shared = *static_cast<Job*>(data);
-    (*shared.body.load(std::memory_order_acquire))();
-    shared.ended.fetch_add(1, std::memory_order_release);
-  };
-  openmp().parallel(take_part, &job, 0, 0);
-  job.ended.load(std::memory_order_acquire);
-}
-
-void in_pieces(int64_t begin, int64_t end, int64_t cost, const std::function<void(int64_t, int64_t)>& work) {
-  const int64_t most = std::max<int64_t>(kWorkBetweenStopChecks / std::max<int64_t>(cost, 1), 1);
-  const int64_t pieces = ((end - begin - 1) / most) + 1;
-  const int64_t each = ((end - begin - 1) / pieces) + 1;
-  for (int64_t at = begin; at < end; at += each) {
-    if (at > begin) check_stop();
-    work(at, std::min(at + each, end));
+// The helpers of one caller at a time. They never end, so it is never destroyed.
+class Team {
+ public:
+  explicit Team(int helpers) {
+    try {
+      for (int i = 0; i < helpers; ++i) std::thread([this] { help(); }).detach();
+    } catch (const std::system_error& error) {
+      log(LogLevel::kWarn, cat("the cpu target has fewer threads than it was given: ", error.what()));
+    }
   }
-}
+
+  void run(Job& job) {
+    job_ = &job;
+    unfinished_ = job.pieces();
+    unclaimed_ = job.pieces();
+    ++jobs_;
+    jobs_.notify_all();
+    take_pieces();
+    // To yield here would give the rest of our time slice to a neighbour.
+    for (int left = unfinished_; left > 0; left = unfinished_) await_change(unfinished_, left, [] {});
+  }
+
+ private:
+  [[noreturn]] void help() {
+    while (true) {
+      const int seen = jobs_;
+      take_pieces();
+      await_change(jobs_, seen, std::this_thread::yield);
+    }
+  }
+
+  // A claim keeps the job alive, since its caller waits for that piece.
+  void take_pieces() {
+    for (int left = unclaimed_--; left > 0; left = unclaimed_--) {
+      job_->run(job_->pieces() - left);
+      if (--unfinished_ == 0) unfinished_.notify_one();
+    }
+  }
+
+  Job* job_ = nullptr;
+  alignas(64) std::atomic<int> jobs_ = 0;
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+};
+
+// There are as many teams of a size as there have been jobs at one time.
+class Teams {
+ public:
+  static Teams& of_this_process() {
+    // A forked child has none of its parent's threads.
+    static Teams* teams = [] {
+      pthread_atfork(nullptr, nullptr, [] { teams = new Teams; });
+      return new Teams;
+    }();
+    return *teams;
+  }
+
+  void run(Job& job, int helpers) {
+    std::unique_lock lock(mutex_);
+    std::vector<Team*>& idle = idle_[helpers];
+    if (idle.empty()) idle.push_back(new Team(helpers));
+    Team* team = idle.back();
+    idle.pop_back();
+    lock.unlock();
+    team->run(job);
+    lock.lock();
+    idle.push_back(team);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<int, std::vector<Team*>> idle_;
+};
 
 }  // namespace
 
-int thread_count() { return openmp().max_threads(); }
+int thread_count() { return current_threads; }
 
-ScopedThreads::ScopedThreads(int threads) : previous_(thread_count()) {
-  if (team_is_lost && threads > 1) {
-    static std::once_flag said;
-    std::call_once(
-        said, log, LogLevel::kWarn,
-        "the cpu target uses one thread: the OpenMP library that is loaded cannot start more after a fork");
-  }
-  openmp().set_threads(team_is_lost ? 1 : threads);
-}
+ScopedThreads::ScopedThreads(int threads) : previous_(std::exchange(current_threads, threads)) {}
 
-ScopedThreads::~ScopedThreads() { openmp().set_threads(previous_); }
+ScopedThreads::~ScopedThreads() { current_threads = previous_; }
 
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& work) {
+  constexpr double kMostPieces = 1 << 24;
   if (count == 0) return;
-  if (count == 1 || static_cast<double>(count) * cost < kLeastParallelWork || thread_count() == 1) {
-    in_pieces(0, count, cost, work);
-    return;
-  }
-  std::mutex mutex;
-  std::exception_ptr failure;
-  StopScope* const scope = StopScope::current();
-  on_every_thread([&] {
-    const StopScope::Worker worker(scope);
-    const int64_t each = ((count - 1) / openmp().team_size()) + 1;
-    const int64_t begin = each * openmp().thread_number();
-    try {
-      if (begin < count) in_pieces(begin, std::min(begin + each, count), cost, work);
-    } catch (...) {
-      const std::scoped_lock lock(mutex);
-      failure = std::current_exception();
-    }
-  });
-  if (failure) std::rethrow_exception(failure);
+  const int threads = thread_count();
+  const double total = static_cast<double>(count) * static_cast<double>(cost);
+  const double shared = threads > 1 ? std::min(total / kLeastPiece, threads * kPiecesForEachThread) : 1;
+  auto pieces = static_cast<int>(
+      std::min({std::max(shared, total / kWorkBetweenStopChecks), static_cast<double>(count), kMostPieces}));
+  if (pieces <= 1) return work(0, count);
+  if (pieces > threads && pieces < count) pieces -= pieces % threads;
+  Job job(count, pieces, work);
+  const ScopedThreads alone(1);
+  if (threads > 1) Teams::of_this_process().run(job, threads - 1);
+  for (int piece = 0; threads == 1 && piece < pieces; ++piece) job.run(piece);
+  job.throw_if_failed();
 }
 
 }  // namespace dg::cpu

@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <functional>
 
-// Our loops run on oneDNN's OpenMP threads, so that two pools never compete for the cores.
+// The target's only pool of threads. oneDNN is given pieces of work on these, and starts none of its own.
 namespace dg::cpu {
 
-// How many threads work for the calling thread.
+// How many threads work for the calling thread. Within `parallel_for` it is 1.
 int thread_count();
 
 // Sets that number while it lives.
@@ -23,6 +23,7 @@ class ScopedThreads {
 
 // Calls `work` with ranges that together cover [0, count). `cost` is roughly how many elements one item
 // touches: little work stays on the calling thread, and much is cut into pieces, with stop checks between.
+// A single item keeps the caller's threads. Of several failures, that of the first range is rethrown.
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t begin, int64_t end)>& work);
 
 }  // namespace dg::cpu

@@ -20,13 +20,16 @@ namespace dg::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Calls `visit` for each vector of `count` elements, and then for each single one that is left.
+// Calls `visit` for each vector of `count` elements, and then for shorter ones, down to single elements.
 template <class T = float, class Visit>
 HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   int64_t at = 0;
   for (; at + lanes <= count; at += lanes) visit(d, at);
+  if constexpr (hn::MaxLanes(hn::ScalableTag<T>()) > 8) {
+    for (; at + 4 <= count; at += 4) visit(hn::CappedTag<T, 4>(), at);
+  }
   for (; at < count; ++at) visit(hn::CappedTag<T, 1>(), at);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/stop.hpp"
 #include "targets/cpu/kernels.hpp"
@@ -13,8 +14,10 @@ namespace {
 constexpr int64_t kPlanes = 16;
 constexpr int64_t kLeastChannels = 32;
 constexpr double kLeastProductsOfATap = 1 << 21;
-// Enough tiles for each thread that the products repay the reading of the weights.
-constexpr int64_t kTilesForEachThread = 192;
+// Its weights are 16/9 the size, which fewer pixels would wait for.
+constexpr double kLeastPixels = 128;
+// Enough tiles that the products repay the reading of the weights.
+constexpr int64_t kBatchTiles = 60;
 
 // Where a tile's first pixel lies in the result.
 struct Tile {
@@ -64,7 +67,7 @@ bool Winograd::suits(const op::Conv& conv, const Extents& weights, double result
   return !conv.transposed && conv.groups == 1 && conv.window.strides == ones &&
          conv.window.dilations == ones && weights[1] == 3 && weights[2] == 3 &&
          std::min(weights[0], weights[3]) >= kLeastChannels &&
-         result_count * weights[3] >= kLeastProductsOfATap;
+         result_count * weights[3] >= kLeastProductsOfATap && result_count >= kLeastPixels * weights[0];
 }
 
 Winograd::Winograd(const Tensor& weights) {
@@ -82,7 +85,8 @@ Winograd::Winograd(const Tensor& weights) {
       for (int64_t x = 0; x < 4; ++x) planes[(4 * y) + x].data<float>()[at] = static_cast<float>(row[x]);
     }
   }
-  for (const Tensor& plane : planes) planes_.emplace_back(plane);
+  for (const Tensor& plane : planes)
+    planes_.emplace_back(Filters{weights.extent(0), channels, true}, Step::kReal, plane.data());
 }
 
 void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
@@ -90,49 +94,52 @@ void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
   const int64_t channels = x.extent(3);
   const int64_t filters = y.extent(3);
   const int64_t tiles = y.extent(0) * ((y.extent(1) + 1) / 2) * ((y.extent(2) + 1) / 2);
-  const int64_t batches = ((tiles - 1) / (kTilesForEachThread * thread_count())) + 1;
-  const int64_t batch = ((tiles - 1) / batches) + 1;
-  const int64_t in_spacing = spacing_for(batch * channels);
-  const int64_t out_spacing = spacing_for(batch * filters);
-  const Tensor scratch(DType::kF32, {kPlanes, in_spacing + out_spacing});
-  float* const spread = scratch.data<float>();
-  float* const products = spread + (kPlanes * in_spacing);
+  const int64_t batches = std::max<int64_t>((tiles + (kBatchTiles / 2)) / kBatchTiles, 1);
+  const int64_t most_tiles = ((tiles - 1) / batches) + 1;
+  const int64_t in_spacing = spacing_for(most_tiles * channels);
+  const int64_t out_spacing = spacing_for(most_tiles * filters);
+  const int64_t tile_cost = kPlanes * channels * filters / 32;
   std::vector<float> zeros(channels);
   const Extents no_pads = {0, 0};
 
-  for (int64_t first = 0; first < tiles; first += batch) {
-    check_stop();
-    const int64_t count = std::min(batch, tiles - first);
-    parallel_for(count, kPlanes * channels, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const auto pixels = Tile(y, first + i).pixels<4>(x, pads, zeros.data());
-        kernels().spread_tile(pixels.data(), spread + (i * channels), in_spacing, channels);
-      }
-    });
-    const int64_t pieces = ((count - 1) / kTilesForEachThread) + 1;
-    parallel_for(kPlanes * pieces, count * channels, [&](int64_t begin, int64_t end) {
-      const ScopedThreads alone(1);
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t plane = i / pieces;
-        const int64_t from = count * (i % pieces) / pieces;
-        const int64_t to = count * ((i % pieces) + 1) / pieces;
-        planes_[plane].multiply(spread + (plane * in_spacing) + (from * channels),
-                                products + (plane * out_spacing) + (from * filters), to - from);
-      }
-    });
-    parallel_for(count, kPlanes * filters, [&](int64_t begin, int64_t end) {
-      std::vector<float> discarded(filters);
-      const Finish finish = make_finish();
-      for (int64_t i = begin; i < end; ++i) {
-        const Tile tile(y, first + i);
-        const auto pixels = tile.pixels<2>(y, no_pads, discarded.data());
-        kernels().collect_tile(products + (i * filters), out_spacing, pixels.data(), filters);
-        for (int64_t row = tile.row; row < std::min(tile.row + 2, y.extent(1)); ++row) {
-          finish(tile.pixel(y, row, tile.column), std::min<int64_t>(2, y.extent(2) - tile.column));
+  const auto take_batches = [&](int64_t first_batch, int64_t end_batch) {
+    const Tensor scratch(DType::kF32, {kPlanes, in_spacing + out_spacing});
+    float* const spread = scratch.data<float>();
+    float* const products = spread + (kPlanes * in_spacing);
+    for (int64_t batch = first_batch; batch < end_batch; ++batch) {
+      check_stop();
+      const int64_t first = tiles * batch / batches;
+      const int64_t count = (tiles * (batch + 1) / batches) - first;
+      parallel_for(count, kPlanes * channels, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          const auto pixels = Tile(y, first + i).pixels<4>(x, pads, zeros.data());
+          kernels().spread_tile(pixels.data(), spread + (i * channels), in_spacing, channels);
         }
-      }
-    });
-  }
+      });
+      parallel_for(kPlanes, count * tile_cost / kPlanes, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          planes_[i].multiply(spread + (i * in_spacing), count, products + (i * out_spacing));
+      });
+      parallel_for(count, kPlanes * filters, [&](int64_t begin, int64_t end) {
+        std::vector<float> discarded(filters);
+        const Finish finish = make_finish();
+        for (int64_t i = begin, unfinished = begin; i < end; ++i) {
+          const Tile tile(y, first + i);
+          const auto pixels = tile.pixels<2>(y, no_pads, discarded.data());
+          kernels().collect_tile(products + (i * filters), out_spacing, pixels.data(), filters);
+          // Neighbouring tiles are finished together.
+          const int64_t right = std::min(tile.column + 2, y.extent(2));
+          if (i + 1 < end && right < y.extent(2)) continue;
+          const int64_t left = tile.column - (2 * (i - std::exchange(unfinished, i + 1)));
+          for (int64_t row = tile.row; row < std::min(tile.row + 2, y.extent(1)); ++row)
+            finish(tile.pixel(y, row, left), right - left);
+        }
+      });
+    }
+  };
+  // With few batches, the threads share out the steps of each.
+  if (batches < 2 * thread_count()) return take_batches(0, batches);
+  parallel_for(batches, most_tiles * tile_cost, take_batches);
 }
 
 }  // namespace dg::cpu

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "targets/cpu/contraction.hpp"
-#include "targets/cpu/onednn.hpp"
+#include "targets/cpu/panels.hpp"
 
 namespace dg::cpu {
 
@@ -13,7 +13,7 @@ namespace dg::cpu {
 class Winograd {
  public:
   // Whether it computes this convolution, and the products are large enough to outweigh the transforms and
-  // the 16 calls of oneDNN.
+  // the larger weights.
   static bool suits(const op::Conv& conv, const Extents& weights, double result_count);
 
   explicit Winograd(const Tensor& weights);
@@ -24,7 +24,7 @@ class Winograd {
            const std::function<Finish()>& make_finish) const;
 
  private:
-  std::vector<PackedMatrix> planes_;
+  std::vector<Panels> planes_;
 };
 
 }  // namespace dg::cpu

@@ -150,7 +150,7 @@ TEST_F(Cpu, RepeatedRowsAndInterleavedColumnsAreReadWhole) {
 }
 
 TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
-  for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "onednn")}) {
+  for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "panels")}) {
     const Module module = layer(32, 3, stride);
     const Tensors inputs = {seeded(DType::kF32, {1, 31, 31, 32}, 2)};
     inputs[0].set_float(9000, NAN);

@@ -57,12 +57,13 @@ class CpuOperations : public testing::Test {
     window.output.emplace_back(between(1, 2 + (input.back() / window.strides.back())));
   }
 
-  std::pair<Module, Tensors> convolution(DType dtype, double range, uint64_t seed) {
-    op::Conv conv{.groups = one_of({1, 1, 2, 9}), .sums = {.bias = true}};
+  std::pair<Module, Tensors> convolution(DType dtype, double range, uint64_t seed, bool transposed = false) {
+    op::Conv conv{.groups = one_of({1, 1, 2, 9, 70}), .transposed = transposed, .sums = {.bias = true}};
     Extents extents = {between(1, 3)};
-    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 2 : 19})};
+    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 1 : one_of({19, 67})})};
     for (int64_t axes = between(1, 2); axes > 0; --axes) add_axis(conv.window, extents, filter);
-    filter.push_back(one_of({1, 1, 3, 4}));
+    if (transposed) conv.window.output.back() = between(1, 30);
+    filter.push_back(conv.groups > 9 ? 1 : one_of({1, 1, 3, 4}));
     extents.push_back(conv.groups * filter.back());
     Module module;
     Builder builder(module);
@@ -126,18 +127,68 @@ TEST_F(CpuOperations, PoolsAnyWindowOverFewAndManyChannels) {
 
 TEST_F(CpuOperations, IntegerConvolutionsAreExactAtTheEndsOfTheirRange) {
   for (int trial = 0; trial < 120; ++trial) {
-    // The last range does not fit 16 bits.
-    const auto [module, inputs] = convolution(DType::kI32, one_of({255, 255, 32767, 40000}), trial);
+    // The first range fits a byte, and the last does not fit 16 bits.
+    const auto [module, inputs] = convolution(DType::kI32, one_of({127, 255, 32767, 40000}), trial);
     ASSERT_TRUE(matches(module, inputs));
   }
 }
 
 TEST_F(CpuOperations, ConvolutionsOfFloatsTakeAnyPaddingAndGroups) {
-  for (int trial = 0; trial < 60; ++trial) {
-    const auto [module, inputs] = convolution(DType::kF32, 1, trial);
-    ASSERT_TRUE(same_tensors(run_on_cpu(module, inputs, 2), run(module, inputs), 1e-5))
-        << to_text(module, {.most_elements = 4});
+  for (int trial = 0; trial < 120; ++trial) {
+    const auto [module, inputs] = convolution(DType::kF32, 1, trial, trial % 2 == 0);
+    ASSERT_TRUE(matches(module, inputs, 1e-5));
   }
+}
+
+TEST_F(CpuOperations, BytesLessAnyZeroPointGiveExactSums) {
+  for (const int64_t groups : {1, 2}) {
+    for (const auto& [x_zero, w_zero] : {std::pair(0, 128), {255, 0}, {37, 201}, {128, 255}}) {
+      Module module;
+      Builder builder(module);
+      const op::Conv conv{.window = {{1, 1}, {1, 1}, {1, 1}, {5, 6}}, .groups = groups};
+      const Tensor x = seeded(DType::kI32, {1, 5, 6, 7 * groups}, 1, -x_zero, 256 - x_zero);
+      const Tensor weights = seeded(DType::kI32, {70, 3, 3, 7}, 2, -w_zero, 256 - w_zero);
+      // Neighbours whose sum would saturate in 16 bits.
+      for (int64_t i = 0; i < 60; ++i) {
+        x.set_int(i, (i < 58 ? 255 : 0) - x_zero);
+        weights.set_int(i, (i < 58 ? 255 : 0) - w_zero);
+      }
+      module.outputs = {builder.add(conv, {module.add_parameter("x", {DType::kI32, shape_of(x.extents())}),
+                                           builder.constant(weights)})};
+      ASSERT_TRUE(matches(module, {x}));
+    }
+  }
+}
+
+TEST_F(CpuOperations, PackedProductsTakeAnyNumberOfRowsFromData) {
+  for (const auto& [k, n] : {std::pair(1, 1), {5, 47}, {2100, 17}, {300, 130}}) {
+    Module module = parse_module(cat("graph(%x: f32[150, ", k, R"(], %mask: bool[150]) {
+      %rows = nonzero(%mask)
+      %a = gather(%x, %rows)
+      return %a
+    })"));
+    Builder builder(module);
+    module.outputs = {builder.add(op::MatMul{.sums = {.bias = true}},
+                                  {module.outputs[0], builder.constant(seeded(DType::kF32, {k, n}, 1)),
+                                   builder.constant(seeded(DType::kF32, {n}, 2))})};
+    for (const int64_t rows : {0, 1, 7, 150}) {
+      const Tensor mask = Tensor::zeros(DType::kBool, {150});
+      for (int64_t i = 0; i < rows; ++i) mask.set_int(i, 1);
+      ASSERT_TRUE(matches(module, {seeded(DType::kF32, {150, k}, 3), mask}, 1e-4));
+    }
+  }
+}
+
+TEST_F(CpuOperations, ThreadsShareOutAProductOfTwoVariables) {
+  const Module module = parse_module(R"(
+    graph(%a: f32[131, 40], %b: f32[40, 301], %c: f32[301, 40]) {
+      %plain = matmul(%a, %b)
+      %turned = matmul[transposed_b=true](%a, %c)
+      return %plain, %turned
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {131, 40}, 1), seeded(DType::kF32, {40, 301}, 2),
+                          seeded(DType::kF32, {301, 40}, 3)};
+  EXPECT_TRUE(same_tensors(run_on_cpu(module, inputs, 7), run(module, inputs), 1e-5));
 }
 
 TEST_F(CpuOperations, IntegerProductsTakeAnyOperandsAndAnEpilogue) {

@@ -1,0 +1,107 @@
+#include "targets/cpu/integers.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "base/stop.hpp"
+#include "targets/cpu/blocks.hpp"
+#include "targets/cpu/product_kernels.hpp"
+#include "targets/cpu/threads.hpp"
+
+namespace dg::cpu {
+namespace {
+
+void narrow(Step step, std::byte* to, const int32_t* x, int64_t count, uint32_t shift) {
+  (step == Step::kQuad ? product_kernels().narrow_to_bytes : product_kernels().narrow_to_halves)(to, x, count,
+                                                                                                 shift);
+}
+
+}  // namespace
+
+Interval IntegerInput::range_of(const Tensor& x) {
+  Interval all = {0, 0};
+  std::mutex mutex;
+  parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
+    const auto [low, high] = product_kernels().range_of(x.data<int32_t>() + begin, end - begin);
+    const std::scoped_lock lock(mutex);
+    all = {std::min<int64_t>(all.min, low), std::max<int64_t>(all.max, high)};
+  });
+  return all;
+}
+
+bool IntegerInput::fits(Interval range, Step step) {
+  return step == Step::kQuad ? range.max - range.min <= UINT8_MAX
+                             : range.min >= INT16_MIN && range.max <= INT16_MAX;
+}
+
+// The last step of a stretch may reach past the end, where its weights are 0.
+IntegerInput::IntegerInput(const Tensor& x, Interval range, Step step)
+    : zero(step == Step::kQuad ? -range.min : 0),
+      elements(DType::kU8, {(x.count() * width_of(step)) + kStepBytes}) {
+  const int64_t width = width_of(step);
+  std::memset(elements.data() + (x.count() * width), 0, kStepBytes);
+  parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
+    narrow(step, elements.data() + (begin * width), x.data<int32_t>() + begin, end - begin, zero);
+  });
+}
+
+std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step step,
+                                                   const int32_t* weights) {
+  const int64_t terms = filters.stretches * filters.length;
+  const int64_t width = width_of(step);
+  const int64_t pitch =
+      filters.is_depthwise() ? width : ((filters.length * width) + kStepBytes - 1) / kStepBytes * kStepBytes;
+  const Tensor rows = Tensor::zeros(DType::kU8, {filters.count, filters.stretches, pitch});
+  std::vector<uint32_t> totals(filters.count);
+  std::vector<uint32_t> centres(filters.count);
+  std::vector<int32_t> column(filters.are_rows ? 0 : terms);
+  for (int64_t filter = 0; filter < filters.count; ++filter) {
+    check_stop();
+    if (!filters.are_rows)
+      copy_block(column.data(), terms, weights, {filter, terms, filters.count}, sizeof(int32_t));
+    const int32_t* own = filters.are_rows ? weights + (filter * terms) : column.data();
+    const auto [low, high] = product_kernels().range_of(own, terms);
+    if (!IntegerInput::fits({low, high}, step)) return std::nullopt;
+    if (step == Step::kQuad && (low < INT8_MIN || high > INT8_MAX)) centres[filter] = low - INT8_MIN;
+    for (int64_t i = 0; i < terms; ++i) totals[filter] += own[i];
+    for (int64_t stretch = 0; stretch < filters.stretches; ++stretch) {
+      narrow(step, rows.data() + (((filter * filters.stretches) + stretch) * pitch),
+             own + (stretch * filters.length), filters.length, -centres[filter]);
+    }
+  }
+  Filters as_rows = filters;
+  as_rows.are_rows = true;
+  IntegerWeights packed(filters, Panels(as_rows, step, rows.data()));
+  packed.totals_ = std::move(totals);
+  if (std::ranges::count(centres, 0) < filters.count) packed.centres_ = std::move(centres);
+  return packed;
+}
+
+std::vector<uint32_t> IntegerWeights::bias_for(const IntegerInput& input, const int32_t* bias) const {
+  std::vector<uint32_t> all(totals_.size());
+  if (bias != nullptr) std::copy_n(bias, all.size(), all.begin());
+  const uint32_t zero = input.zero;
+  for (size_t i = 0; i < all.size(); ++i) all[i] -= zero * totals_[i];
+  return all;
+}
+
+void IntegerWeights::correct(const Rows& rows, int64_t first_panel, int64_t end_panel, uint32_t* sums) const {
+  if (centres_.empty()) return;
+  const int64_t last = panels_.column_of(end_panel);
+  for (int64_t column = panels_.column_of(first_panel); column < last;) {
+    const int64_t group = column / filters_.in_group();
+    const int64_t end = std::min(last, (group + 1) * filters_.in_group());
+    for (const RowOffsets& row : rows.offsets) {
+      const std::byte* x = rows.x + row.input + (group * filters_.length);
+      uint32_t total = 0;
+      for (const int64_t stretch : rows.stretches)
+        total += product_kernels().sum_of_bytes(x + stretch, filters_.length);
+      product_kernels().add_multiples(sums + row.sums + column, centres_.data() + column, end - column,
+                                      total);
+    }
+    column = end;
+  }
+}
+
+}  // namespace dg::cpu
