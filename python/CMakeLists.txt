@@ -19,6 +19,7 @@ file(MAKE_DIRECTORY ${package})
 foreach(source ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/dynagraph/${source} ${package}/${source} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libdynagraph_onednn.so ${package}/libdynagraph_onednn.so SYMBOLIC)
 
 if(SKBUILD)
   # From inside the package, the driver too finds oneDNN's module and NVIDIA's wheels.

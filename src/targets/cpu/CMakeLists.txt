@@ -17,8 +17,7 @@ target_compile_options(dg_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-li
 add_library(dynagraph_onednn MODULE onednn/module.cpp)
 target_include_directories(dynagraph_onednn SYSTEM PRIVATE ${DYNAGRAPH_DNNL_HEADERS})
 target_link_libraries(dynagraph_onednn PRIVATE ${DYNAGRAPH_DNNL} OpenMP::OpenMP_CXX)
-set_target_properties(dynagraph_onednn PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-                      INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(dynagraph_onednn PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(dg_cpu dynagraph_onednn)
 foreach(component library driver)
   install(TARGETS dynagraph_onednn LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${component})

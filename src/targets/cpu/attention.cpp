@@ -21,17 +21,17 @@
 namespace dg::cpu {
 namespace {
 
-// A row of scores becomes its weights.
-void normalise(float* row, int64_t count, op::Attention::Zeroed zeroed, Fold find_largest) {
+// A row of scores becomes its weights, but for the factor that is returned: a row of the result is shorter.
+float weigh(float* row, int64_t count, op::Attention::Zeroed zeroed, Fold find_largest) {
   using Zeroed = op::Attention::Zeroed;
   float largest = -HUGE_VALF;
   find_largest(&largest, row, {1, count, 1});
   if ((zeroed == Zeroed::kMasked && largest == -HUGE_VALF) ||
       (zeroed == Zeroed::kUndefined && !std::isfinite(largest))) {
     std::fill_n(row, count, 0);
-    return;
+    return 1;
   }
-  product_kernels().scale(row, count, 1 / product_kernels().exponentiate(row, count, largest));
+  return 1 / product_kernels().exponentiate(row, count, largest);
 }
 
 // One head's keys or values, which are packed for its first block of queries if that repays.
@@ -74,6 +74,7 @@ void attend(const Instruction& attention, Frame& frame) {
     Frame own = frame.inner();
     own.hold(attention.modules[0].parameters[0], &products);
     const std::unique_ptr<Reader> scores = make_reader(attention.modules[0].outputs[0], own);
+    std::vector<float> factors(most_rows);
     HeadMatrix by_keys;
     HeadMatrix by_values;
     for (int64_t item = begin; item < end; ++item) {
@@ -85,9 +86,12 @@ void attend(const Instruction& attention, Frame& frame) {
                         weights, rows, keys, depth});
       products.first = first * keys;
       scores->read_range(first * keys, (first + rows) * keys, block.data(), sizeof(float));
-      for (int64_t row = 0; row < rows; ++row) normalise(weights + (row * keys), keys, zeroed, find_largest);
+      for (int64_t row = 0; row < rows; ++row)
+        factors[row] = weigh(weights + (row * keys), keys, zeroed, find_largest);
       by_values.multiply({weights, v.data<float>() + (head * keys * width), false,
                           result.data<float>() + (first * width), rows, width, keys});
+      for (int64_t row = 0; row < rows; ++row)
+        product_kernels().scale(result.data<float>() + ((first + row) * width), width, factors[row]);
     }
   });
 }

@@ -64,33 +64,54 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class Word>
 constexpr int64_t kSide = 16 / sizeof(Word);
 
-// In squares of 16 bytes a side, of which the last in each direction may overlap the one before.
-template <class Word>
-void transpose(Word* to, int64_t pitch, const Word* from, Block block) {
-  constexpr int64_t kLanes = kSide<Word>;
-  const hn::Full128<Word> d;
-  for (int64_t next_row = 0; next_row < block.repeats; next_row += kLanes) {
-    const int64_t row = std::min(next_row, block.repeats - kLanes);
-    for (int64_t next = 0; next < block.count; next += kLanes) {
-      const int64_t column = std::min(next, block.count - kLanes);
+// 16 bytes from each of as many rows as fill a vector.
+template <class D, class Word>
+HWY_INLINE hn::Vec<D> load_pieces(D d, const Word* from, int64_t apart) {
+  constexpr auto kPieces = static_cast<int64_t>(hn::MaxLanes(D())) / kSide<Word>;
+  if constexpr (kPieces == 1) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_pieces(half, from + (kPieces / 2 * apart), apart),
+                       load_pieces(half, from, apart));
+  }
+}
+
+// In rows of squares of 16 bytes a side, so that each store is a whole vector. The last in each direction may
+// overlap the one before.
+template <class D, class Word>
+void transpose(D d, Word* to, int64_t pitch, const Word* from, Block block) {
+  constexpr int64_t kLines = kSide<Word>;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
+  if constexpr (kLanes > kLines) {
+    if (block.count < kLanes) return transpose(hn::Full128<Word>(), to, pitch, from, block);
+  }
+  for (int64_t next = 0; next < block.count; next += kLanes) {
+    const int64_t column = std::min(next, block.count - kLanes);
+    for (int64_t next_row = 0; next_row < block.repeats; next_row += kLines) {
+      const int64_t row = std::min(next_row, block.repeats - kLines);
       // Interleaving the two halves of the lines, log2(side) times over, transposes them.
-      std::array<std::array<hn::Vec<decltype(d)>, kLanes>, 5> lines;
+      std::array<std::array<hn::Vec<D>, kLines>, 5> lines;
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i)
-        lines[0][i] = hn::LoadU(d, from + ((column + i) * block.stride) + row);
-      constexpr int kRounds = std::countr_zero(static_cast<size_t>(kLanes));
+      for (int64_t i = 0; i < kLines; ++i)
+        lines[0][i] = load_pieces(d, from + ((column + i) * block.stride) + row, kLines * block.stride);
+      constexpr int kRounds = std::countr_zero(static_cast<size_t>(kLines));
 #pragma GCC unroll 4
       for (int round = 0; round < kRounds; ++round) {
 #pragma GCC unroll 8
-        for (int64_t i = 0; i < kLanes / 2; ++i) {
-          lines[round + 1][2 * i] = hn::InterleaveLower(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+        for (int64_t i = 0; i < kLines / 2; ++i) {
+          lines[round + 1][2 * i] = hn::InterleaveLower(d, lines[round][i], lines[round][i + (kLines / 2)]);
           lines[round + 1][(2 * i) + 1] =
-              hn::InterleaveUpper(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+              hn::InterleaveUpper(d, lines[round][i], lines[round][i + (kLines / 2)]);
         }
       }
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i)
-        hn::StoreU(lines[kRounds][i], d, to + ((row + i) * pitch) + column);
+      for (int64_t i = 0; i < kLines; ++i) {
+        Word* target = to + ((row + i) * pitch) + column;
+        hn::StoreU(lines[kRounds][i], d, target);
+        // There are more rows than the processor follows by itself.
+        __builtin_prefetch(target + (64 / sizeof(Word)), 1);
+      }
     }
   }
 }
@@ -107,7 +128,7 @@ void copy_words(void* into, int64_t pitch, const void* array, const Block& given
   if (block.count == 3) return copy_short_rows<3>(to, pitch, from, block);
 #if HWY_TARGET != HWY_SCALAR
   if (block.step == 1 && block.stride != 0 && std::min(block.repeats, block.count) >= kSide<Word>)
-    return transpose(to, pitch, from, block);
+    return transpose(hn::CappedTag<Word, 16>(), to, pitch, from, block);
 #endif
   if (block.count == 4 && block.stride > 0) return copy_short_rows<4>(to, pitch, from, block);
   for (int64_t row = 0; row < block.repeats; ++row)
@@ -116,27 +137,32 @@ void copy_words(void* into, int64_t pitch, const void* array, const Block& given
 
 constexpr int64_t kPickedTogether = 8;
 
-// All rows take the same columns, as in a resize or a padding. A few are looked up at a time, of which the
-// last may overlap those before.
+// All rows take the same columns, as in a resize or a padding. Neighbours are copied together. Of the
+// others a few are looked up at a time, of which the last may overlap those before.
 template <class Word>
 void pick_columns(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, const Block& block,
                   const Picks& picks) {
   const auto [start, count, stride, repeats, step] = block;
   for (int64_t next = 0; next < count; next += kPickedTogether) {
+    if (stride == 0 && picks.stride == 1 && picks.row_size == 1) {
+      const int64_t first = picks.indices[next];
+      int64_t length = 1;
+      while (next + length < count && first >= 0 && picks.indices[next + length] == first + length) ++length;
+      if (length >= kPickedTogether) {
+        for (int64_t row = 0; row < repeats; ++row)
+          copy_row(to + (row * count) + next, from + (start + first + (row * step)), length, 1);
+        next += length - kPickedTogether;
+        continue;
+      }
+    }
     const int64_t column = std::min(next, count - kPickedTogether);
     std::array<int64_t, kPickedTogether> offsets;
-    bool are_neighbours = true;
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kPickedTogether; ++i) {
       offsets[i] = start + ((column + i) * stride) + picks.offset((column + i) * picks.stride);
-      are_neighbours &= offsets[i] == offsets[0] + i;
     }
     for (int64_t row = 0; row < repeats; ++row) {
       Word* target = to + (row * count) + column;
-      if (are_neighbours) {
-        std::memcpy(target, from + (offsets[0] + (row * step)), kPickedTogether * sizeof(Word));
-        continue;
-      }
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kPickedTogether; ++i) target[i] = from[offsets[i] + (row * step)];
     }

@@ -109,25 +109,25 @@ std::vector<IntegerWeights> pack_batch(const Tensor& weights, const Filters& fil
 
 bool multiply_integers(const Instruction& instruction, Packings& packings, const Operands& run) {
   const Filters filters = filters_of(instruction, run.inputs[1].extents());
-  const Interval range = IntegerInput::range_of(run.inputs[0]);
   const bool has_quads = panel_kernels().multiply.back() != nullptr && !filters.is_depthwise();
   for (const Step step : {Step::kQuad, Step::kPair}) {
-    if ((step == Step::kQuad && !has_quads) || !IntegerInput::fits(range, step)) continue;
+    if (step == Step::kQuad && !has_quads) continue;
+    const std::optional<IntegerInput> x = IntegerInput::narrow(run.inputs[0], step);
+    if (!x) continue;
     const auto batch = (step == Step::kQuad ? packings.quads : packings.pairs).get(instruction, [&] {
       return pack_batch(run.inputs[1], filters, step);
     });
     if (batch->empty()) continue;
-    const IntegerInput x(run.inputs[0], range, step);
     const Windows windows = windows_of(instruction, filters, step, run);
     const int64_t each = run.sums.count() / filters.count / std::ssize(*batch);
     for (int64_t item = 0; item < std::ssize(*batch); ++item) {
       const IntegerWeights& weights = (*batch)[item];
-      const std::vector<uint32_t> bias = weights.bias_for(x, static_cast<const int32_t*>(run.bias()));
+      const std::vector<uint32_t> bias = weights.bias_for(*x, static_cast<const int32_t*>(run.bias()));
       const auto multiply_rows = [&](const Rows& rows, int64_t first, int64_t end) {
         weights.panels().multiply(rows, first, end, bias.data(), run.sums.data());
         weights.correct(rows, first, end, run.sums.data<uint32_t>());
       };
-      multiply_blocks({windows, x.elements.data(), std::byte{x.zero}}, filters, weights.panels().count(),
+      multiply_blocks({windows, x->elements.data(), std::byte{x->zero}}, filters, weights.panels().count(),
                       item * each, (item + 1) * each, multiply_rows, run);
     }
     return true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <type_traits>
 
 #include "targets/cpu/instruction_sets.hpp"
 
@@ -30,9 +31,58 @@ HWY_INLINE void fold_row(Total* HWY_RESTRICT totals, const T* HWY_RESTRICT x, in
   for (int64_t at = 0; at < columns; ++at) totals[at] = combined<kKind, Total>(totals[at], x[at]);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The rows of a softmax or a norm are short, and the compiler would add up their lanes through memory.
+HWY_INLINE double sum_of_floats(const float* x, int64_t count) {
+  const hn::ScalableTag<double> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto at_offset = [&](int64_t at) HWY_ATTR {
+    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, decltype(d)>(), x + at));
+  };
+  std::array sums = {at_offset(0), at_offset(lanes), at_offset(2 * lanes), at_offset(3 * lanes)};
+  int64_t at = 4 * lanes;
+  for (; at + (4 * lanes) <= count; at += 4 * lanes) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; ++i) sums[i] = hn::Add(sums[i], at_offset(at + (i * lanes)));
+  }
+  auto all = hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+  for (; at + lanes <= count; at += lanes) all = hn::Add(all, at_offset(at));
+  double total = hn::GetLane(hn::SumOfLanes(d, all));
+  for (; at < count; ++at) total += x[at];
+  return total;
+}
+
+// The last two vectors may overlap those before.
+template <Reduction kKind>
+HWY_INLINE float extreme_of_floats(const float* x, int64_t count) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto better = [](auto a, auto b)
+                          HWY_ATTR { return kKind == Reduction::kMin ? hn::Min(a, b) : hn::Max(a, b); };
+  auto best = hn::LoadU(d, x);
+  auto nans = hn::FirstN(d, 0);
+  for (int64_t next = 0; next < count; next += 2 * lanes) {
+    const int64_t at = std::min(next, count - (2 * lanes));
+    const auto a = hn::LoadU(d, x + at);
+    const auto b = hn::LoadU(d, x + at + lanes);
+    best = better(best, better(a, b));
+    nans = hn::Or(nans, hn::Or(hn::IsNaN(a), hn::IsNaN(b)));
+  }
+  if (!hn::AllFalse(d, nans)) return *std::find_if(x, x + count, [](float y) { return std::isnan(y); });
+  return hn::GetLane(kKind == Reduction::kMin ? hn::MinOfLanes(d, best) : hn::MaxOfLanes(d, best));
+}
+#endif
+
 // Of at least kFoldLanes elements, in that many lanes, so that no step waits for the one before.
 template <Reduction kKind, class Total, class T>
 HWY_INLINE Total fold_column(const T* x, int64_t rows) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<T, float> && kKind == Reduction::kSum) return sum_of_floats(x, rows);
+  if constexpr (std::is_same_v<T, float> && kKind >= Reduction::kMin)
+    return extreme_of_floats<kKind>(x, rows);
+#endif
   std::array<Total, kFoldLanes> lanes;
   for (int64_t lane = 0; lane < kFoldLanes; ++lane) lanes[lane] = x[lane];
   int64_t at = kFoldLanes;

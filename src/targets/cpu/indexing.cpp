@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "base/stop.hpp"
@@ -155,6 +157,47 @@ class Updater {
   TileBuffer buffer_;
 };
 
+// Rows so short that a call of a kernel for each would take longer than its work.
+template <class Combine>
+void scatter_short_rows(const Instruction& scatter, const Frame& frame, const Tensor& indices,
+                        const Tensor& result, const Combine& combine) {
+  const int64_t rows = result.extent(0);
+  const int64_t length = result.count() / rows;
+  const std::unique_ptr<Reader> reader = make_reader(scatter.inputs[2], frame);
+  const TileBuffer buffer;
+  Positions tile;
+  for (int64_t first = 0; first < indices.count(); first += kTile / length) {
+    check_stop();
+    const int64_t count = std::min(kTile / length, indices.count() - first);
+    const auto* from =
+        static_cast<const float*>(reader->read(tile.assign({first * length, count * length}), buffer.data()));
+    for (const int64_t index : std::span(indices.data<int64_t>() + first, count)) {
+      float* to = result.data<float>() + (from_start(index, rows) * length);
+      if (length == 1) *to = combine(*to, *from);
+      for (int64_t i = 0; i < length && length > 1; ++i) to[i] = combine(to[i], from[i]);
+      from += length;
+    }
+  }
+}
+
+void scatter_short_rows(const Instruction& scatter, const Frame& frame, const Tensor& indices,
+                        const Tensor& result) {
+  using Combine = op::Scatter::Combine;
+  const auto by = [&](auto combine) { scatter_short_rows(scatter, frame, indices, result, combine); };
+  switch (scatter.as<op::Scatter>()->combine) {
+    case Combine::kReplace:
+      return by([](float /*a*/, float b) { return b; });
+    case Combine::kAdd:
+      return by([](float a, float b) { return a + b; });
+    case Combine::kMul:
+      return by([](float a, float b) { return a * b; });
+    case Combine::kMin:
+      return by([](float a, float b) { return std::isnan(b) ? b : std::min(a, b); });
+    case Combine::kMax:
+      return by([](float a, float b) { return std::isnan(b) ? b : std::max(a, b); });
+  }
+}
+
 // Each thread owns a range of the result's rows, and computes only the updates of those.
 void scatter(const Instruction& instruction, Frame& frame) {
   const Tensor data = frame.tensor(instruction.inputs[0]);
@@ -168,6 +211,8 @@ void scatter(const Instruction& instruction, Frame& frame) {
   const int64_t length = product(result.extents(), 1);
   if (indices.count() == 0 || length == 0) return;
   check_axis(instruction, indices, rows);
+  if (length < 8 && result.dtype() == DType::kF32)
+    return scatter_short_rows(instruction, frame, indices, result);
   // Every owner reads all the indices, which only long rows repay.
   const int64_t owners = std::clamp<int64_t>(length / 4, 1, thread_count());
   parallel_for(owners, indices.count() * length / owners, [&](int64_t begin, int64_t end) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <numeric>
 
 #include "base/stop.hpp"
 #include "targets/cpu/blocks.hpp"
@@ -12,38 +13,39 @@
 namespace dg::cpu {
 namespace {
 
-void narrow(Step step, std::byte* to, const int32_t* x, int64_t count, uint32_t shift) {
-  (step == Step::kQuad ? product_kernels().narrow_to_bytes : product_kernels().narrow_to_halves)(to, x, count,
-                                                                                                 shift);
+// It widens `range` by the elements'.
+void keep_low_bits(Step step, std::byte* to, const int32_t* x, int64_t count, Interval& range) {
+  const ProductKernels& kernels = product_kernels();
+  const Interval own =
+      (step == Step::kQuad ? kernels.narrow_to_bytes : kernels.narrow_to_halves)(to, x, count);
+  range = {std::min(range.min, own.min), std::max(range.max, own.max)};
+}
+
+bool fits(Interval range, Step step) {
+  return step == Step::kQuad ? range.max - range.min <= UINT8_MAX : range.within({INT16_MIN, INT16_MAX});
 }
 
 }  // namespace
 
-Interval IntegerInput::range_of(const Tensor& x) {
-  Interval all = {0, 0};
+std::optional<IntegerInput> IntegerInput::narrow(const Tensor& x, Step step) {
+  const int64_t width = width_of(step);
+  // The last step of a stretch may reach past the end, where its weights are 0.
+  const Tensor elements(DType::kU8, {(x.count() * width) + kStepBytes});
+  std::memset(elements.data() + (x.count() * width), 0, kStepBytes);
+  Interval range = {0, 0};
   std::mutex mutex;
   parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
-    const auto [low, high] = product_kernels().range_of(x.data<int32_t>() + begin, end - begin);
+    Interval own = {0, 0};
+    keep_low_bits(step, elements.data() + (begin * width), x.data<int32_t>() + begin, end - begin, own);
     const std::scoped_lock lock(mutex);
-    all = {std::min<int64_t>(all.min, low), std::max<int64_t>(all.max, high)};
+    range = {std::min(range.min, own.min), std::max(range.max, own.max)};
   });
-  return all;
-}
-
-bool IntegerInput::fits(Interval range, Step step) {
-  return step == Step::kQuad ? range.max - range.min <= UINT8_MAX
-                             : range.min >= INT16_MIN && range.max <= INT16_MAX;
-}
-
-// The last step of a stretch may reach past the end, where its weights are 0.
-IntegerInput::IntegerInput(const Tensor& x, Interval range, Step step)
-    : zero(step == Step::kQuad ? -range.min : 0),
-      elements(DType::kU8, {(x.count() * width_of(step)) + kStepBytes}) {
-  const int64_t width = width_of(step);
-  std::memset(elements.data() + (x.count() * width), 0, kStepBytes);
-  parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
-    narrow(step, elements.data() + (begin * width), x.data<int32_t>() + begin, end - begin, zero);
+  if (!fits(range, step)) return std::nullopt;
+  const auto zero = static_cast<uint8_t>(step == Step::kQuad ? -range.min : 0);
+  parallel_for(zero != 0 ? x.count() : 0, 1, [&](int64_t begin, int64_t end) {
+    product_kernels().add_to_bytes(elements.data<uint8_t>() + begin, end - begin, zero);
   });
+  return IntegerInput{zero, elements};
 }
 
 std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step step,
@@ -61,14 +63,17 @@ std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step 
     if (!filters.are_rows)
       copy_block(column.data(), terms, weights, {filter, terms, filters.count}, sizeof(int32_t));
     const int32_t* own = filters.are_rows ? weights + (filter * terms) : column.data();
-    const auto [low, high] = product_kernels().range_of(own, terms);
-    if (!IntegerInput::fits({low, high}, step)) return std::nullopt;
-    if (step == Step::kQuad && (low < INT8_MIN || high > INT8_MAX)) centres[filter] = low - INT8_MIN;
-    for (int64_t i = 0; i < terms; ++i) totals[filter] += own[i];
-    for (int64_t stretch = 0; stretch < filters.stretches; ++stretch) {
-      narrow(step, rows.data() + (((filter * filters.stretches) + stretch) * pitch),
-             own + (stretch * filters.length), filters.length, -centres[filter]);
-    }
+    std::byte* row = rows.data() + (filter * filters.stretches * pitch);
+    Interval range = {0, 0};
+    for (int64_t i = 0; i < filters.stretches; ++i)
+      keep_low_bits(step, row + (i * pitch), own + (i * filters.length), filters.length, range);
+    if (!fits(range, step)) return std::nullopt;
+    totals[filter] = std::accumulate(own, own + terms, uint32_t{0});
+    if (step != Step::kQuad || range.within({INT8_MIN, INT8_MAX})) continue;
+    centres[filter] = range.min - INT8_MIN;
+    for (int64_t i = 0; i < filters.stretches; ++i)
+      product_kernels().add_to_bytes(reinterpret_cast<uint8_t*>(row + (i * pitch)), filters.length,
+                                     -centres[filter]);
   }
   Filters as_rows = filters;
   as_rows.are_rows = true;

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "ir/dim.hpp"
 #include "targets/cpu/panels.hpp"
 
 // The i32 operands of quantised products, in as few bits as their values allow. Less their zero points they
@@ -11,11 +10,8 @@
 namespace dg::cpu {
 
 struct IntegerInput {
-  // The range of its elements, and of 0, which padding has.
-  static Interval range_of(const Tensor& x);
-  static bool fits(Interval range, Step step);
-
-  IntegerInput(const Tensor& x, Interval range, Step step);
+  // Empty if an element does not fit.
+  static std::optional<IntegerInput> narrow(const Tensor& x, Step step);
 
   uint8_t zero;  // what has been added to each
   Tensor elements;

@@ -27,6 +27,7 @@ using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 // A tile's sums fill three quarters of the registers.
 constexpr int64_t kMostVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t kMostRows = 6;
+constexpr int64_t kLine = 64;
 
 // Each kind of step has the types of a sum and of a vector of sums.
 struct RealStep {
@@ -96,6 +97,10 @@ void multiply_tile(Slice& slice, const RowOffsets* rows) {
     const std::byte* from = slice.x + stretch;
     for (const std::byte* end = from + length; from < end; from += kStepBytes) {
       __builtin_prefetch(ahead += pace, 0, 2);
+#pragma GCC unroll 3
+      for (int64_t at = kLine; at < kVectors * kVectorBytes && (kRows < kMostRows && pace > kLine);
+           at += kLine)
+        __builtin_prefetch(ahead + at, 0, 2);
 #pragma GCC unroll 6
       for (int64_t row = 0; row < kRows; ++row) {
         const Vector x = load<Sum>(from + rows[row].input) - Vector{};
@@ -148,7 +153,6 @@ template <class Kind>
 void multiply_panel(const Rows& rows, const Panel& panel, void* sums) {
   static constexpr auto kTiles = tiles_of<Kind>(std::make_index_sequence<kMostVectors * kMostRows>());
   constexpr int64_t kSliceBytes = 64 << 10;
-  constexpr int64_t kLine = 64;
   // A pair's product needs a register of its own.
   constexpr int64_t kHeight = std::is_same_v<Kind, PairStep> && kMostVectors == 2 ? kMostRows - 1 : kMostRows;
   const int64_t count = std::ssize(rows.offsets);
@@ -165,7 +169,7 @@ void multiply_panel(const Rows& rows, const Panel& panel, void* sums) {
   Slice slice = {.panel = panel,
                  .is_first = !rows.have_sums,
                  .sums = static_cast<std::byte*>(sums),
-                 .pace = std::min((width + tiles - 1) / tiles, kLine)};
+                 .pace = (width + tiles - 1) / tiles};
   for (size_t first = 0; first < rows.stretches.size(); first += together) {
     slice.stretches = rows.stretches.subspan(first, std::min(together, rows.stretches.size() - first));
     for (int64_t step = 0; step < panel.steps; step += part) {
@@ -212,7 +216,19 @@ HWY_INLINE void multiply_pixels(D d, const Rows& rows, const RowOffsets* pixels,
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kPixels * kVectors; ++i) {
       const auto x = widened(rows.x + (pixels[i / kVectors].input + rows.stretches[tap]), i % kVectors);
-      totals[i] = hn::Add(totals[i], hn::Mul(x, widened(weights, i % kVectors)));
+      const auto weight = widened(weights, i % kVectors);
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+      if constexpr (std::is_integral_v<T>) {
+        // A product of pairs, one of which ends with 0, is twice as fast as that of whole words.
+        const hn::Repartition<T, D> halves;
+        auto unused = hn::Zero(d);
+        totals[i] = hn::ReorderWidenMulAccumulate(d, hn::BitCast(halves, x),
+                                                  hn::BitCast(halves, hn::And(weight, hn::Set(d, 0xffff))),
+                                                  totals[i], unused);
+        continue;
+      }
+#endif
+      totals[i] = hn::Add(totals[i], hn::Mul(x, weight));
     }
   }
 #pragma GCC unroll 8

@@ -80,20 +80,22 @@ void multiply_unpacked(const Product& product, int64_t column, int64_t end) {
   }
 }
 
-std::pair<int32_t, int32_t> range_of(const int32_t* x, int64_t count) {
+template <class T>
+Interval narrow_to(void* into, const int32_t* HWY_RESTRICT x, int64_t count) {
+  const auto* end = x + count;
+  auto* HWY_RESTRICT to = static_cast<T*>(into);
   int32_t low = 0;
   int32_t high = 0;
-  for (int64_t at = 0; at < count; ++at) {
-    low = std::min(low, x[at]);
-    high = std::max(high, x[at]);
+  for (; x < end; ++x) {
+    low = std::min(low, *x);
+    high = std::max(high, *x);
+    *to++ = static_cast<T>(*x);
   }
   return {low, high};
 }
 
-template <class T>
-void narrow_to(void* into, const int32_t* HWY_RESTRICT x, int64_t count, uint32_t shift) {
-  auto* HWY_RESTRICT to = static_cast<T*>(into);
-  for (int64_t at = 0; at < count; ++at) to[at] = static_cast<T>(x[at] + shift);
+void add_to_bytes(uint8_t* x, int64_t count, uint8_t shift) {
+  for (int64_t at = 0; at < count; ++at) x[at] += shift;
 }
 
 uint32_t sum_of_bytes(const std::byte* x, int64_t count) {
@@ -124,6 +126,8 @@ float exponentiate(float* x, int64_t count, float shift) {
       sums = hn::Add(sums, replace(d, at));
     total += hn::GetLane(hn::SumOfLanes(d, sums));
   }
+  for (; at + 4 <= count && lanes > 4; at += 4)
+    total += hn::GetLane(hn::SumOfLanes(hn::CappedTag<float, 4>(), replace(hn::CappedTag<float, 4>(), at)));
   for (; at < count; ++at) total += hn::GetLane(replace(hn::CappedTag<float, 1>(), at));
   return static_cast<float>(total);
 }
@@ -132,9 +136,9 @@ void scale(float* x, int64_t count, float factor) {
   for (int64_t at = 0; at < count; ++at) x[at] *= factor;
 }
 
-constexpr ProductKernels kProductKernels = {multiply_unpacked,   range_of,     narrow_to<uint8_t>,
-                                            narrow_to<uint16_t>, sum_of_bytes, add_multiples,
-                                            exponentiate,        scale};
+constexpr ProductKernels kProductKernels = {
+    multiply_unpacked, narrow_to<uint8_t>, narrow_to<uint16_t>, add_to_bytes,
+    sum_of_bytes,      add_multiples,      exponentiate,        scale};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

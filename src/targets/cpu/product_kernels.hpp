@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
+
+#include "ir/dim.hpp"
 
 // The innermost loops of small products, of those that prepare integer operands, and of attention.
 namespace dg::cpu {
@@ -22,11 +23,10 @@ struct ProductKernels {
   // Computes some columns of a product. It packs nothing, which suits few rows and small matrices.
   void (*multiply_unpacked)(const Product& product, int64_t first_column, int64_t end_column);
 
-  // The lowest and the highest of the elements and 0.
-  std::pair<int32_t, int32_t> (*range_of)(const int32_t* x, int64_t count);
-  // These keep the low bits of x + shift.
-  void (*narrow_to_bytes)(void* to, const int32_t* x, int64_t count, uint32_t shift);
-  void (*narrow_to_halves)(void* to, const int32_t* x, int64_t count, uint32_t shift);
+  // These keep the low bits of each element, and return the range of the elements and 0.
+  Interval (*narrow_to_bytes)(void* to, const int32_t* x, int64_t count);
+  Interval (*narrow_to_halves)(void* to, const int32_t* x, int64_t count);
+  void (*add_to_bytes)(uint8_t* x, int64_t count, uint8_t shift);
   uint32_t (*sum_of_bytes)(const std::byte* x, int64_t count);
   void (*add_multiples)(uint32_t* sums, const uint32_t* x, int64_t count, uint32_t factor);
 

@@ -55,11 +55,14 @@ std::optional<Transposition> transposition_of(Value value, const Frame& frame) {
 
 // A tile is a rectangle, so that both its reads and its writes use whole lines of the cache.
 void store_transposed(const Transposition& matrices, const Frame& frame, const Tensor& result) {
-  constexpr int64_t kSide = 16;
+  // One that is only copied need not fit a reader's tile.
+  const bool is_copied = frame.is_at_hand(skip_reshapes(matrices.source, frame));
+  const int64_t area = is_copied ? 16 * kTile : kTile;
+  const int64_t least = is_copied ? 128 : 16;
   const Transposition::Side& down = matrices.down;
   const Transposition::Side& across = matrices.across;
-  const int64_t height = std::min(down.extent, std::max(kSide, kTile / across.extent));
-  const int64_t breadth = std::min(across.extent, kTile / height);
+  const int64_t height = std::min(down.extent, std::max(least, area / across.extent));
+  const int64_t breadth = std::min(across.extent, area / height);
   std::vector<Transposition::Side> grid = matrices.others;
   grid.push_back({(down.extent + height - 1) / height, height * down.from, height});
   grid.push_back({(across.extent + breadth - 1) / breadth, breadth, breadth * across.to});

@@ -125,6 +125,7 @@ HWY_INLINE V within(D d, V x, float low, float high, V usual, float (*exact)(flo
 // To the nearest whole number, and halves to even. From 2^23 on, all floats are whole.
 template <class D, class V>
 HWY_INLINE V rounded(D d, V x) {
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) return hn::Round(x);
   const V whole = hn::Set(d, 0x1p23F);
   const V size = hn::Abs(x);
   return hn::IfThenElse(hn::Lt(size, whole), hn::CopySignToAbs(hn::Sub(hn::Add(size, whole), whole), x), x);

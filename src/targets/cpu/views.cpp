@@ -32,6 +32,7 @@ struct Addressing {
   int64_t rows = 0;
   int64_t row_size = 0;
   Value index_value;
+  std::shared_ptr<Extents> table;  // holds the indices, if no value does
 };
 
 // Fewer, longer axes make longer runs.
@@ -50,6 +51,24 @@ std::vector<Axis> merged(const std::vector<Axis>& axes) {
     }
   }
   return fewer;
+}
+
+// A block spans two axes, so where the last few are all short they become one, with a table of its offsets.
+void tabulate_short_axes(Addressing& view) {
+  constexpr int64_t kShortBlock = 32;
+  std::vector<Axis>& axes = view.axes;
+  if (axes.size() < 3 || axes.back().extent * axes[axes.size() - 2].extent > kShortBlock) return;
+  Extents offsets = {0};
+  while (axes.size() > 1 && std::ssize(offsets) * axes.back().extent <= 2 * kShortBlock) {
+    const size_t inner = offsets.size();
+    for (size_t i = inner; i < inner * axes.back().extent; ++i)
+      offsets.push_back(offsets[i - inner] + axes.back().stride);
+    axes.pop_back();
+  }
+  axes.push_back({std::ssize(offsets), 0, 1});
+  view.table = std::make_shared<Extents>(std::move(offsets));
+  view.indices = view.table->data();
+  view.row_size = 1;
 }
 
 // Reads blocks of a source, and puts them one after another. A source in memory is copied from at once.
@@ -444,6 +463,7 @@ std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& f
   view.axes = merged(view.axes);
   const DType dtype = instruction.result().dtype();
   if (Repeating::suits(view)) return std::make_unique<Repeating>(std::move(source), view, dtype);
+  if (view.indices == nullptr && source->slab() != nullptr) tabulate_short_axes(view);
   return std::make_unique<Strided>(std::move(source), std::move(view), dtype);
 }
 
