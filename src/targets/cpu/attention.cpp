@@ -41,7 +41,7 @@ class HeadMatrix {
     if (suits_unpacked(product)) return cpu::multiply(product);
     if (std::exchange(packed_from_, product.b) != product.b)
       panels_.emplace(Filters{product.n, product.k, product.transposed_b}, Step::kReal, product.b);
-    panels_->multiply(product.a, product.m, product.result);
+    panels_->multiply(product.a, product.m, nullptr, product.result);
   }
 
  private:

@@ -19,22 +19,40 @@ constexpr int64_t kFewRows = 3;
 // So the same columns share a step of the kernel on any number of threads.
 constexpr int64_t kColumnsTogether = 128;
 
+Tensor sums_for(Value product, Value root, const Tensor& result, const Frame& frame) {
+  if (size_of(root.dtype()) != size_of(product.dtype()) || root.count() != product.count())
+    return {product.dtype(), frame.extents(product)};
+  return {product.dtype(), frame.extents(product), result.data(), Memory::kHost, result.owner()};
+}
+
 // What the method declines, and empty tensors, are left to the reference evaluation.
 void run_contraction(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
   const Value product = instruction.result();
   const Tensor result = frame.allocate(root);
-  const bool in_place = size_of(root.dtype()) == size_of(product.dtype()) && root.count() == product.count();
-  const Extents extents = frame.extents(product);
-  const Operands operands{frame.tensors(instruction.inputs),
-                          in_place
-                              ? Tensor(product.dtype(), extents, result.data(), Memory::kHost, result.owner())
-                              : Tensor(product.dtype(), extents),
+  const Operands operands{frame.tensors(instruction.inputs), sums_for(product, root, result, frame),
                           root == product ? Value() : root, result, frame};
   frame.set(product, operands.sums);
   if (operands.inputs[0].count() > 0 && result.count() > 0 && method.compute(operands))
     return frame.set(root, result);
   frame.evaluate(instruction);
   store(root, frame);
+}
+
+// Empty if the product is large enough to share among threads.
+Replay bind_product(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
+  constexpr int64_t kMostProducts = 1 << 17;
+  const Tensor result = frame.allocate(root);
+  const Tensor sums = sums_for(instruction.result(), root, result, frame);
+  if (sums.count() * frame.extents(instruction.inputs[0]).back() > kMostProducts) return {};
+  frame.set(instruction.result(), sums);
+  const Replay finish = root != instruction.result() ? bind_reader(root, result, frame) : Replay();
+  const Value a = skip_reshapes(instruction.inputs[0], frame);
+  const Value bias = instruction.inputs.size() == 3 ? skip_reshapes(instruction.inputs[2], frame) : Value();
+  return [=, &frame, multiply_rows = method.multiply_rows, rows = sums.count() / sums.extents().back()] {
+    multiply_rows(frame.find(a)->data<float>(), rows, bias ? frame.find(bias)->data() : nullptr,
+                  sums.data<float>());
+    if (finish) finish();
+  };
 }
 
 void multiply_unpacked(const Product& product) {
@@ -75,7 +93,10 @@ void multiply_each(const Tensor& a, const Tensor& b, bool transposed_b, const Te
 }
 
 Method matrix_product(const Instruction& instruction, const op::MatMul& matmul, PreparedWeights& prepared) {
-  if (constant_weights(instruction) != nullptr && instruction.inputs[1].rank() == 2)
+  // Packing would pad narrow matrices of a batch several times over.
+  constexpr int64_t kLeastColumns = 16;
+  if (constant_weights(instruction) != nullptr &&
+      (instruction.inputs[1].rank() == 2 || typical(instruction.result().shape().back()) >= kLeastColumns))
     return direct_method(instruction, prepared);
   return {"sgemm", [&matmul](const Operands& run) {
             multiply_each(run.inputs[0], run.inputs[1], matmul.transposed_b, run.sums);
@@ -138,9 +159,15 @@ Operation contraction_operation(const Instruction& instruction, Value root, Prep
       return matrix_product(instruction, *matmul, prepared);
     return convolution(instruction, *instruction.as<op::Conv>(), prepared);
   }();
-  return {.run = [&instruction, root,
-                  method](Frame& frame) { run_contraction(instruction, root, method, frame); },
-          .solver = method.solver};
+  Operation operation = {.run = [&instruction, root,
+                                 method](Frame& frame) { run_contraction(instruction, root, method, frame); },
+                         .solver = method.solver};
+  if (method.multiply_rows) {
+    operation.bind = [&instruction, root, method](Frame& frame) {
+      return bind_product(instruction, root, method, frame);
+    };
+  }
+  return operation;
 }
 
 }  // namespace dg::cpu

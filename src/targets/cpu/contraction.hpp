@@ -41,6 +41,8 @@ struct Operands {
 struct Method {
   std::string solver;
   std::function<bool(const Operands&)> compute;
+  // If it has this: the sums of so many rows with their bias, which may be null, on the calling thread.
+  std::function<void(const float* a, int64_t rows, const void* bias, float* sums)> multiply_rows;
 };
 
 // For f32 or i32 operands, and no transposed convolution. It declines integers that do not fit 16 bits;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "targets/cpu/contraction.hpp"
 #include "targets/cpu/integers.hpp"
@@ -37,63 +38,99 @@ Windows windows_of(const Instruction& instruction, const Filters& filters, Step 
           run.sums.extents()};
 }
 
-// Computes the sums of some rows for a range of panels.
-using MultiplyRows = std::function<void(const Rows&, int64_t, int64_t)>;
+// Computes the sums of some rows for a range of panels, of one matrix of a batch.
+using MultiplyRows = std::function<void(const Rows&, int64_t matrix, int64_t first_panel, int64_t end_panel)>;
 
-// The rows from `first` to `end` of the sums, in blocks that stay in the cache and repay a reading of the
-// weights.
-void multiply_blocks(const RowBlock& empty, const Filters& filters, int64_t panels, int64_t first,
-                     int64_t end, const MultiplyRows& multiply_rows, const Operands& run) {
+struct Work {
+  Filters filters;
+  int64_t matrices;
+  int64_t panels;  // of each
+  RowBlock empty;
+  MultiplyRows multiply_rows;
+};
+
+// A recurrent cell reads the same weights in each trip. If they overflow the cache, their last part is still
+// there, so every other trip starts from that end.
+bool goes_backwards(const Tensor& weights) {
+  thread_local const std::byte* latest = nullptr;
+  thread_local bool backwards = false;
+  backwards = std::exchange(latest, weights.data()) == weights.data() && !backwards;
+  return backwards;
+}
+
+// In blocks of rows that stay in the cache and repay a reading of the weights.
+void multiply_blocks(const Work& work, const Operands& run) {
   constexpr int64_t kBlockRows = 96;
+  // So few wait for their weights, and take as long as this many.
+  constexpr int64_t kFewRows = 8;
+  const Filters& filters = work.filters;
   const int64_t threads = thread_count();
-  const int64_t rows = end - first;
-  int64_t blocks = std::max<int64_t>((rows + (kBlockRows / 2)) / kBlockRows, 1);
-  // With few rows the threads share out the columns, so that none reads all the weights.
-  const bool by_columns = blocks < 2 * threads && threads > 1 && panels > 1;
-  const int64_t across = by_columns ? panels : 1;
-  blocks = by_columns ? std::max(blocks, threads / panels) : (blocks + threads - 1) / threads * threads;
-  blocks = std::min(blocks, rows);
-  const auto start_of = [&](int64_t block) { return first + (rows * block / blocks); };
-  // Few rows wait for their weights as long as eight take.
-  const int64_t cost = std::max<int64_t>(rows / blocks, 8) * (filters.count / across) *
+  const int64_t rows = run.sums.count() / filters.count / work.matrices;
+  int64_t each = std::max<int64_t>((rows + (kBlockRows / 2)) / kBlockRows, 1);
+  // With few blocks the threads share out the columns, so that none reads all the weights.
+  const bool by_columns = each * work.matrices < 2 * threads && threads > 1 && work.panels > 1;
+  const int64_t across = by_columns ? work.panels : 1;
+  if (work.matrices == 1)
+    each = std::min(rows,
+                    by_columns ? std::max(each, threads / across) : (each + threads - 1) / threads * threads);
+  const int64_t items = work.matrices * each * across;
+  const auto start_of = [&](int64_t block) { return rows * block / each; };
+  const int64_t cost = std::max(rows / each, kFewRows) * (filters.count / across) *
                        (32 + (filters.stretches * filters.length)) / 32;
-  parallel_for(blocks * across, cost, [&](int64_t begin, int64_t stop) {
+  parallel_for(items, cost, [&](int64_t begin, int64_t stop) {
     const Finish finish = by_columns ? Finish() : run.finisher(Operands::kHasBias);
-    RowBlock block = empty;
-    for (int64_t number = begin / across; number * across < stop; ++number) {
+    const bool backwards = rows < kFewRows && stop - begin == items && goes_backwards(run.inputs[1]);
+    RowBlock block = work.empty;
+    for (int64_t turn = begin / across; turn * across < stop; ++turn) {
+      const int64_t number = backwards ? (items / across) - 1 - turn : turn;
       const int64_t first_panel = std::max<int64_t>(begin - (number * across), 0);
-      const int64_t end_panel = by_columns ? std::min(stop - (number * across), panels) : panels;
+      const int64_t end_panel = by_columns ? std::min(stop - (number * across), across) : work.panels;
       const std::array<Rows, 2> lists = block.locate(start_of(number), start_of(number + 1));
       // The second list finds the weights in the cache.
-      const int64_t together = lists[1].offsets.empty() ? panels : 1;
-      for (int64_t panel = first_panel; panel < end_panel; panel += together) {
+      const int64_t together = lists[1].offsets.empty() && !backwards ? work.panels : 1;
+      for (int64_t next = first_panel; next < end_panel; next += together) {
+        const int64_t panel = backwards ? end_panel - 1 - next : next;
         for (const Rows& list : lists) {
-          if (!list.offsets.empty()) multiply_rows(list, panel, std::min(panel + together, end_panel));
+          if (!list.offsets.empty())
+            work.multiply_rows(list, number / each, panel, std::min(panel + together, end_panel));
         }
       }
       if (finish) finish(start_of(number), start_of(number + 1) - start_of(number));
     }
   });
-  if (by_columns) run.finish(first, end, Operands::kHasBias);
+  if (by_columns) run.finish(0, rows * work.matrices, Operands::kHasBias);
 }
 
+// Each has an entry for each matrix of a batch, or none if the weights do not fit.
 struct Packings {
-  Packing<Panels> reals;
-  // One for each matrix of a batch, or none if they do not fit.
+  Packing<std::vector<Panels>> reals;
   Packing<std::vector<IntegerWeights>> pairs, quads;
 };
 
+std::shared_ptr<const std::vector<Panels>> real_panels(const Instruction& instruction, const Tensor& weights,
+                                                       Packings& packings) {
+  return packings.reals.get(instruction, [&] {
+    const Filters filters = filters_of(instruction, weights.extents());
+    std::vector<Panels> batch;
+    for (int64_t at = 0; at < weights.count(); at += filters.count * filters.stretches * filters.length)
+      batch.emplace_back(filters, Step::kReal, weights.data<float>() + at);
+    return batch;
+  });
+}
+
 bool multiply_reals(const Instruction& instruction, Packings& packings, const Operands& run) {
-  const Tensor& weights = run.inputs[1];
-  const Filters filters = filters_of(instruction, weights.extents());
-  const auto panels =
-      packings.reals.get(instruction, [&] { return Panels(filters, Step::kReal, weights.data()); });
+  const Filters filters = filters_of(instruction, run.inputs[1].extents());
+  const auto batch = real_panels(instruction, run.inputs[1], packings);
   const Windows windows = windows_of(instruction, filters, Step::kReal, run);
-  const auto multiply_rows = [&](const Rows& rows, int64_t first, int64_t end) {
-    panels->multiply(rows, first, end, run.bias(), run.sums.data());
+  const auto multiply_rows = [&](const Rows& rows, int64_t matrix, int64_t first, int64_t end) {
+    (*batch)[matrix].multiply(rows, first, end, run.bias(), run.sums.data());
   };
-  multiply_blocks({windows, run.inputs[0].data(), {}}, filters, panels->count(), 0,
-                  run.sums.count() / filters.count, multiply_rows, run);
+  multiply_blocks({filters,
+                   std::ssize(*batch),
+                   batch->front().count(),
+                   {windows, run.inputs[0].data(), {}},
+                   multiply_rows},
+                  run);
   return true;
 }
 
@@ -119,17 +156,19 @@ bool multiply_integers(const Instruction& instruction, Packings& packings, const
     });
     if (batch->empty()) continue;
     const Windows windows = windows_of(instruction, filters, step, run);
-    const int64_t each = run.sums.count() / filters.count / std::ssize(*batch);
-    for (int64_t item = 0; item < std::ssize(*batch); ++item) {
-      const IntegerWeights& weights = (*batch)[item];
-      const std::vector<uint32_t> bias = weights.bias_for(*x, static_cast<const int32_t*>(run.bias()));
-      const auto multiply_rows = [&](const Rows& rows, int64_t first, int64_t end) {
-        weights.panels().multiply(rows, first, end, bias.data(), run.sums.data());
-        weights.correct(rows, first, end, run.sums.data<uint32_t>());
-      };
-      multiply_blocks({windows, x->elements.data(), std::byte{x->zero}}, filters, weights.panels().count(),
-                      item * each, (item + 1) * each, multiply_rows, run);
-    }
+    std::vector<std::vector<uint32_t>> biases;
+    for (const IntegerWeights& weights : *batch)
+      biases.push_back(weights.bias_for(*x, static_cast<const int32_t*>(run.bias())));
+    const auto multiply_rows = [&](const Rows& rows, int64_t matrix, int64_t first, int64_t end) {
+      (*batch)[matrix].panels().multiply(rows, first, end, biases[matrix].data(), run.sums.data());
+      (*batch)[matrix].correct(rows, first, end, run.sums.data<uint32_t>());
+    };
+    multiply_blocks({filters,
+                     std::ssize(*batch),
+                     batch->front().panels().count(),
+                     {windows, x->elements.data(), std::byte{x->zero}},
+                     multiply_rows},
+                    run);
     return true;
   }
   return false;
@@ -142,10 +181,19 @@ Method direct_method(const Instruction& instruction, PreparedWeights& prepared) 
   const Filters filters = weights != nullptr ? filters_of(instruction, weights->extents()) : Filters();
   const std::string form = cat("panels ", filters.groups, ' ', filters.length, ' ', filters.are_rows);
   const std::shared_ptr<Packings> packings = packing_for<Packings>(instruction, form, prepared);
-  const auto multiply = instruction.inputs[0].dtype() == DType::kF32 ? multiply_reals : multiply_integers;
-  return {"panels", [&instruction, packings, multiply](const Operands& run) {
-            return run.inputs[1].count() > 0 && multiply(instruction, *packings, run);
-          }};
+  const bool is_real = instruction.inputs[0].dtype() == DType::kF32;
+  Method method = {"panels", [&instruction, packings, is_real](const Operands& run) {
+                     return run.inputs[1].count() > 0 &&
+                            (is_real ? multiply_reals : multiply_integers)(instruction, *packings, run);
+                   }};
+  if (!is_real || weights == nullptr || instruction.as<op::MatMul>() == nullptr) return method;
+  method.multiply_rows = [=, &instruction](const float* a, int64_t rows, const void* bias, float* sums) {
+    const auto batch = real_panels(instruction, *weights, *packings);
+    const int64_t each = rows / std::ssize(*batch);
+    for (int64_t i = 0; i < std::ssize(*batch); ++i)
+      (*batch)[i].multiply(a + (i * each * filters.length), each, bias, sums + (i * each * filters.count));
+  };
+  return method;
 }
 
 }  // namespace dg::cpu

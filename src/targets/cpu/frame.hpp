@@ -54,6 +54,10 @@ class Frame {
   // Memory for the value, which counts as stored once it is `set`.
   Tensor allocate(Value value) const;
   void set(Value value, Tensor tensor) { stored_.insert_or_assign(value, std::move(tensor)); }
+  // The same for a frame that outlives the tensor, and so must not keep its memory alive.
+  void lend(Value value, const Tensor& tensor) {
+    stored_[value] = {tensor.dtype(), tensor.extents(), tensor.data(), Memory::kHost};
+  }
   // The value is then no longer stored.
   Tensor take(Value value);
   void reserve(size_t values) { stored_.reserve(values); }

@@ -11,11 +11,17 @@
 // The instructions that have code of their own here, other than those that readers fuse.
 namespace dg::cpu {
 
+// Computes a step again, from whatever inputs its frame then holds, into the same memory.
+using Replay = std::function<void()>;
+
 struct Operation {
   std::function<void(Frame&)> run;
   bool streams = false;      // it takes its inputs through readers, so they need not be stored
   size_t stored_inputs = 0;  // but for so many at the start
   std::string solver;
+  // If it has this, it can give its results their memory in a frame that is kept, and leave the rest to a
+  // Replay, which takes one thread and sets up nothing.
+  std::function<Replay(Frame&)> bind;
 };
 
 inline Operation operation_of(const Instruction& instruction, void (*run)(const Instruction&, Frame&),

@@ -52,7 +52,7 @@ void Panels::multiply(const Rows& rows, int64_t first_panel, int64_t end_panel, 
   }
 }
 
-void Panels::multiply(const float* a, int64_t rows, float* product) const {
+void Panels::multiply(const float* a, int64_t rows, const void* bias, float* product) const {
   constexpr int64_t kMostRows = 192;
   constexpr int64_t kStart = 0;
   std::array<RowOffsets, kMostRows> offsets;
@@ -61,7 +61,7 @@ void Panels::multiply(const float* a, int64_t rows, float* product) const {
     for (int64_t i = 0; i < block; ++i)
       offsets[i] = {(first + i) * filters_.length * kStepBytes, (first + i) * filters_.count};
     multiply({reinterpret_cast<const std::byte*>(a), std::span(offsets).first(block), {&kStart, 1}}, 0,
-             count(), nullptr, product);
+             count(), bias, product);
   }
 }
 

@@ -31,7 +31,7 @@ Operation in_steps(const Module& region) {
     if (!is_fusable(*inner) && inner->as<op::Parameter>() == nullptr && inner->as<op::Constant>() == nullptr)
       steps.emplace_back(inner.get(), own_operation(*inner));
   }
-  return {[&region, steps](Frame& frame) {
+  Operation operation = {[&region, steps](Frame& frame) {
     for (const auto& [instruction, own] : steps) {
       if (!own || !own->streams) {
         for (const Value& input : instruction->inputs) store(op::without_reshapes(input), frame);
@@ -40,6 +40,12 @@ Operation in_steps(const Module& region) {
     }
     for (const Value& result : region.outputs) store(result, frame);
   }};
+  if (steps.empty() && region.outputs.size() == 1 && !region.outputs[0].instruction->inputs.empty()) {
+    operation.bind = [result = region.outputs[0]](Frame& frame) {
+      return bind_reader(result, frame.allocate(result), frame);
+    };
+  }
+  return operation;
 }
 
 // Empty where all of it is left to the reference evaluation.
@@ -158,6 +164,7 @@ Routine::Routine(const Module& module) : module_(&module) {
       if (const std::optional<Operation> operation = operation_for(instruction, weights)) {
         step.info.solver = operation->solver;
         step.run = as_step(instruction, operation->run);
+        step.bind = operation->bind;
         list_arguments(instruction);
         step.uses_arena = true;
         step.symbols = used_symbols(instruction);
@@ -166,6 +173,12 @@ Routine::Routine(const Module& module) : module_(&module) {
     add_step(std::move(step), instruction.inputs);
   }
   plan_memory();
+  can_bind_ = !steps_.empty() && std::ranges::all_of(steps_, [](const Step& step) {
+    return step.branches.empty() && step.defines.empty() && (step.bind || step.writes.empty());
+  });
+  DimSet symbols;
+  for (const Step& step : steps_) symbols.insert(step.symbols.begin(), step.symbols.end());
+  symbols_.assign(symbols.begin(), symbols.end());
 }
 
 // An attention's sub-module takes its products first, which no input holds.
@@ -268,11 +281,64 @@ void Routine::run_step(const Step& step, Frame& frame, Workspace& workspace) {
                       }});
 }
 
+bool Routine::is_recorded(std::span<const Tensor> inputs, SizeValues& sizes, Workspace::Arena& arena) const {
+  constexpr int64_t kMostElements = 8 * kTile;
+  Workspace::Recording& recording = arena.recording;
+  Extents values = sizes.evaluate(symbols_);
+  if (recording.frame && recording.sizes == values && &recording.frame->sizes == &sizes)
+    return !recording.steps.empty();
+  recording.steps.clear();
+  recording.frame.reset();
+  // Its values have memory of their own, which outlasts any change to the arena.
+  static const Frame::Places kNowhere;
+  Frame& frame = recording.frame.emplace(sizes, kNowhere, arguments_);
+  recording.sizes = std::move(values);
+  const auto is_small = [&](Value value) {
+    return frame.count(value) > 0 && frame.count(value) <= kMostElements;
+  };
+  if (!std::ranges::all_of(steps_,
+                           [&](const Step& step) { return std::ranges::all_of(step.writes, is_small); }))
+    return false;
+  for (size_t i = 0; i < inputs.size(); ++i) frame.set(module_->parameters[i], inputs[i]);
+  std::vector<Replay> steps;
+  for (const Step& step : steps_) {
+    if (step.writes.empty()) {
+      steps.emplace_back([&step, &frame] { step.run(frame); });
+    } else if (steps.emplace_back(step.bind(frame))) {
+      frame.set(step.writes[0], frame.tensor(step.instruction->modules[0].outputs[0]));
+    } else {
+      break;
+    }
+  }
+  for (const Value& parameter : module_->parameters) frame.release(parameter);
+  if (steps.back()) recording.steps = std::move(steps);
+  return !recording.steps.empty();
+}
+
+std::vector<Tensor> Routine::replay(std::span<const Tensor> inputs, Workspace::Recording& recording,
+                                    RunStats& stats) const {
+  Frame& frame = *recording.frame;
+  for (size_t i = 0; i < inputs.size(); ++i) frame.lend(module_->parameters[i], inputs[i]);
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    recording.steps[i]();
+    stats.kernel_launches += steps_[i].writes.empty() ? 0 : 1;
+  }
+  std::vector<Tensor> results;
+  results.reserve(module_->outputs.size());
+  for (const Value& output : module_->outputs) {
+    const Tensor* stored = frame.find(output);
+    results.push_back(stored != nullptr ? stored->copy() : frame.tensor(output).copy());
+  }
+  return results;
+}
+
 std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& sizes,
                                  Workspace& workspace) const {
+  Workspace::Arena& arena = workspace.arenas[this];
+  if (can_bind_ && !workspace.observer && is_recorded(inputs, sizes, arena))
+    return replay(inputs, arena.recording, workspace.stats);
   std::vector<Tensor> results;
   {
-    Workspace::Arena& arena = workspace.arenas[this];
     arena.readers.resize(steps_.size());
     Frame frame(sizes, lay_out(arena, sizes), arguments_);
     frame.reserve(inputs.size() + 8);

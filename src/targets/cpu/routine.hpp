@@ -8,6 +8,7 @@
 
 #include "runtime/memory_plan.hpp"
 #include "runtime/target.hpp"
+#include "targets/cpu/operations.hpp"
 #include "targets/cpu/reader.hpp"
 
 namespace dg::cpu {
@@ -16,11 +17,20 @@ class Routine;
 
 // What one context keeps from run to run.
 struct Workspace {
+  // A small stage, such as a recurrent cell, takes longer to set up than to compute. So its steps are bound
+  // once to a frame that is kept, and later runs only put their inputs there.
+  struct Recording {
+    Extents sizes;
+    std::optional<Frame> frame;
+    std::vector<Replay> steps;  // none if one could not be bound
+  };
+
   struct Arena {
     Tensor memory;
     std::optional<Extents> laid_out_for;
     Frame::Places places;
     std::vector<KeptReaders> readers;  // for each step
+    Recording recording;
   };
 
   std::unordered_map<const Routine*, Arena> arenas;
@@ -43,6 +53,7 @@ class Routine {
     const Instruction* instruction;
     StepInfo info;
     std::function<void(Frame&)> run;  // empty for an `if`
+    std::function<Replay(Frame&)> bind;
     std::vector<Routine> branches;
     bool uses_arena = false;   // the reference evaluation allocates its own results
     std::vector<Dim> symbols;  // those that it uses
@@ -57,6 +68,9 @@ class Routine {
   void list_arguments(const Instruction& instruction);
   void plan_memory();
   const Frame::Places& lay_out(Workspace::Arena& arena, const SizeValues& sizes) const;
+  bool is_recorded(std::span<const Tensor> inputs, SizeValues& sizes, Workspace::Arena& arena) const;
+  std::vector<Tensor> replay(std::span<const Tensor> inputs, Workspace::Recording& recording,
+                             RunStats& stats) const;
   static void run_step(const Step& step, Frame& frame, Workspace& workspace);
 
   const Module* module_;
@@ -65,6 +79,8 @@ class Routine {
   Values in_arena_;               // results of regions
   std::vector<Dim> arena_sizes_;  // the symbols that the layout depends on
   MemoryPlan memory_;
+  bool can_bind_ = false;
+  std::vector<Dim> symbols_;  // of all the steps
 };
 
 }  // namespace dg::cpu

@@ -118,4 +118,13 @@ void store(Value value, Frame& frame) {
   frame.set(value, result);
 }
 
+Replay bind_reader(Value value, const Tensor& memory, Frame& frame) {
+  const std::shared_ptr<Reader> reader = make_reader(value, frame);
+  frame.set(value, memory);
+  return [reader, memory, &frame] {
+    reader->rebind(frame);
+    reader->read_range(0, memory.count(), memory.data(), size_of(memory.dtype()));
+  };
+}
+
 }  // namespace dg::cpu

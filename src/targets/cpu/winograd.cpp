@@ -118,7 +118,7 @@ void Winograd::run(const Tensor& x, const Extents& pads, const Tensor& y,
       });
       parallel_for(kPlanes, count * tile_cost / kPlanes, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i)
-          planes_[i].multiply(spread + (i * in_spacing), count, products + (i * out_spacing));
+          planes_[i].multiply(spread + (i * in_spacing), count, nullptr, products + (i * out_spacing));
       });
       parallel_for(count, kPlanes * filters, [&](int64_t begin, int64_t end) {
         std::vector<float> discarded(filters);

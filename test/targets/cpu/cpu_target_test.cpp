@@ -221,6 +221,46 @@ TEST_F(Cpu, KeptReadersFollowNewInputsAndSizes) {
   }
 }
 
+TEST_F(Cpu, ACellIsReplayedWithNewInputsSizesAndFaults) {
+  const Module module = parse_module(R"(
+    graph<n in 0..9000>(%all: f32[5, n, 2], %trip: i64[], %state: f32[n, 3], %gain: f32[]) {
+      %w = constant[value=f32[3, 2]{1, 2, 3, 4, 5, 6}]()
+      %bias = constant[value=f32[2]{7, 8}]()
+      %sums = matmul[bias=true](%state, %w, %bias)
+      %given = gather(%all, %trip)
+      %gates = add(%sums, %given)
+      %first = slice[axis=1, count=1](%gates)
+      %y = mul(%first, %gain)
+      return %y, %gates, %state
+    })");
+  const auto context = compile(module)->make_context();
+  std::vector<std::pair<Tensors, Tensors>> runs;  // a later run must not change an earlier one's results
+  for (const int64_t n : {4, 4, 0, 0, 4, 9000, 7, 7}) {
+    const uint64_t seed = runs.size();
+    Tensors inputs = {seeded(DType::kF32, {5, n, 2}, seed), Tensor::from_ints(DType::kI64, {}, {5}),
+                      seeded(DType::kF32, {n, 3}, seed), seeded(DType::kF32, {}, seed)};
+    EXPECT_THAT(error_of([&] { context->run(inputs); }), HasSubstr("index 5 is outside"));
+    inputs[1] = seeded(DType::kI64, {}, seed, -5, 5);
+    runs.emplace_back(context->run(inputs), run(module, inputs));
+  }
+  for (const auto& [found, wanted] : runs) EXPECT_TRUE(same_tensors(found, wanted, 1e-5));
+}
+
+TEST_F(Cpu, ABatchOfConstantMatricesGivesTheSameBitsInEachRun) {
+  for (const auto& [rows, depth] : {std::pair(1, 5), {2, 600}, {150, 20}}) {
+    Module module;
+    Builder builder(module);
+    const Value a = module.add_parameter("a", {DType::kF32, {2, rows, depth}});
+    module.outputs = {
+        builder.add(op::MatMul{}, {a, builder.constant(seeded(DType::kF32, {2, depth, 150}, 1))})};
+    const Tensors inputs = {seeded(DType::kF32, {2, rows, depth}, 2)};
+    const Tensors shared = compile(module, 3)->make_context()->run(inputs);
+    EXPECT_TRUE(same_tensors(shared, run(module, inputs), 1e-4));
+    const auto context = compile(module)->make_context();
+    for (int trip = 0; trip < 3; ++trip) EXPECT_TRUE(same_tensors(context->run(inputs), shared));
+  }
+}
+
 TEST_F(Cpu, RejectsAnAbsurdNumberOfThreads) {
   EXPECT_THAT(error_of([] { compile(layer(4, 1, 1), 1000000); }),
               HasSubstr("threads must be from 0 to 1024"));
