@@ -14,8 +14,6 @@
 namespace dg::cpu {
 namespace {
 
-// Up to so many rows, a product waits for its second operand, and gains nothing from packing that.
-constexpr int64_t kFewRows = 3;
 // So the same columns share a step of the kernel on any number of threads.
 constexpr int64_t kColumnsTogether = 128;
 

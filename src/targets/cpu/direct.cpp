@@ -61,8 +61,8 @@ bool goes_backwards(const Tensor& weights) {
 // In blocks of rows that stay in the cache and repay a reading of the weights.
 void multiply_blocks(const Work& work, const Operands& run) {
   constexpr int64_t kBlockRows = 96;
-  // So few wait for their weights, and take as long as this many.
-  constexpr int64_t kFewRows = 8;
+  // Fewer wait for their weights, and take as long as this many.
+  constexpr int64_t kLeastCostlyRows = 8;
   const Filters& filters = work.filters;
   const int64_t threads = thread_count();
   const int64_t rows = run.sums.count() / filters.count / work.matrices;
@@ -75,17 +75,18 @@ void multiply_blocks(const Work& work, const Operands& run) {
                     by_columns ? std::max(each, threads / across) : (each + threads - 1) / threads * threads);
   const int64_t items = work.matrices * each * across;
   const auto start_of = [&](int64_t block) { return rows * block / each; };
-  const int64_t cost = std::max(rows / each, kFewRows) * (filters.count / across) *
+  const int64_t cost = std::max(rows / each, kLeastCostlyRows) * (filters.count / across) *
                        (32 + (filters.stretches * filters.length)) / 32;
   parallel_for(items, cost, [&](int64_t begin, int64_t stop) {
     const Finish finish = by_columns ? Finish() : run.finisher(Operands::kHasBias);
-    const bool backwards = rows < kFewRows && stop - begin == items && goes_backwards(run.inputs[1]);
+    const bool backwards = rows <= kFewRows && stop - begin == items && goes_backwards(run.inputs[1]);
     RowBlock block = work.empty;
     for (int64_t turn = begin / across; turn * across < stop; ++turn) {
       const int64_t number = backwards ? (items / across) - 1 - turn : turn;
       const int64_t first_panel = std::max<int64_t>(begin - (number * across), 0);
       const int64_t end_panel = by_columns ? std::min(stop - (number * across), across) : work.panels;
-      const std::array<Rows, 2> lists = block.locate(start_of(number), start_of(number + 1));
+      std::array<Rows, 2> lists = block.locate(start_of(number), start_of(number + 1));
+      for (Rows& list : lists) list.are_few = rows <= kFewRows;
       // The second list finds the weights in the cache.
       const int64_t together = lists[1].offsets.empty() && !backwards ? work.panels : 1;
       for (int64_t next = first_panel; next < end_panel; next += together) {

@@ -83,32 +83,40 @@ struct Slice {
   int64_t pace;
 };
 
-// So many rows by so many vectors of columns, with all their sums in registers.
-template <class Kind, int64_t kVectors, int64_t kRows>
-void multiply_tile(Slice& slice, const RowOffsets* rows) {
+// So many rows by so many vectors of columns, with all their sums in registers. Few rows wait for memory,
+// which is fastest when it is read in several places at once.
+template <class Kind, bool kAreFew, int64_t kVectors, int64_t kRows>
+HWY_FLATTEN void multiply_tile(Slice& slice, const RowOffsets* rows) {
   using Sum = typename Kind::Sum;
   using Vector = typename Kind::Vector;
+  constexpr int64_t kPlaces = 8;
+  constexpr int64_t kWidth = kVectors * kVectorBytes;
   Vector sums[kRows][kVectors] = {};  // NOLINT(modernize-avoid-c-arrays): a template drops the vector's size
+  const auto add_step = [&](const std::byte* from, const std::byte* weights) HWY_ATTR {
+#pragma GCC unroll 6
+    for (int64_t row = 0; row < kRows; ++row) {
+      const Vector x = load<Sum>(from + rows[row].input) - Vector{};
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kVectors; ++i)
+        sums[row][i] = Kind::add(sums[row][i], x, load<Vector>(weights + (i * kVectorBytes)));
+    }
+  };
   const std::byte* weights = slice.panel.weights;
   const std::byte* ahead = slice.ahead;
   const int64_t pace = slice.pace;
-  const int64_t length = slice.panel.steps * kStepBytes;
+  const int64_t steps = slice.panel.steps;
+  const int64_t apart = kAreFew ? steps / kPlaces : 0;
   for (const int64_t stretch : slice.stretches) {
     const std::byte* from = slice.x + stretch;
-    for (const std::byte* end = from + length; from < end; from += kStepBytes) {
-      __builtin_prefetch(ahead += pace, 0, 2);
-#pragma GCC unroll 3
-      for (int64_t at = kLine; at < kVectors * kVectorBytes && (kRows < kMostRows && pace > kLine);
-           at += kLine)
-        __builtin_prefetch(ahead + at, 0, 2);
-#pragma GCC unroll 6
-      for (int64_t row = 0; row < kRows; ++row) {
-        const Vector x = load<Sum>(from + rows[row].input) - Vector{};
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < kVectors; ++i)
-          sums[row][i] = Kind::add(sums[row][i], x, load<Vector>(weights + (i * kVectorBytes)));
-      }
-      weights += kVectors * kVectorBytes;
+    const std::byte* const end = from + (steps * kStepBytes);
+    for (int64_t step = 0; step < apart; ++step) {
+      for (int64_t at = step; at < kPlaces * apart; at += apart)
+        add_step(from + (at * kStepBytes), weights + (at * kWidth));
+    }
+    weights += kPlaces * apart * kWidth;
+    for (from += kPlaces * apart * kStepBytes; from < end; from += kStepBytes, weights += kWidth) {
+      if (!kAreFew) __builtin_prefetch(ahead += pace, 0, 2);
+      add_step(from, weights);
     }
   }
   slice.ahead = ahead;
@@ -144,21 +152,28 @@ void multiply_tile(Slice& slice, const RowOffsets* rows) {
 
 using MultiplyTile = void (*)(Slice&, const RowOffsets*);
 
-template <class Kind, size_t... kTiles>
+// By the number of vectors, and then of rows.
+template <class Kind, bool kAreFew, int64_t kHeights, size_t... kTiles>
 constexpr std::array<MultiplyTile, sizeof...(kTiles)> tiles_of(std::index_sequence<kTiles...> /*tiles*/) {
-  return {multiply_tile<Kind, (kTiles / kMostRows) + 1, (kTiles % kMostRows) + 1>...};
+  return {multiply_tile<Kind, kAreFew, (kTiles / kHeights) + 1, (kTiles % kHeights) + 1>...};
 }
+
+template <class Kind, bool kAreFew, int64_t kHeights>
+constexpr auto kTiles =
+    tiles_of<Kind, kAreFew, kHeights>(std::make_index_sequence<kMostVectors * kHeights>());
 
 template <class Kind>
 void multiply_panel(const Rows& rows, const Panel& panel, void* sums) {
-  static constexpr auto kTiles = tiles_of<Kind>(std::make_index_sequence<kMostVectors * kMostRows>());
-  constexpr int64_t kSliceBytes = 64 << 10;
+  constexpr int64_t kSliceBytes = 32 << 10;
   // A pair's product needs a register of its own.
   constexpr int64_t kHeight = std::is_same_v<Kind, PairStep> && kMostVectors == 2 ? kMostRows - 1 : kMostRows;
   const int64_t count = std::ssize(rows.offsets);
   if (count == 0) return;
   const int64_t vectors = (panel.columns + kLanes - 1) / kLanes;
   const int64_t width = vectors * kVectorBytes;
+  Slice slice = {rows.x, rows.stretches, panel, !rows.have_sums, static_cast<std::byte*>(sums)};
+  if (rows.are_few)
+    return kTiles<Kind, true, kFewRows>[((vectors - 1) * kFewRows) + count - 1](slice, rows.offsets.data());
   // Their heights are even, since a low tile leaves the arithmetic units idle.
   const int64_t tiles = (count + kHeight - 1) / kHeight;
   const int64_t height = count / tiles;
@@ -166,10 +181,7 @@ void multiply_panel(const Rows& rows, const Panel& panel, void* sums) {
   const int64_t parts = ((panel.steps * width) + kSliceBytes - 1) / kSliceBytes;
   const int64_t part = (panel.steps + parts - 1) / parts;
   const size_t together = std::max<int64_t>(kSliceBytes / (panel.steps * width), 1);
-  Slice slice = {.panel = panel,
-                 .is_first = !rows.have_sums,
-                 .sums = static_cast<std::byte*>(sums),
-                 .pace = (width + tiles - 1) / tiles};
+  slice.pace = std::min((width + tiles - 1) / tiles, kLine);
   for (size_t first = 0; first < rows.stretches.size(); first += together) {
     slice.stretches = rows.stretches.subspan(first, std::min(together, rows.stretches.size() - first));
     for (int64_t step = 0; step < panel.steps; step += part) {
@@ -180,7 +192,7 @@ void multiply_panel(const Rows& rows, const Panel& panel, void* sums) {
       const RowOffsets* offsets = rows.offsets.data();
       for (int64_t tile = 0; tile < tiles; ++tile) {
         const int64_t own = height + (tile < higher ? 1 : 0);
-        kTiles[((vectors - 1) * kMostRows) + own - 1](slice, offsets);
+        kTiles<Kind, false, kMostRows>[((vectors - 1) * kMostRows) + own - 1](slice, offsets);
         offsets += own;
       }
       slice.panel.weights = next;

@@ -16,6 +16,8 @@ enum class Step : uint8_t {
   kQuad,  // four u8 of the input, and i8 of the filter
 };
 inline constexpr int64_t kStepBytes = 4;
+// Up to so many rows, a product waits for its weights.
+inline constexpr int64_t kFewRows = 3;
 
 // Of a row's input in bytes, and of its sums in elements.
 struct RowOffsets {
@@ -32,6 +34,7 @@ struct Rows {
   // numbers.
   const int64_t* taps = nullptr;
   bool have_sums = false;  // which are added to, in place of the bias
+  bool are_few = false;    // in the whole product, however it is shared out: it changes the order of the sums
 };
 
 // Some columns of the weights, as [stretch, step, column], with zeros up to a whole vector of columns.

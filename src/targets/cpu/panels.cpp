@@ -60,8 +60,11 @@ void Panels::multiply(const float* a, int64_t rows, const void* bias, float* pro
     const int64_t block = std::min(kMostRows, rows - first);
     for (int64_t i = 0; i < block; ++i)
       offsets[i] = {(first + i) * filters_.length * kStepBytes, (first + i) * filters_.count};
-    multiply({reinterpret_cast<const std::byte*>(a), std::span(offsets).first(block), {&kStart, 1}}, 0,
-             count(), bias, product);
+    multiply({.x = reinterpret_cast<const std::byte*>(a),
+              .offsets = std::span(offsets).first(block),
+              .stretches = {&kStart, 1},
+              .are_few = rows <= kFewRows},
+             0, count(), bias, product);
   }
 }
 
