@@ -22,10 +22,8 @@ namespace dg::cpu {
 namespace {
 
 // A row of scores becomes its weights, but for the factor that is returned: a row of the result is shorter.
-float weigh(float* row, int64_t count, op::Attention::Zeroed zeroed, Fold find_largest) {
+float weigh(float* row, int64_t count, op::Attention::Zeroed zeroed, float largest) {
   using Zeroed = op::Attention::Zeroed;
-  float largest = -HUGE_VALF;
-  find_largest(&largest, row, {1, count, 1});
   if ((zeroed == Zeroed::kMasked && largest == -HUGE_VALF) ||
       (zeroed == Zeroed::kUndefined && !std::isfinite(largest))) {
     std::fill_n(row, count, 0);
@@ -86,8 +84,10 @@ void attend(const Instruction& attention, Frame& frame) {
                         weights, rows, keys, depth});
       products.first = first * keys;
       scores->read_range(first * keys, (first + rows) * keys, block.data(), sizeof(float));
+      std::ranges::fill(factors, -HUGE_VALF);
+      find_largest(factors.data(), weights, {rows, keys, 1});
       for (int64_t row = 0; row < rows; ++row)
-        factors[row] = weigh(weights + (row * keys), keys, zeroed, find_largest);
+        factors[row] = weigh(weights + (row * keys), keys, zeroed, factors[row]);
       by_values.multiply({weights, v.data<float>() + (head * keys * width), false,
                           result.data<float>() + (first * width), rows, width, keys});
       for (int64_t row = 0; row < rows; ++row)

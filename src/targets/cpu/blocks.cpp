@@ -30,6 +30,12 @@ HWY_INLINE void in_overlapping_pieces(int64_t count, const Write& write) {
                  : cover(std::integral_constant<int64_t, 4>());
 }
 
+// With a stride that it knows, the compiler makes this of whole vectors and shuffles.
+template <int64_t kStride, class Word>
+void copy_every(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i * kStride];
+}
+
 template <class Word>
 HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, int64_t count,
                          int64_t stride) {
@@ -44,6 +50,9 @@ HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, i
     in_overlapping_pieces<Word>(count, [=](int64_t at, auto piece) HWY_ATTR {
       std::memcpy(to + at, from + at, piece * sizeof(Word));
     });
+  } else if (count >= 32 && stride >= 2 && stride <= 4) {
+    (stride == 2 ? copy_every<2, Word> : (stride == 3 ? copy_every<3, Word> : copy_every<4, Word>))(to, from,
+                                                                                                    count);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
@@ -52,6 +61,14 @@ HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, i
 
 template <int64_t kCount, class Word>
 void copy_short_rows(Word* HWY_RESTRICT to, int64_t pitch, const Word* HWY_RESTRICT from, Block block) {
+  // Planes to interleave, which the compiler vectorises.
+  if (pitch == kCount && block.step == 1) {
+    for (int64_t row = 0; row < block.repeats; ++row) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kCount; ++i) to[(row * kCount) + i] = from[(i * block.stride) + row];
+    }
+    return;
+  }
   for (int64_t row = 0; row < block.repeats; ++row, to += pitch, from += block.step) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kCount; ++i) to[i] = from[i * block.stride];

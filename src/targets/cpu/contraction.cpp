@@ -129,9 +129,10 @@ const Tensor* constant_weights(const Instruction& instruction) {
 }
 
 bool suits_unpacked(const Product& product) {
+  constexpr int64_t kUnpackedRows = 3;
   // oneDNN takes as long to start as our loop takes over so many.
   constexpr double kFewProducts = 1 << 14;
-  return product.m <= kFewRows ||
+  return product.m <= kUnpackedRows ||
          static_cast<double>(product.m * product.n) * static_cast<double>(product.k) <= kFewProducts;
 }
 

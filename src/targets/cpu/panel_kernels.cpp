@@ -101,6 +101,12 @@ HWY_FLATTEN void multiply_tile(Slice& slice, const RowOffsets* rows) {
         sums[row][i] = Kind::add(sums[row][i], x, load<Vector>(weights + (i * kVectorBytes)));
     }
   };
+  if (slice.is_first) {
+#pragma GCC unroll 24
+    for (int64_t i = 0; i < kRows * kVectors; ++i)
+      __builtin_prefetch(slice.sums + (rows[i / kVectors].sums * kStepBytes) + (i % kVectors * kVectorBytes),
+                         1);
+  }
   const std::byte* weights = slice.panel.weights;
   const std::byte* ahead = slice.ahead;
   const int64_t pace = slice.pace;

@@ -17,7 +17,7 @@ enum class Step : uint8_t {
 };
 inline constexpr int64_t kStepBytes = 4;
 // Up to so many rows, a product waits for its weights.
-inline constexpr int64_t kFewRows = 3;
+inline constexpr int64_t kFewRows = 6;
 
 // Of a row's input in bytes, and of its sums in elements.
 struct RowOffsets {

@@ -72,8 +72,16 @@ std::array<Rows, 2> RowBlock::locate(int64_t first, int64_t end) {
     if (!is_inside) {
       outer_.push_back({patched_, row * columns});
       // The last step of a stretch may reach past its end.
-      patches_.resize(std::max<size_t>(patches_.size(), patched_ + patch_bytes + kStepBytes));
-      copy_window(place, 0, x_);
+      if (patched_ + patch_bytes + kStepBytes > patches_.count()) {
+        const Tensor larger(
+            DType::kU8,
+            {std::max(2 * patched_, std::min<int64_t>(end - row, 32) * patch_bytes) + kStepBytes});
+        std::copy_n(patches_.data(), patched_, larger.data());
+        patches_ = larger;
+      }
+      std::memset(patches_.data() + patched_, static_cast<int>(padding_), patch_bytes);
+      copy_window(place, 0, x_, 0);
+      patched_ += patch_bytes;
       continue;
     }
     // So are its neighbours, up to the end of the line.
@@ -98,20 +106,22 @@ void RowBlock::list_taps(const Extents& place, size_t level, int64_t number) {
   }
 }
 
-// `from` is null outside the input.
-void RowBlock::copy_window(const Extents& place, size_t level, const std::byte* from) {
+// The patch has been filled with padding.
+void RowBlock::copy_window(const Extents& place, size_t level, const std::byte* from, int64_t number) {
   const Windows::Axis& axis = windows_.axes[level];
   const int64_t bytes = windows_.pixel_bytes;
-  for (int64_t tap = 0; tap < axis.taps; ++tap) {
-    const int64_t at = (place[level] * axis.stride) - axis.pad + (tap * axis.dilation);
-    const std::byte* own = from != nullptr && at >= 0 && at < axis.extent ? from + (at * axis.step) : nullptr;
-    if (level + 1 < place.size()) {
-      copy_window(place, level + 1, own);
+  const bool is_last = level + 1 == place.size();
+  int64_t at = (place[level] * axis.stride) - axis.pad;
+  for (int64_t tap = 0; tap < axis.taps && at < axis.extent; ++tap, at += axis.dilation) {
+    if (at < 0) continue;
+    const int64_t own = (number * axis.taps) + tap;
+    if (!is_last) {
+      copy_window(place, level + 1, from + (at * axis.step), own);
       continue;
     }
-    std::byte* to = patches_.data() + patched_;
-    own != nullptr ? std::memcpy(to, own, bytes) : std::memset(to, static_cast<int>(padding_), bytes);
-    patched_ += bytes;
+    const int64_t pixels = axis.dilation == 1 ? std::min(axis.taps - tap, axis.extent - at) : 1;
+    std::memcpy(patches_.data() + patched_ + (own * bytes), from + (at * axis.step), pixels * bytes);
+    if (axis.dilation == 1) return;
   }
 }
 

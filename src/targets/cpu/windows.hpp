@@ -41,7 +41,7 @@ class RowBlock {
   std::array<Rows, 2> locate(int64_t first, int64_t end);
 
  private:
-  void copy_window(const Extents& place, size_t level, const std::byte* from);
+  void copy_window(const Extents& place, size_t level, const std::byte* from, int64_t number);
   void list_taps(const Extents& place, size_t level, int64_t number);
 
   const Windows& windows_;
@@ -50,7 +50,7 @@ class RowBlock {
   std::vector<RowOffsets> inside_;
   std::vector<RowOffsets> outer_;
   Extents taps_;
-  std::vector<std::byte> patches_;
+  Tensor patches_;
   int64_t patched_ = 0;  // bytes
 };
 
