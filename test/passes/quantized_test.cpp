@@ -122,7 +122,7 @@ TEST(MultiplyCodes, OnlyBytesPassBetweenLayersAndThroughAResidualSum) {
   EXPECT_EQ(join(stored, " "), "i8 i8 i8 f32 f32");
 }
 
-TEST(PackedWeights, StayPackedInsideAProductExceptOnTheCpu) {
+TEST(PackedWeights, StayPackedInsideAProductAndAreElseWidenedForTheCpu) {
   const std::string text = R"(graph<n in 0..9>(%x: f32[n, 16]) {
     %codes = constant[value=u8[1, 8]{1, 35, 69, 103, 137, 171, 205, 239}]()
     %scales = constant[value=f32[1, 1]{0.5}]()
@@ -132,6 +132,8 @@ TEST(PackedWeights, StayPackedInsideAProductExceptOnTheCpu) {
     return %y })";
   expect_kernels(text, "contraction(dequantize matmul)");
   Module module = parse_module(text);
+  module.outputs.push_back(module.outputs[0].input(1));
+  module.output_names.clear();
   optimize(module, {.for_gpu = false});
   EXPECT_THAT(to_text(module), testing::HasSubstr("{-3.5, -4, -2.5, -3, -1.5, -2, -0.5, -1, 0.5, 0,"));
 }

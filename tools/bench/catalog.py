@@ -29,6 +29,8 @@ class Case:
     most_runs: int | None = None  # for the slow ones
     vendor: bool = True  # whether cuDNN and cuBLASLt may be used
     python: str = ""  # the script that times it from Python, in place of the driver
+    data_set: int | None = None  # the only one to time, if not the first ones
+    checked_set: int | None = None  # the only one to check, if not all
     suffix: str = ""  # tells apart the cases of one workload
 
     @property
@@ -105,19 +107,20 @@ ANY_SIZE = detector(
     *("375 x 500", "480 x 301", "200 x 640"),
 )
 RESNET_BATCH = Case("resnet50_batch", "ResNet-50, 224 x 224", ("128 images", "1 image"), NETWORK)
+RESNET_INT8 = replace(
+    RESNET_BATCH,
+    workload="resnet50_int8",
+    sizes=RESNET_BATCH.sizes[:1],
+    peers=(),
+    precision="int8 in QDQ form",
+    steps=8,
+)
 BATCHES = (
     replace(
         RETINANET, workload="retinanet_batch", sizes=("8 x 800 x 800",), peers=(AUTOCAST, COMPILED)
     ),
     RESNET_BATCH,
-    replace(
-        RESNET_BATCH,
-        workload="resnet50_int8",
-        sizes=RESNET_BATCH.sizes[:1],
-        peers=(),
-        precision="int8 in QDQ form",
-        steps=8,
-    ),
+    RESNET_INT8,
     replace(EFFICIENTNET, workload="efficientnet_b0_batch8", sizes=("8 x 224 x 224",)),
 )
 EXPERTS = Case(
@@ -163,6 +166,37 @@ TRAINED = Case(
     SHAPES, "A 1 MB RetinaNet", ("160 x 160",), precision="fp32", weights="trained", check=AS_SET
 )
 
+
+def on_cpu(case: Case, number: int = 0) -> Case:
+    """In the model's own types, on one of its data sets."""
+    precision = "fp32" if case.precision == "fp16" else case.precision
+    size = (case.sizes[number],)
+    return replace(case, precision=precision, sizes=size, data_set=number, checked_set=number)
+
+
+def published(workload: str, what: str, size: str) -> Case:
+    return on_cpu(Case(workload, what, (size,), weights="trained"))
+
+
+PUBLISHED = (
+    published("minilm", "all-MiniLM-L6-v2", "128 tokens"),
+    # A value that rounds the other way is a whole step off, and a long input always has some.
+    replace(
+        published("minilm_int8", "all-MiniLM-L6-v2", "128 tokens"), precision="int8", checked_set=1
+    ),
+    published("piper", "Piper's speech synthesis", "43 phonemes"),
+    published("resnet18", "ResNet-18", "224 x 224"),
+    published("detr", "DETR", "320 x 480"),
+    published("vit", "ViT-B/16", "224 x 224"),
+)
+ON_CPU = (
+    *map(on_cpu, (TRAINED, POST, RETINANET, RESNET, EFFICIENTNET, *TRANSFORMERS[:3])),
+    *(on_cpu(case, 1) for case in (*TRANSFORMERS[3:], *IRREGULAR[:3])),
+    *map(on_cpu, IRREGULAR[3:]),
+    on_cpu(replace(RESNET_INT8, sizes=RESNET_BATCH.sizes), 1),
+    *PUBLISHED,
+)
+
 # In the order in which they run.
 SECTIONS: dict[str, tuple[Case, ...]] = {
     "models": (RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
@@ -196,9 +230,7 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "accuracy": (replace(TRAINED, precision="fp16"), RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS),
     "start-up": (RETINANET, EXPERTS, TRAINED),
     "same-bits": (SELECT, POST, RETINANET, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
-    "cpu": tuple(
-        replace(case, precision="fp32") for case in (TRAINED, POST, RETINANET, RESNET, EFFICIENTNET)
-    ),
+    "cpu": ON_CPU,
 }
 # These take a minute each, or suit another target.
 ON_REQUEST = ("start-up", "same-bits", "cpu")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-from catalog import COMPILED, SCENES, SHAPES, Case
+from catalog import COMPILED, PUBLISHED, SCENES, SHAPES, Case
 from steps import Report, Steps
 
 HERE = Path(__file__).resolve().parent
@@ -56,6 +56,8 @@ class Bench:
             return HERE.parents[1] / "examples" / SHAPES
         folder, draft = Path(self.options.work / workload), self.steps.scratch / workload
         command: list[object] = [sys.executable, HERE / "make_models.py", draft.parent, workload]
+        if any(case.workload == workload for case in PUBLISHED):
+            command = [sys.executable, HERE / "fetch_model.py", draft, workload]
         if workload == SCENES:
             command = [sys.executable, HERE / "draw_scenes.py", draft, self.options.scenes]
 
@@ -73,7 +75,7 @@ class Bench:
 
     def timed_data(self, case: Case) -> Path:
         folder = self.exported(case.workload)
-        return folder if len(case.sizes) > 1 else folder / "test_data_set_0"
+        return folder if len(case.sizes) > 1 else folder / f"test_data_set_{case.data_set or 0}"
 
     def drive(
         self,
@@ -97,10 +99,12 @@ class Bench:
         return self.steps.reported("-".join(parts), command, env)
 
     def verify(self, case: Case, driver: str = OURS) -> Report:
-        """On all data sets. This is also the compile that fills the kernel cache."""
+        """This is also the compile that fills the kernel cache."""
         folder, check = self.exported(case.workload), case.check
         if case.steps:
             check = ("--rtol", 0, "--atol", case.steps * output_step(folder / "model.onnx"))
+        if case.checked_set is not None:
+            folder /= f"test_data_set_{case.checked_set}"
         return self.drive("verify", case, ["verify", *check, "--data", folder], driver)
 
     def time(self, case: Case, driver: str = OURS, purpose: str = "time") -> Report:
@@ -164,7 +168,12 @@ class Bench:
 
     def time_onnxruntime(self, case: Case, turn: int) -> Report:
         command = [
-            *(sys.executable, HERE / "onnxruntime_peer.py", self.exported(case.workload)),
+            *(
+                sys.executable,
+                HERE / "onnxruntime_peer.py",
+                self.exported(case.workload) / "model.onnx",
+                self.timed_data(case),
+            ),
             *("--threads", self.options.threads, "--iterations", self.iterations(case)),
         ]
         return self.steps.reported(f"onnxruntime-{turn}-{case.workload}", command, {})

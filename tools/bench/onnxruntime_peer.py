@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time a workload's first data set on onnxruntime's CPU provider, and write the median as JSON."""
+"""Time a model on onnxruntime's CPU provider, and write the median as JSON."""
 
 import argparse
 import json
@@ -13,7 +13,8 @@ import onnxruntime
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("data_set", type=Path)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--iterations", type=int, required=True)
     parser.add_argument("--report", type=Path, required=True)
@@ -23,10 +24,10 @@ def main() -> None:
     options.intra_op_num_threads = args.threads
     options.log_severity_level = 3
     providers = ["CPUExecutionProvider"]
-    session = onnxruntime.InferenceSession(args.folder / "model.onnx", options, providers)
+    session = onnxruntime.InferenceSession(args.model, options, providers)
     feed = {}
     for position, port in enumerate(session.get_inputs()):
-        path = args.folder / "test_data_set_0" / f"input_{position}.pb"
+        path = args.data_set / f"input_{position}.pb"
         feed[port.name] = onnx.numpy_helper.to_array(onnx.load_tensor(str(path)))
 
     times = []

@@ -6,6 +6,7 @@
 #include "ir/edit.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/known_values.hpp"
+#include "ir/ops/contraction.hpp"
 #include "ir/ops/dequantize.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -109,7 +110,15 @@ Rewrite dequantize_as(Rewriter& rw, const Match& m) {
   return rw.rebuild(*m.input(0).instruction, dequantize, m.input(0).instruction->inputs);
 }
 
+bool has_only_products(Rewriter& rw, Value weights) {
+  return std::ranges::all_of(rw.graph.users(weights), [&](const Instruction* user) {
+    return user != nullptr && (user->as<op::MatMul>() != nullptr || (user->as<op::Transpose>() != nullptr &&
+                                                                     has_only_products(rw, user->result())));
+  });
+}
+
 Rewrite widen_weights(Rewriter& rw, const Match& m) {
+  if (m.result().dtype() == DType::kF32 && has_only_products(rw, m.result())) return decline();
   std::vector<Tensor> inputs;
   for (const Value input : m.root.inputs) {
     const auto* constant = input.as<op::Constant>();

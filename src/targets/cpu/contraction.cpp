@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/codes.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/operations.hpp"
@@ -27,11 +29,13 @@ Tensor sums_for(Value product, Value root, const Tensor& result, const Frame& fr
 void run_contraction(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
   const Value product = instruction.result();
   const Tensor result = frame.allocate(root);
-  const Operands operands{frame.tensors(instruction.inputs), sums_for(product, root, result, frame),
+  if (result.count() == 0) return frame.set(root, result);
+  Values inputs = instruction.inputs;
+  if (inputs[1].as<op::Dequantize>() != nullptr) inputs[1] = inputs[1].input(0);
+  const Operands operands{frame.tensors(inputs), sums_for(product, root, result, frame),
                           root == product ? Value() : root, result, frame};
   frame.set(product, operands.sums);
-  if (operands.inputs[0].count() > 0 && result.count() > 0 && method.compute(operands))
-    return frame.set(root, result);
+  if (operands.inputs[0].count() > 0 && method.compute(operands)) return frame.set(root, result);
   frame.evaluate(instruction);
   store(root, frame);
 }
@@ -62,7 +66,6 @@ void multiply_unpacked(const Product& product) {
 }
 
 Method convolution(const Instruction& instruction, const op::Conv& conv, PreparedWeights& prepared) {
-  if (conv.transposed) return transposed_method(instruction, prepared);
   const Tensor* weights = constant_weights(instruction);
   if (weights == nullptr ||
       !Winograd::suits(conv, weights->extents(), static_cast<double>(typical(instruction.result().count()))))
@@ -124,7 +127,8 @@ void Operands::finish(int64_t first, int64_t end, Progress progress) const {
 }
 
 const Tensor* constant_weights(const Instruction& instruction) {
-  const auto* constant = instruction.inputs[1].as<op::Constant>();
+  const auto* constant =
+      (reads_codes(instruction) ? instruction.inputs[1].input(0) : instruction.inputs[1]).as<op::Constant>();
   return constant != nullptr && constant->value.count() > 0 ? &constant->value : nullptr;
 }
 
@@ -145,18 +149,20 @@ void multiply(const Product& product) {
 bool has_own_contraction(const Instruction& instruction) {
   if (sums_of(instruction.op) == nullptr) return false;
   const auto* conv = instruction.as<op::Conv>();
-  if (instruction.inputs[0].dtype() == DType::kI32)
-    return conv == nullptr || (!conv->transposed && conv->window.rank() >= 1);
-  return std::ranges::all_of(instruction.inputs, [](Value input) { return input.dtype() == DType::kF32; }) &&
-         (conv == nullptr || conv->window.rank() >= 1);
+  const DType dtype = instruction.inputs[0].dtype();
+  const auto is_real = [](Value input) { return input.dtype() == DType::kF32; };
+  return (conv != nullptr ? conv->window.rank() >= 1 : instruction.as<op::MatMul>() != nullptr) &&
+         (dtype == DType::kI8 || dtype == DType::kI32 || std::ranges::all_of(instruction.inputs, is_real));
 }
 
 Operation contraction_operation(const Instruction& instruction, Value root, PreparedWeights& prepared) {
   const Method method = [&] {
-    if (instruction.inputs[0].dtype() == DType::kI32) return direct_method(instruction, prepared);
+    const auto* conv = instruction.as<op::Conv>();
+    if (conv != nullptr && conv->transposed) return transposed_method(instruction, prepared);
+    if (instruction.inputs[0].dtype() != DType::kF32) return direct_method(instruction, prepared);
     if (const auto* matmul = instruction.as<op::MatMul>())
       return matrix_product(instruction, *matmul, prepared);
-    return convolution(instruction, *instruction.as<op::Conv>(), prepared);
+    return convolution(instruction, *conv, prepared);
   }();
   Operation operation = {.run = [&instruction, root,
                                  method](Frame& frame) { run_contraction(instruction, root, method, frame); },

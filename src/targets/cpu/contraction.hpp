@@ -30,7 +30,7 @@ struct Operands {
   void finish(int64_t first, int64_t end, Progress progress) const;
   void finish() const { finish(0, sums.count() / sums.extents().back(), kLacksBias); }
 
-  std::vector<Tensor> inputs;
+  std::vector<Tensor> inputs;  // for weights that stay packed, their codes
   Tensor sums;
   Value epilogue;  // null if the sums are the result
   Tensor result;
@@ -45,13 +45,11 @@ struct Method {
   std::function<void(const float* a, int64_t rows, const void* bias, float* sums)> multiply_rows;
 };
 
-// For f32 or i32 operands, and no transposed convolution. It declines integers that do not fit 16 bits;
-// quantised ones, less their zero points, do.
+// These take f32, i8 or i32, and decline integers that do not fit 16 bits.
 Method direct_method(const Instruction& instruction, PreparedWeights& prepared);
-// For a transposed convolution of f32.
 Method transposed_method(const Instruction& instruction, PreparedWeights& prepared);
 
-// Null unless they are a constant that is not empty.
+// Null unless they are a constant that is not empty. Of weights that stay packed it gives the codes.
 const Tensor* constant_weights(const Instruction& instruction);
 
 // Constant weights are packed when they are first needed, and any others each time.

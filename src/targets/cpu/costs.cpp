@@ -4,6 +4,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/codes.hpp"
 #include "targets/cpu/reader.hpp"
 
 namespace dg::cpu {
@@ -26,7 +27,8 @@ class CpuCosts final : public FusionCosts {
   bool inlines(const Instruction& instruction) const override {
     // A division that may fail is a step of its own, so that faults come in the model's order.
     if (instruction.as<op::Pointwise>() != nullptr && can_fault(instruction)) return false;
-    return is_fusable(instruction) || instruction.as<op::Constant>() != nullptr;
+    return is_fusable(instruction) || instruction.as<op::Constant>() != nullptr ||
+           is_constant_codes(instruction.result());
   }
 
   bool streams(const Instruction& instruction, size_t position) const override {
@@ -42,6 +44,7 @@ class CpuCosts final : public FusionCosts {
   bool takes_epilogue(const Instruction& contraction) const override {
     return has_own_contraction(contraction);
   }
+  bool reads_packed(const Instruction& contraction) const override { return reads_codes(contraction); }
   bool reads_in_place(const Instruction&, size_t, const Layout&) const override { return false; }
   bool writes_in_place(const Instruction&, const Layout&) const override { return false; }
 };

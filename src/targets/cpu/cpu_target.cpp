@@ -10,8 +10,10 @@
 #include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
 #include "targets/cpu/attention.hpp"
+#include "targets/cpu/codes.hpp"
 #include "targets/cpu/costs.hpp"
 #include "targets/cpu/halves.hpp"
+#include "targets/cpu/loops.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/reduction.hpp"
 #include "targets/cpu/routine.hpp"
@@ -134,7 +136,9 @@ class CpuTarget : public Target {
     }
     const int threads = options.threads > 0 ? options.threads : static_cast<int>(available_cores());
     dissolve_attentions(module);
+    widen_other_codes(module);
     widen_halves(module);
+    split_loops(module);
     split_reductions(module);
     if (switch_number("MEMORY_LIMIT") > 0)
       log(LogLevel::kWarn, "the memory limit is for a GPU's memory; the cpu target has none");

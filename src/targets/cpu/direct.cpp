@@ -6,6 +6,9 @@
 #include <array>
 #include <utility>
 
+#include "ir/ops/dequantize.hpp"
+#include "ir/ops/sources.hpp"
+#include "targets/cpu/codes.hpp"
 #include "targets/cpu/contraction.hpp"
 #include "targets/cpu/integers.hpp"
 #include "targets/cpu/threads.hpp"
@@ -18,6 +21,8 @@ Filters filters_of(const Instruction& instruction, const Extents& weights) {
   const auto rank = static_cast<int64_t>(weights.size());
   const auto* conv = instruction.as<op::Conv>();
   if (conv == nullptr) {
+    if (const auto* coded = instruction.inputs[1].as<op::Dequantize>())
+      return {weights[0], weights[1] * 8 / coded->bits, true};
     const bool are_rows = instruction.as<op::MatMul>()->transposed_b;
     return {weights[rank - (are_rows ? 2 : 1)], weights[rank - (are_rows ? 1 : 2)], are_rows};
   }
@@ -113,6 +118,7 @@ std::shared_ptr<const std::vector<Panels>> real_panels(const Instruction& instru
   return packings.reals.get(instruction, [&] {
     const Filters filters = filters_of(instruction, weights.extents());
     std::vector<Panels> batch;
+    if (reads_codes(instruction)) return std::vector{Panels(codes_of(*instruction.inputs[1].instruction))};
     for (int64_t at = 0; at < weights.count(); at += filters.count * filters.stretches * filters.length)
       batch.emplace_back(filters, Step::kReal, weights.data<float>() + at);
     return batch;
@@ -138,7 +144,7 @@ bool multiply_reals(const Instruction& instruction, Packings& packings, const Op
 std::vector<IntegerWeights> pack_batch(const Tensor& weights, const Filters& filters, Step step) {
   std::vector<IntegerWeights> batch;
   for (int64_t at = 0; at < weights.count(); at += filters.count * filters.stretches * filters.length) {
-    std::optional<IntegerWeights> packed = IntegerWeights::pack(filters, step, weights.data<int32_t>() + at);
+    std::optional<IntegerWeights> packed = IntegerWeights::pack(filters, step, weights, at);
     if (!packed) return {};
     batch.push_back(std::move(*packed));
   }
@@ -147,10 +153,12 @@ std::vector<IntegerWeights> pack_batch(const Tensor& weights, const Filters& fil
 
 bool multiply_integers(const Instruction& instruction, Packings& packings, const Operands& run) {
   const Filters filters = filters_of(instruction, run.inputs[1].extents());
+  const auto* conv = instruction.as<op::Conv>();
   const bool has_quads = panel_kernels().multiply.back() != nullptr && !filters.is_depthwise();
   for (const Step step : {Step::kQuad, Step::kPair}) {
     if (step == Step::kQuad && !has_quads) continue;
-    const std::optional<IntegerInput> x = IntegerInput::narrow(run.inputs[0], step);
+    const std::optional<IntegerInput> x =
+        IntegerInput::narrow(run.inputs[0], conv != nullptr ? conv->fill : 0, step);
     if (!x) continue;
     const auto batch = (step == Step::kQuad ? packings.quads : packings.pairs).get(instruction, [&] {
       return pack_batch(run.inputs[1], filters, step);
@@ -158,8 +166,7 @@ bool multiply_integers(const Instruction& instruction, Packings& packings, const
     if (batch->empty()) continue;
     const Windows windows = windows_of(instruction, filters, step, run);
     std::vector<std::vector<uint32_t>> biases;
-    for (const IntegerWeights& weights : *batch)
-      biases.push_back(weights.bias_for(*x, static_cast<const int32_t*>(run.bias())));
+    for (const IntegerWeights& weights : *batch) biases.push_back(weights.bias_for(*x, run.bias()));
     const auto multiply_rows = [&](const Rows& rows, int64_t matrix, int64_t first, int64_t end) {
       (*batch)[matrix].panels().multiply(rows, first, end, biases[matrix].data(), run.sums.data());
       (*batch)[matrix].correct(rows, first, end, run.sums.data<uint32_t>());
@@ -167,7 +174,7 @@ bool multiply_integers(const Instruction& instruction, Packings& packings, const
     multiply_blocks({filters,
                      std::ssize(*batch),
                      batch->front().panels().count(),
-                     {windows, x->elements.data(), std::byte{x->zero}},
+                     {windows, x->elements.data(), x->padding},
                      multiply_rows},
                     run);
     return true;
@@ -180,7 +187,13 @@ bool multiply_integers(const Instruction& instruction, Packings& packings, const
 Method direct_method(const Instruction& instruction, PreparedWeights& prepared) {
   const Tensor* weights = constant_weights(instruction);
   const Filters filters = weights != nullptr ? filters_of(instruction, weights->extents()) : Filters();
-  const std::string form = cat("panels ", filters.groups, ' ', filters.length, ' ', filters.are_rows);
+  std::string form = cat("panels ", filters.groups, ' ', filters.length, ' ', filters.are_rows);
+  if (reads_codes(instruction)) {
+    for (const Value& part : instruction.inputs[1].instruction->inputs) {
+      const Tensor& values = part.as<op::Constant>()->value;
+      form += cat(' ', reinterpret_cast<uintptr_t>(values.data()), values.extents());
+    }
+  }
   const std::shared_ptr<Packings> packings = packing_for<Packings>(instruction, form, prepared);
   const bool is_real = instruction.inputs[0].dtype() == DType::kF32;
   Method method = {"panels", [&instruction, packings, is_real](const Operands& run) {

@@ -7,6 +7,7 @@
 
 #include "base/stop.hpp"
 #include "targets/cpu/blocks.hpp"
+#include "targets/cpu/kernels.hpp"
 #include "targets/cpu/product_kernels.hpp"
 #include "targets/cpu/threads.hpp"
 
@@ -27,11 +28,19 @@ bool fits(Interval range, Step step) {
 
 }  // namespace
 
-std::optional<IntegerInput> IntegerInput::narrow(const Tensor& x, Step step) {
+std::optional<IntegerInput> IntegerInput::narrow(const Tensor& x, int64_t fill, Step step) {
   const int64_t width = width_of(step);
   // The last step of a stretch may reach past the end, where its weights are 0.
   const Tensor elements(DType::kU8, {(x.count() * width) + kStepBytes});
   std::memset(elements.data() + (x.count() * width), 0, kStepBytes);
+  if (x.dtype() == DType::kI8) {
+    const auto shift = static_cast<int32_t>(step == Step::kQuad ? -INT8_MIN : -fill);
+    parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
+      (step == Step::kQuad ? product_kernels().shift_to_bytes : product_kernels().shift_to_halves)(
+          elements.data() + (begin * width), x.data() + begin, end - begin, shift);
+    });
+    return IntegerInput{shift, static_cast<std::byte>(fill + shift), elements};
+  }
   Interval range = {0, 0};
   std::mutex mutex;
   parallel_for(x.count(), 1, [&](int64_t begin, int64_t end) {
@@ -43,13 +52,13 @@ std::optional<IntegerInput> IntegerInput::narrow(const Tensor& x, Step step) {
   if (!fits(range, step)) return std::nullopt;
   const auto zero = static_cast<uint8_t>(step == Step::kQuad ? -range.min : 0);
   parallel_for(zero != 0 ? x.count() : 0, 1, [&](int64_t begin, int64_t end) {
-    product_kernels().add_to_bytes(elements.data<uint8_t>() + begin, end - begin, zero);
+    product_kernels().shift_to_bytes(elements.data() + begin, elements.data() + begin, end - begin, zero);
   });
-  return IntegerInput{zero, elements};
+  return IntegerInput{zero, std::byte{zero}, elements};
 }
 
-std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step step,
-                                                   const int32_t* weights) {
+std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step step, const Tensor& weights,
+                                                   int64_t first) {
   const int64_t terms = filters.stretches * filters.length;
   const int64_t width = width_of(step);
   const int64_t pitch =
@@ -57,12 +66,18 @@ std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step 
   const Tensor rows = Tensor::zeros(DType::kU8, {filters.count, filters.stretches, pitch});
   std::vector<uint32_t> totals(filters.count);
   std::vector<uint32_t> centres(filters.count);
-  std::vector<int32_t> column(filters.are_rows ? 0 : terms);
+  const size_t given = size_of(weights.dtype());
+  const Kernel widen = kernels().convert(weights.dtype(), DType::kI32);
+  const Tensor column(weights.dtype(), {terms});
+  std::vector<int32_t> widened(terms);
+  const int32_t* own = widened.data();
   for (int64_t filter = 0; filter < filters.count; ++filter) {
     check_stop();
-    if (!filters.are_rows)
-      copy_block(column.data(), terms, weights, {filter, terms, filters.count}, sizeof(int32_t));
-    const int32_t* own = filters.are_rows ? weights + (filter * terms) : column.data();
+    copy_block(column.data(), terms, weights.data(),
+               filters.are_rows ? Block{first + (filter * terms), terms}
+                                : Block{first + filter, terms, filters.count},
+               given);
+    combine(widen, widened.data(), column.data(), nullptr, terms);
     std::byte* row = rows.data() + (filter * filters.stretches * pitch);
     Interval range = {0, 0};
     for (int64_t i = 0; i < filters.stretches; ++i)
@@ -72,8 +87,8 @@ std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step 
     if (step != Step::kQuad || range.within({INT8_MIN, INT8_MAX})) continue;
     centres[filter] = range.min - INT8_MIN;
     for (int64_t i = 0; i < filters.stretches; ++i)
-      product_kernels().add_to_bytes(reinterpret_cast<uint8_t*>(row + (i * pitch)), filters.length,
-                                     -centres[filter]);
+      product_kernels().shift_to_bytes(row + (i * pitch), row + (i * pitch), filters.length,
+                                       -centres[filter]);
   }
   Filters as_rows = filters;
   as_rows.are_rows = true;
@@ -83,11 +98,11 @@ std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step 
   return packed;
 }
 
-std::vector<uint32_t> IntegerWeights::bias_for(const IntegerInput& input, const int32_t* bias) const {
+std::vector<uint32_t> IntegerWeights::bias_for(const IntegerInput& input, const void* bias) const {
   std::vector<uint32_t> all(totals_.size());
-  if (bias != nullptr) std::copy_n(bias, all.size(), all.begin());
-  const uint32_t zero = input.zero;
-  for (size_t i = 0; i < all.size(); ++i) all[i] -= zero * totals_[i];
+  if (bias != nullptr) std::copy_n(static_cast<const uint32_t*>(bias), all.size(), all.begin());
+  const uint32_t shift = input.shift;
+  for (size_t i = 0; i < all.size(); ++i) all[i] -= shift * totals_[i];
   return all;
 }
 

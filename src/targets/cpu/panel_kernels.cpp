@@ -26,6 +26,7 @@ using Words = uint32_t __attribute__((vector_size(kVectorBytes)));
 
 // A tile's sums fill three quarters of the registers.
 constexpr int64_t kMostVectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+static_assert(kMostVectors * kLanes <= kWidestPanel);
 constexpr int64_t kMostRows = 6;
 constexpr int64_t kLine = 64;
 
@@ -282,11 +283,49 @@ void multiply_channels(const Rows& given, const Panel& given_panel, void* into) 
   while (next < end) take(one, next++, nullptr);
 }
 
+template <int kBits>
+const std::byte* widen_codes(const CodedPanel& panel, std::byte* to) {
+  using Signed = int32_t __attribute__((vector_size(kVectorBytes)));
+  constexpr int kInWord = 32 / kBits;
+  constexpr int64_t kAhead = 4096;
+  const int64_t width = panel.vectors * kVectorBytes;
+  const int64_t words = panel.block / kInWord;
+  const std::byte* from = panel.blocks;
+  for (int64_t blocks = panel.steps / panel.block; blocks > 0; --blocks) {
+    for (int64_t at = 0; at < width; at += kVectorBytes) {
+      const auto scale = load<Reals>(from + at);
+      const auto zero = load<Reals>(from + width + at);
+      __builtin_prefetch(from + at + kAhead);
+      __builtin_prefetch(from + width + at + kAhead);
+      for (int64_t word = 0; word < words; ++word) {
+        const std::byte* own = from + ((2 + word) * width) + at;
+        __builtin_prefetch(own + kAhead);
+        const auto codes = load<Words>(own);
+#pragma GCC unroll 16
+        for (int i = 0; i < kInWord; ++i) {
+          const auto code = Signed((codes >> (i * kBits)) & ((1U << kBits) - 1));
+          const Reals weight = (__builtin_convertvector(code, Reals) - zero) * scale;
+          std::memcpy(to + (((word * kInWord) + i) * width) + at, &weight, sizeof weight);
+        }
+      }
+    }
+    from += (2 + words) * width;
+    to += words * kInWord * width;
+  }
+  return from;
+}
+
+const std::byte* widen(const CodedPanel& panel, std::byte* to) {
+  return panel.bits == 4 ? widen_codes<4>(panel, to)
+                         : (panel.bits == 8 ? widen_codes<8> : widen_codes<2>)(panel, to);
+}
+
 PanelKernels find_panel_kernels() {
   PanelKernels found = {kLanes,
                         kLanes * kMostVectors,
                         {multiply_panel<RealStep>, multiply_panel<PairStep>},
-                        {multiply_channels<float, float>, multiply_channels<int16_t, int32_t>}};
+                        {multiply_channels<float, float>, multiply_channels<int16_t, int32_t>},
+                        widen};
 #if HWY_TARGET == HWY_AVX3
   if (__builtin_cpu_supports("avx512vnni")) found.multiply.back() = multiply_panel<QuadStep>;
 #endif

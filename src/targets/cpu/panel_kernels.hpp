@@ -16,6 +16,7 @@ enum class Step : uint8_t {
   kQuad,  // four u8 of the input, and i8 of the filter
 };
 inline constexpr int64_t kStepBytes = 4;
+inline constexpr int64_t kWidestPanel = 64;
 // Up to so many rows, a product waits for its weights.
 inline constexpr int64_t kFewRows = 6;
 
@@ -45,6 +46,16 @@ struct Panel {
   const void* bias;  // or null
 };
 
+// Some steps of a panel whose weights are (code - zero) * scale. Each block of steps has a row of scales, one
+// of zero points, and rows of words whose first code has the lowest bits.
+struct CodedPanel {
+  const std::byte* blocks;
+  int64_t bits;
+  int64_t block;
+  int64_t steps;
+  int64_t vectors;  // in a row
+};
+
 struct PanelKernels {
   using Multiply = void (*)(const Rows& rows, const Panel& panel, void* sums);
 
@@ -54,6 +65,8 @@ struct PanelKernels {
   std::array<Multiply, 3> multiply;
   // For a depthwise convolution of f32, or of i16. Its panel is [taps, channels], with no zeros.
   std::array<Multiply, 2> multiply_channels;
+  // Writes them as a panel of f32, and returns the next block.
+  const std::byte* (*widen)(const CodedPanel& panel, std::byte* to);
 };
 
 // Those for this processor.

@@ -19,6 +19,13 @@ struct Filters {
   int64_t groups = 1;
 };
 
+// The operands of a `dequantize`. The last two are f32.
+struct Codes {
+  Tensor bytes, scales, zeros;
+  int64_t bits;
+  int64_t block;
+};
+
 // Of one element of the input.
 inline int64_t width_of(Step step) { return kStepBytes >> static_cast<int>(step); }
 
@@ -28,6 +35,8 @@ class Panels {
   // The weights have the step's own type. If they are integers they must be rows, with zeros after each
   // stretch up to a whole step, unless they are depthwise.
   Panels(const Filters& filters, Step step, const void* weights);
+  // They stay packed, and are widened a few steps at a time as they are used.
+  explicit Panels(const Codes& codes);
 
   // The panels of all groups are numbered together.
   int64_t count() const { return std::ssize(places_) - 1; }
@@ -46,9 +55,13 @@ class Panels {
     int64_t input;  // the bytes of a pixel that come before its group's
   };
 
+  void multiply_codes(Rows rows, Panel panel, void* sums) const;
+
   Filters filters_;
   Step step_;
-  int64_t steps_;  // in a stretch
+  int64_t steps_;     // in a stretch
+  int64_t bits_ = 0;  // of codes
+  int64_t block_ = 0;
   Tensor packed_;
   std::vector<Place> places_;
 };

@@ -94,8 +94,12 @@ Interval narrow_to(void* into, const int32_t* HWY_RESTRICT x, int64_t count) {
   return {low, high};
 }
 
-void add_to_bytes(uint8_t* x, int64_t count, uint8_t shift) {
-  for (int64_t at = 0; at < count; ++at) x[at] += shift;
+template <class T>
+void shift_to(std::byte* into, const std::byte* x, int64_t count, int32_t shift) {
+  auto* to = reinterpret_cast<T*>(into);
+#pragma GCC ivdep
+  for (int64_t at = 0; at < count; ++at)
+    to[at] = static_cast<T>(static_cast<int8_t>(x[at]) + static_cast<T>(shift));
 }
 
 uint32_t sum_of_bytes(const std::byte* x, int64_t count) {
@@ -136,9 +140,9 @@ void scale(float* x, int64_t count, float factor) {
   for (int64_t at = 0; at < count; ++at) x[at] *= factor;
 }
 
-constexpr ProductKernels kProductKernels = {
-    multiply_unpacked, narrow_to<uint8_t>, narrow_to<uint16_t>, add_to_bytes,
-    sum_of_bytes,      add_multiples,      exponentiate,        scale};
+constexpr ProductKernels kProductKernels = {multiply_unpacked, narrow_to<uint8_t>, narrow_to<uint16_t>,
+                                            shift_to<uint8_t>, shift_to<uint16_t>, sum_of_bytes,
+                                            add_multiples,     exponentiate,       scale};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

@@ -26,7 +26,9 @@ struct ProductKernels {
   // These keep the low bits of each element, and return the range of the elements and 0.
   Interval (*narrow_to_bytes)(void* to, const int32_t* x, int64_t count);
   Interval (*narrow_to_halves)(void* to, const int32_t* x, int64_t count);
-  void (*add_to_bytes)(uint8_t* x, int64_t count, uint8_t shift);
+  // The low bits of each i8 plus `shift`. The first may work in place.
+  void (*shift_to_bytes)(std::byte* to, const std::byte* x, int64_t count, int32_t shift);
+  void (*shift_to_halves)(std::byte* to, const std::byte* x, int64_t count, int32_t shift);
   uint32_t (*sum_of_bytes)(const std::byte* x, int64_t count);
   void (*add_multiples)(uint32_t* sums, const uint32_t* x, int64_t count, uint32_t factor);
 

@@ -2,34 +2,48 @@
 // nothing is spent on the gaps that a stride leaves.
 
 #include <algorithm>
-#include <cstring>
 
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/contraction.hpp"
+#include "targets/cpu/integers.hpp"
 #include "targets/cpu/panels.hpp"
 #include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {
 
-std::vector<Panels> pack_taps(const Tensor& weights, int64_t groups) {
+// One entry for each tap. Integers are taken in pairs; there are none if they do not fit.
+struct Taps {
+  std::vector<Panels> panels;
+  std::vector<IntegerWeights> integers;
+};
+
+Taps pack_taps(const Tensor& weights, int64_t groups) {
   const Filters filters = {weights.extent(0), weights.extents().back(), true, 1, groups};
   const int64_t taps = weights.count() / filters.count / filters.length;
-  const Tensor rows(DType::kF32, {filters.count, filters.length});
-  std::vector<Panels> packed;
+  const Tensor rows(weights.dtype(), {filters.count, filters.length});
+  Taps packed;
   for (int64_t tap = 0; tap < taps; ++tap) {
     copy_block(rows.data(), filters.length, weights.data(),
                {tap * filters.length, filters.length, 1, filters.count, taps * filters.length},
-               sizeof(float));
-    packed.emplace_back(filters, Step::kReal, rows.data());
+               size_of(weights.dtype()));
+    if (weights.dtype() == DType::kF32) {
+      packed.panels.emplace_back(filters, Step::kReal, rows.data());
+      continue;
+    }
+    const std::optional<IntegerWeights> integers = IntegerWeights::pack(filters, Step::kPair, rows, 0);
+    if (!integers) return {};
+    packed.integers.push_back(*integers);
+    packed.panels.push_back(integers->panels());
   }
   return packed;
 }
 
 class Reach {
  public:
-  Reach(const Window& window, const Operands& run)
+  Reach(const Window& window, int64_t width, const Operands& run)
       : window_(window),
+        width_(width),
         pads_(run.frame.sizes.evaluate(window.pads)),
         x_(run.inputs[0].extents()),
         places_(run.sums.extents().begin(), run.sums.extents().end() - 1),
@@ -56,7 +70,7 @@ class Reach {
       const int64_t start = scaled(place, last);
       for (int64_t from = (std::max<int64_t>(start, 0) + stride - 1) / stride;
            line >= 0 && from < x_[last + 1] && from * stride < start + length; ++from) {
-        rows.push_back({((line * x_[last + 1]) + from) * x_.back() * kStepBytes,
+        rows.push_back({((line * x_[last + 1]) + from) * x_.back() * width_,
                         (row + (from * stride) - start) * filters_});
       }
       row += length;
@@ -66,13 +80,16 @@ class Reach {
 
  private:
   const Window& window_;
+  int64_t width_;
   Extents pads_;
   Extents x_;
   Extents places_;
   int64_t filters_;
 };
 
-void add_taps(const Window& window, const std::vector<Panels>& packed, const Operands& run) {
+// Each row of sums begins as the bits of `start`.
+void add_taps(const Window& window, const std::vector<Panels>& packed, Step step, const std::byte* x,
+              const std::vector<uint32_t>& start, const Operands& run) {
   constexpr int64_t kRowsOfATap = 96;
   constexpr int64_t kStart = 0;
   const Extents& weights = run.inputs[1].extents();
@@ -83,7 +100,7 @@ void add_taps(const Window& window, const std::vector<Panels>& packed, const Ope
       std::max<int64_t>(rows / (run.inputs[0].count() / run.inputs[0].extents().back()), 1);
   const int64_t blocks =
       std::clamp<int64_t>(rows / spread / kRowsOfATap, std::min<int64_t>(thread_count(), rows), rows);
-  const Reach reach(window, run);
+  const Reach reach(window, width_of(step), run);
   const int64_t cost = rows / blocks * (filters + (run.inputs[1].count() / spread / 32));
   parallel_for(blocks, cost, [&](int64_t begin, int64_t stop) {
     const Finish finish = run.finisher(Operands::kLacksBias);
@@ -91,13 +108,13 @@ void add_taps(const Window& window, const std::vector<Panels>& packed, const Ope
     for (int64_t block = begin; block < stop; ++block) {
       const int64_t first = rows * block / blocks;
       const int64_t end = rows * (block + 1) / blocks;
-      std::fill_n(run.sums.data<float>() + (first * filters), (end - first) * filters, 0);
+      copy_block(run.sums.data() + (first * filters * kStepBytes), filters, start.data(),
+                 {0, filters, 1, end - first, 0}, kStepBytes);
       Extents tap(taps.size());
       for (const Panels& panels : packed) {
         reach.list(tap, first, end, reached);
-        panels.multiply(
-            {.x = run.inputs[0].data(), .offsets = reached, .stretches = {&kStart, 1}, .have_sums = true}, 0,
-            panels.count(), nullptr, run.sums.data());
+        panels.multiply({.x = x, .offsets = reached, .stretches = {&kStart, 1}, .have_sums = true}, 0,
+                        panels.count(), nullptr, run.sums.data());
         next_index(tap, taps);
       }
       finish(first, end - first);
@@ -105,18 +122,30 @@ void add_taps(const Window& window, const std::vector<Panels>& packed, const Ope
   });
 }
 
+bool convolve_transposed(const op::Conv& conv, const Taps& taps, const Operands& run) {
+  std::vector<uint32_t> start(run.sums.extents().back());
+  if (run.sums.dtype() == DType::kF32) {
+    add_taps(conv.window, taps.panels, Step::kReal, run.inputs[0].data(), start, run);
+    return true;
+  }
+  const std::optional<IntegerInput> x = IntegerInput::narrow(run.inputs[0], conv.fill, Step::kPair);
+  if (!x || taps.integers.empty()) return false;
+  for (const IntegerWeights& tap : taps.integers) start = tap.bias_for(*x, start.data());
+  add_taps(conv.window, taps.panels, Step::kPair, x->elements.data(), start, run);
+  return true;
+}
+
 }  // namespace
 
 Method transposed_method(const Instruction& instruction, PreparedWeights& prepared) {
   const op::Conv& conv = *instruction.as<op::Conv>();
-  using Packed = Packing<std::vector<Panels>>;
+  using Packed = Packing<Taps>;
   const std::shared_ptr<Packed> packing =
       packing_for<Packed>(instruction, cat("taps ", conv.groups), prepared);
   return {"panels", [&instruction, &conv, packing](const Operands& run) {
-            if (run.inputs[1].count() == 0) return false;
-            add_taps(conv.window,
-                     *packing->get(instruction, [&] { return pack_taps(run.inputs[1], conv.groups); }), run);
-            return true;
+            const auto pack = [&] { return pack_taps(run.inputs[1], conv.groups); };
+            return run.inputs[1].count() > 0 &&
+                   convolve_transposed(conv, *packing->get(instruction, pack), run);
           }};
 }
 

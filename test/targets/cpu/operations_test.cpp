@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "ir/builder.hpp"
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/pooling.hpp"
 #include "ir/text.hpp"
 #include "support/tensors.hpp"
@@ -62,14 +63,16 @@ class CpuOperations : public testing::Test {
     Extents extents = {between(1, 3)};
     Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 1 : one_of({19, 67})})};
     for (int64_t axes = between(1, 2); axes > 0; --axes) add_axis(conv.window, extents, filter);
+    if (dtype == DType::kI8) conv.fill = one_of({0, -128, 127, 5});
     if (transposed) conv.window.output.back() = between(1, 30);
     filter.push_back(conv.groups > 9 ? 1 : one_of({1, 1, 3, 4}));
     extents.push_back(conv.groups * filter.back());
     Module module;
     Builder builder(module);
-    module.outputs = {builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
-                                         builder.constant(seeded(dtype, filter, seed, -range, range)),
-                                         builder.constant(seeded(dtype, {filter[0]}, 1, -range, range))})};
+    module.outputs = {
+        builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
+                           builder.constant(seeded(dtype, filter, seed, -range, range)),
+                           builder.constant(seeded(sum_type(dtype), {filter[0]}, 1, -range, range))})};
     return {std::move(module), Tensors{seeded(dtype, extents, seed + 1, -range, range)}};
   }
 
@@ -130,6 +133,77 @@ TEST_F(CpuOperations, IntegerConvolutionsAreExactAtTheEndsOfTheirRange) {
     // The first range fits a byte, and the last does not fit 16 bits.
     const auto [module, inputs] = convolution(DType::kI32, one_of({127, 255, 32767, 40000}), trial);
     ASSERT_TRUE(matches(module, inputs));
+  }
+}
+
+TEST_F(CpuOperations, ConvolutionsOfBytesReadTheirFillWhereThereIsNoPixel) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const auto [module, inputs] = convolution(DType::kI8, 128, trial, trial % 3 == 0);
+    ASSERT_TRUE(matches(module, inputs));
+  }
+}
+
+TEST_F(CpuOperations, ProductsOfBytesTakeBatchesEitherWayRound) {
+  const Module module = parse_module(R"(
+    graph<m in 0..200>(%a: i8[2, m, 37], %b: i8[2, 37, 70], %c: i8[18, 37]) {
+      %each = matmul(%a, %b)
+      %all = matmul[transposed_b=true](%a, %c)
+      return %each, %all
+    })");
+  for (const int64_t m : {0, 1, 50}) {
+    EXPECT_TRUE(matches(
+        module, {seeded(DType::kI8, {2, m, 37}, 1, -128, 128), seeded(DType::kI8, {2, 37, 70}, 2, -128, 128),
+                 seeded(DType::kI8, {18, 37}, 3, -128, 128)}));
+  }
+}
+
+TEST_F(CpuOperations, ProductsKeepWeightsOfFewBitsPacked) {
+  for (const auto& [bits, block, blocks] : {std::tuple(4, 16, 5), {4, 128, 2}, {2, 16, 1}, {8, 32, 3}}) {
+    Module module = parse_module(cat("graph<m in 0..200>(%a: f32[m, ", block * blocks, "]) {\nreturn %a\n}"));
+    Builder builder(module);
+    const Value codes = builder.constant(seeded(DType::kU8, {83, block * blocks * bits / 8}, 1, 0, 256));
+    const Value zeros =
+        builder.constant(seeded(DType::kU8, block == 16 ? Extents{} : Extents{83, blocks}, 2, 0, 4));
+    // They share their codes alone.
+    for (const uint64_t seed : {3, 4}) {
+      const Value scales = builder.constant(seeded(DType::kF32, {83, blocks}, seed, -0.01, 0.01));
+      const Value weights =
+          builder.add_instruction(op::Dequantize{bits, block}, {codes, scales, zeros}).result();
+      module.outputs.push_back(builder.add(op::MatMul{true}, {module.parameters[0], weights}));
+    }
+    EXPECT_THAT(to_text(cpu::make_target()->compile(module.clone(), {})->module()),
+                testing::HasSubstr("dequantize"));
+    EXPECT_THAT(steps_of(module), testing::ElementsAre("matmul", "matmul"));
+    for (const int64_t m : {0, 1, 30})
+      ASSERT_TRUE(matches(module, {seeded(DType::kF32, {m, block * blocks}, 5)}, 1e-5));
+    module.outputs.push_back(module.outputs.back().input(1));
+    ASSERT_TRUE(matches(module, {seeded(DType::kF32, {2, block * blocks}, 5)}, 1e-5));
+  }
+}
+
+TEST_F(CpuOperations, RecurrencesThatDoNotMeetGetALoopEach) {
+  for (const auto& [added, loops] : {std::pair("%b", 2), {"%a", 1}}) {
+    const Module module = parse_module(cat(R"(
+      graph<n in 0..9>(%x: f32[n, 2], %start: f32[1, 2], %w: f32[2, 2]) {
+        %p, %q, %ps, %qs = loop[trips=n, carried=2](%start, %start, %w) graph(%i: i64[], %a: f32[1, 2], %b: f32[1, 2], %v: f32[2, 2]) {
+          %c = matmul(%a, %v)
+          %d = matmul[transposed_b=true](%b, %v)
+          %e = add(%d, )",
+                                           added, R"()
+          %on = constant[value=bool[]{1}]()
+          return %on, %c, %e, %e, %c
+        }
+        return %p, %q, %ps, %qs
+      })"));
+    const auto program = cpu::make_target()->compile(module.clone(), {});
+    EXPECT_EQ(std::ranges::count_if(program->module().instructions,
+                                    [](const auto& own) { return own->op.name() == "loop"; }),
+              loops);
+    for (const int64_t n : {0, 4})
+      EXPECT_TRUE(matches(
+          module,
+          {seeded(DType::kF32, {n, 2}, 1), seeded(DType::kF32, {1, 2}, 2), seeded(DType::kF32, {2, 2}, 3)},
+          1e-5));
   }
 }
 
