@@ -41,7 +41,7 @@ class Row:
     def build(self) -> tuple[bytes, dict[str, Array]]:
         """The model and its inputs."""
         random = numpy.random.default_rng(0)
-        header = '<ir_version: 9, opset_import: ["" : 20]>'
+        header = '<ir_version: 9, opset_import: ["" : 20, "com.microsoft" : 1]>'
         model = onnx.parser.parse_model(f"{header} row () => (y) {{ {self.nodes} }}")
         feed = {name: source.draw(random) for name, source in self.inputs.items()}
         for name, array in feed.items():
@@ -279,6 +279,11 @@ def quantised() -> Iterator[Row]:
         given: dict[str, Uniform | Array] = {"w": signed(k, n), "z": scalar(120, numpy.uint8)}
         nodes = "y = MatMulInteger(x, w, z)"
         yield Row("int8", f"MatMulInteger to {n}", nodes, {"x": unsigned(m, k)}, given)
+    for m in (1, 64):
+        nodes = """p = com.microsoft.MatMulNBits<K = 2048, N = 4096, block_size = 32>(x, w, s)
+            y = Cast<to = 1>(p)"""
+        packed = {"w": unsigned(4096, 64, 16), "s": Uniform((4096 * 64,), 0.001, 0.01)}
+        yield of_x("int4", "MatMulNBits to 4096", nodes, (m, 2048), **packed)
     shape, scale = (128, 1536), scalar(0.01)
     nodes = "y, s, z = DynamicQuantizeLinear(x)"
     yield Row("int8", "DynamicQuantizeLinear", nodes, {"x": Uniform(shape)}, steps=1)

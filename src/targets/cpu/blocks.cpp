@@ -186,11 +186,17 @@ void pick_columns(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, const Bl
   }
 }
 
+HWY_INLINE bool starts_with_neighbours(const Block& block, const Picks& picks) {
+  return block.count > 2 * kPickedTogether && picks.stride == 1 &&
+         picks.indices[2 * kPickedTogether] == picks.indices[kPickedTogether] + kPickedTogether;
+}
+
 template <class Word>
 void pick_words(void* into, const void* array, Block block, Picks picks) {
   auto* HWY_RESTRICT to = static_cast<Word*>(into);
   const auto* from = static_cast<const Word*>(array);
-  if (picks.step == 0 && picks.stride != 0 && block.repeats > 1 && block.count >= kPickedTogether)
+  if (picks.step == 0 && picks.stride != 0 && (block.repeats > 1 || starts_with_neighbours(block, picks)) &&
+      block.count >= kPickedTogether)
     return pick_columns(to, from, block, picks);
   for (int64_t row = 0; row < block.repeats; ++row, to += block.count) {
     const int64_t start = block.start + (row * block.step);
@@ -224,7 +230,8 @@ HWY_AFTER_NAMESPACE();
 namespace dg::cpu {
 
 void copy_block(void* to, int64_t pitch, const void* array, const Block& block, size_t width) {
-  DG_FOR_THIS_PROCESSOR(kCopies)[std::countr_zero(width)](to, pitch, array, block);
+  static const auto copies = DG_FOR_THIS_PROCESSOR(kCopies);
+  copies[std::countr_zero(width)](to, pitch, array, block);
 }
 
 void copy_picked(void* to, const void* array, const Block& block, const Picks& picks, size_t width) {

@@ -72,6 +72,7 @@ class CpuRunner : public StageRunner {
   }
 
   Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) override {
+    if (items.size() == 1) return items[0].reshaped(extents);
     return stack_on_host(dtype, extents, items);
   }
 

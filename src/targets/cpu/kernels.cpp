@@ -56,6 +56,13 @@ void byte_kernel(void* result, const void* const* operands, int64_t count) {
     const auto x = hn::LoadU(d, from + at);
     const auto inside =
         hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), hn::Set(d, Limits::min()), hn::Set(d, Limits::max()));
+#if HWY_TARGET == HWY_AVX3
+    // Highway would guard against overflow twice more.
+    if constexpr (hn::MaxLanes(decltype(d)()) == 16) {
+      return _mm512_mask_cvtepi32_storeu_epi8(static_cast<Byte*>(result) + at, 0xffff,
+                                              _mm512_maskz_cvttps_epi32(0xffff, inside.raw));
+    }
+#endif
     const auto whole = hn::ConvertTo(hn::RebindToSigned<decltype(d)>(), inside);
     hn::StoreU(hn::DemoteTo(bytes, whole), bytes, static_cast<Byte*>(result) + at);
   });

@@ -68,6 +68,13 @@ Instruction loop_of(const Instruction& whole, const std::vector<size_t>& results
     --loop.carried;
   }
   tidy(body);
+  const Users users = find_users(body);
+  for (size_t i = inputs.size(); std::cmp_greater(i--, loop.carried);) {
+    if (users.contains(body.parameters[1 + i])) continue;
+    body.parameters.erase(body.parameters.begin() + 1 + i);
+    inputs.erase(inputs.begin() + i);
+  }
+  tidy(body);
   Instruction part{.op = loop, .inputs = inputs, .origins = whole.origins};
   part.modules.push_back(std::move(body));
   part.infer();

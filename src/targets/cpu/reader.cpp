@@ -34,7 +34,11 @@ class Stored : public Reader {
       return slab_->data + ((at.runs()[0].start - slab_->first) * width_);
     auto* to = static_cast<std::byte*>(buffer);
     for (const auto [start, count, stride] : at.runs()) {
-      copy_block(to, count, slab_->data, {start - slab_->first, count, stride}, width_);
+      if (stride == 1) {
+        std::memcpy(to, slab_->data + ((start - slab_->first) * width_), count * width_);
+      } else {
+        copy_block(to, count, slab_->data, {start - slab_->first, count, stride}, width_);
+      }
       to += count * width_;
     }
     return buffer;

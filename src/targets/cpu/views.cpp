@@ -1,6 +1,7 @@
 #include "targets/cpu/views.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "ir/ops/indexing.hpp"
@@ -161,7 +162,10 @@ class Strided : public Reader {
  public:
   // The axes have been merged.
   Strided(std::unique_ptr<Reader> source, Addressing addressing, DType dtype)
-      : blocks_(std::move(source), dtype), view_(std::move(addressing)), coordinates_(view_.axes.size()) {}
+      : blocks_(std::move(source), dtype),
+        view_(std::move(addressing)),
+        coordinates_(view_.axes.size()),
+        width_(size_of(dtype)) {}
 
   void rebind(const Frame& frame) override {
     blocks_.rebind(frame);
@@ -177,15 +181,29 @@ class Strided : public Reader {
   }
 
  private:
-  // Null unless the elements lie side by side in memory.
+  // Null unless the elements lie side by side in memory, or are all one that does.
   const void* in_place(const Run& run) {
     const Axis& last = view_.axes.back();
-    if (run.stride != 1 || last.stride != 1 || last.index_stride != 0 || run.count > last.extent)
+    const bool repeats = last.stride == 0 && last.extent >= 2 * kTile;
+    if (run.stride != 1 || (last.stride != 1 && !repeats) || last.index_stride != 0 ||
+        run.count > last.extent)
       return nullptr;
     locate(run.start);
     if (coordinates_.back() + run.count > last.extent) return nullptr;
     const auto [start, index] = offsets();
-    return blocks_.address_of(start + (view_.indices != nullptr ? picks_from(index).offset(0) : 0));
+    const void* first =
+        blocks_.address_of(start + (view_.indices != nullptr ? picks_from(index).offset(0) : 0));
+    return repeats && first != nullptr ? copies_of(first, run.count) : first;
+  }
+
+  // One filling serves all the tiles of a long row.
+  const void* copies_of(const void* element, int64_t count) {
+    if (!copies_) copies_.emplace();
+    if (count > copied_ || std::memcmp(copies_->data(), element, width_) != 0) {
+      copy_block(copies_->data(), count, element, {0, count, 0}, width_);
+      copied_ = count;
+    }
+    return copies_->data();
   }
 
   // Cuts the run into pieces that each follow one axis: the outermost that its stride moves along alone.
@@ -261,6 +279,9 @@ class Strided : public Reader {
   BlockReader blocks_;
   Addressing view_;
   Extents coordinates_;
+  size_t width_;
+  std::optional<TileBuffer> copies_;
+  int64_t copied_ = 0;
 };
 
 // A view in which a short row stands many times in a row, as a bias does under a broadcast. A stretch of the

@@ -149,6 +149,21 @@ TEST_F(Cpu, RepeatedRowsAndInterleavedColumnsAreReadWhole) {
   EXPECT_TRUE(same_tensors(compile(module, 2)->make_context()->run(inputs), run(module, inputs)));
 }
 
+TEST_F(Cpu, LongRowsOfOneValueAndShortAxesAreReadWhole) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[4, 2500], %gate: f32[4, 1], %pairs: f32[700, 1, 2]) {
+      %spread = broadcast[shape={4, 2500}](%gate)
+      %gated = mul(%x, %spread)
+      %tiled = broadcast[shape={700, 3, 2}](%pairs)
+      %thirds = slice[axis=1, start=1, count=833, step=3](%x)
+      return %gated, %tiled, %thirds
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {4, 2500}, 1), f32({0, -0.0, 3, 3}).reshaped({4, 1}),
+                          seeded(DType::kF32, {700, 1, 2}, 3)};
+  const Tensors found = compile(module)->make_context()->run(inputs);
+  EXPECT_TRUE(std::ranges::equal(found, run(module, inputs), identical));
+}
+
 TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
   for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "panels")}) {
     const Module module = layer(32, 3, stride);
