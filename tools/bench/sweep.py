@@ -20,7 +20,7 @@ from typing import Any
 import dynagraph
 import numpy
 import onnxruntime
-from sweep_rows import ROWS, Array, Row
+from sweep_rows import ROWS, Array, Row, growing
 
 TOLERANCE = 1e-3  # that of `verify`
 
@@ -42,6 +42,11 @@ def open_session(package: Any, model: bytes, threads: int) -> Any:
         # Its idle threads would spin through our turn.
         options.add_session_config_entry("session.force_spinning_stop", "1")
     return package.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def clock_for(threads: int) -> Callable[[], float]:
+    """One thread's own time is not lengthened by the machine's other work."""
+    return time.thread_time if threads == 1 else time.perf_counter
 
 
 def least_ms(run: Callable[[], object], clock: Callable[[], float], seconds: float) -> float:
@@ -67,8 +72,7 @@ def measure(row: Row, options: argparse.Namespace) -> Result:
     # On several threads, onnxruntime's ScatterND loses updates that meet.
     wanted = open_session(onnxruntime, model, 1).run(None, feed)[0]
     right = agree(runs[0]()[0], wanted, row.steps)
-    # One thread's own time is not lengthened by the machine's other work.
-    clock = time.thread_time if options.threads == 1 else time.perf_counter
+    clock = clock_for(options.threads)
     turns = [[least_ms(run, clock, options.seconds) for run in runs] for _ in range(options.turns)]
     ms, peer_ms = (statistics.median(times) for times in zip(*turns, strict=True))
     return Result(row.name, right, ms, peer_ms, statistics.median(a / b for a, b in turns))
@@ -85,6 +89,21 @@ def table(results: list[Result]) -> str:
     return "\n".join([*lines, "", f"The geometric mean of {len(results)} ratios is {mean:.2f}."])
 
 
+def growth_table(options: argparse.Namespace) -> str:
+    def own_ms(row: Row) -> float:
+        model, feed = row.build()
+        run = partial(open_session(dynagraph, model, options.threads).run, None, feed)
+        run()
+        return least_ms(run, clock_for(options.threads), 0.5)
+
+    lines = ["| Row | ms | Ten times the work | Ratio |", "| --- | --: | --: | --: |"]
+    for small, large in zip(growing(1), growing(10), strict=True):
+        if re.search(options.pattern, small.name):
+            ms, more = own_ms(small), own_ms(large)
+            lines.append(f"| {small.name} | {ms:.1f} | {more:.0f} | {more / ms:.1f} |")
+    return "\n".join(lines)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -93,12 +112,16 @@ def main() -> int:
     add("--turns", type=int, default=5, help="how often both are timed in turn")
     add("--seconds", type=float, default=0.02, help="of each turn, whose fastest run counts")
     add("--report", type=Path, help="gets the rows as JSON")
+    add("--growth", action="store_true", help="time ten times the work instead, on large rows")
     options = parser.parse_args()
+    dynagraph.get_target("cpu")  # fails without oneDNN, where a session would fall back
+    if options.growth:
+        print(growth_table(options))
+        return 0
     rows = [row for row in ROWS if re.search(options.pattern, row.name)]
     if not rows:
         families = ", ".join(sorted({row.family for row in ROWS}))
         parser.error(f"no row matches '{options.pattern}'; the families are {families}")
-    dynagraph.get_target("cpu")  # fails without oneDNN, where a session would fall back
     results = [measure(row, options) for row in rows]
     print(table(results))
     if options.report:

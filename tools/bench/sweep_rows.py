@@ -301,5 +301,25 @@ def recurrent() -> Iterator[Row]:
             yield of_x("recurrent", name, nodes, (100, batch, hidden), w=matrix)
 
 
+def growing(scale: int) -> Iterator[Row]:
+    """At a scale of 1, each already touches 64 MiB or more."""
+    rows, keys = 16_384 * scale, 4_000_000 * scale
+    wide, narrow, image = (rows, 1024), (256 * rows, 4), (4 * scale, 64, 256, 256)
+    yield of_x("pointwise", "Gelu", "y = Gelu(x)", wide)
+    yield of_x("movement", "Transpose", "y = Transpose(x)", wide)
+    yield of_x("movement", "Concat", "y = Concat<axis = 1>(x, x)", narrow)
+    yield of_x("reduction", "ReduceSum", "y = ReduceSum(x, a)", wide, a=ints(0))
+    yield of_x("reduction", "CumSum", "y = CumSum(x, a)", wide, a=scalar(1, numpy.int64))
+    yield of_x("norm", "Softmax", "y = Softmax(x)", wide)
+    table = {"x": reals(8 * rows, 128), "i": indices(8 * rows, 8 * rows, 1)}
+    yield Row("indexing", "Gather", "y = Gather(x, i)", table)
+    yield Row("indexing", "ScatterND add", 'y = ScatterND<reduction = "add">(x, i, x)', table)
+    yield of_x("selection", "sort", "y, i = TopK(x, k)", (keys,), k=ints(keys))
+    yield of_x("selection", "NonZero", "m = Less(x, z) y = NonZero(m)", wide, z=scalar(-0.8))
+    yield of_x("pooling", "MaxPool", "y = MaxPool<kernel_shape = [3, 3]>(x)", image)
+    yield of_x("product", "MatMul to 256", "y = MatMul(x, w)", wide, w=weights(1024, 256))
+    yield of_x("conv", "Conv 3x3 to 32", "y = Conv(x, w)", image, w=weights(32, 64, 3, 3))
+
+
 FAMILIES = (pointwise, movement, indexing, reductions, norms, pooling, sampling, selection)
 ROWS = [row for rows in (*FAMILIES, products, convolutions, quantised, recurrent) for row in rows()]

@@ -40,12 +40,13 @@ void run_contraction(const Instruction& instruction, Value root, const Method& m
   store(root, frame);
 }
 
-// Empty if the product is large enough to share among threads.
+// Empty if the product is large enough to share among threads, or to need checks for a stop.
 Replay bind_product(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
-  constexpr int64_t kMostProducts = 1 << 17;
+  const int64_t most_products = thread_count() > 1 ? 1 << 18 : 1 << 22;
+  if (frame.count(instruction.result()) > most_products / frame.extents(instruction.inputs[0]).back())
+    return {};
   const Tensor result = frame.allocate(root);
   const Tensor sums = sums_for(instruction.result(), root, result, frame);
-  if (sums.count() * frame.extents(instruction.inputs[0]).back() > kMostProducts) return {};
   frame.set(instruction.result(), sums);
   const Replay finish = root != instruction.result() ? bind_reader(root, result, frame) : Replay();
   const Value a = skip_reshapes(instruction.inputs[0], frame);

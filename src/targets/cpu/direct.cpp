@@ -204,8 +204,10 @@ Method direct_method(const Instruction& instruction, PreparedWeights& prepared) 
   method.multiply_rows = [=, &instruction](const float* a, int64_t rows, const void* bias, float* sums) {
     const auto batch = real_panels(instruction, *weights, *packings);
     const int64_t each = rows / std::ssize(*batch);
+    const bool backwards = each <= kFewRows && goes_backwards(*weights);
     for (int64_t i = 0; i < std::ssize(*batch); ++i)
-      (*batch)[i].multiply(a + (i * each * filters.length), each, bias, sums + (i * each * filters.count));
+      (*batch)[i].multiply(a + (i * each * filters.length), each, bias, sums + (i * each * filters.count),
+                           backwards);
   };
   return method;
 }

@@ -104,7 +104,7 @@ void Panels::multiply(const Rows& rows, int64_t first_panel, int64_t end_panel, 
   }
 }
 
-void Panels::multiply(const float* a, int64_t rows, const void* bias, float* product) const {
+void Panels::multiply(const float* a, int64_t rows, const void* bias, float* product, bool backwards) const {
   constexpr int64_t kMostRows = 192;
   constexpr int64_t kStart = 0;
   std::array<RowOffsets, kMostRows> offsets;
@@ -112,11 +112,12 @@ void Panels::multiply(const float* a, int64_t rows, const void* bias, float* pro
     const int64_t block = std::min(kMostRows, rows - first);
     for (int64_t i = 0; i < block; ++i)
       offsets[i] = {(first + i) * filters_.length * kStepBytes, (first + i) * filters_.count};
-    multiply({.x = reinterpret_cast<const std::byte*>(a),
-              .offsets = std::span(offsets).first(block),
-              .stretches = {&kStart, 1},
-              .are_few = rows <= kFewRows},
-             0, count(), bias, product);
+    const Rows own = {.x = reinterpret_cast<const std::byte*>(a),
+                      .offsets = std::span(offsets).first(block),
+                      .stretches = {&kStart, 1},
+                      .are_few = rows <= kFewRows};
+    if (!backwards) multiply(own, 0, count(), bias, product);
+    for (int64_t end = count(); backwards && end > 0; --end) multiply(own, end - 1, end, bias, product);
   }
 }
 

@@ -281,37 +281,36 @@ void Routine::run_step(const Step& step, Frame& frame, Workspace& workspace) {
                       }});
 }
 
-bool Routine::is_recorded(std::span<const Tensor> inputs, SizeValues& sizes, Workspace::Arena& arena) const {
+// Empty if a step is not small, or cannot be bound.
+std::vector<Replay> Routine::bind_steps(Frame& frame) const {
   constexpr int64_t kMostElements = 8 * kTile;
-  Workspace::Recording& recording = arena.recording;
+  std::vector<Replay> steps;
+  for (const Step& step : steps_) {
+    // Later sizes may be senseless unless it passes.
+    if (step.instruction->as<op::Check>() != nullptr) step.run(frame);
+    if (step.writes.empty()) {
+      steps.emplace_back([&step, &frame] { step.run(frame); });
+      continue;
+    }
+    const int64_t count = frame.count(step.writes[0]);
+    if (count == 0 || count > kMostElements || !steps.emplace_back(step.bind(frame))) return {};
+    frame.set(step.writes[0], frame.tensor(step.instruction->modules[0].outputs[0]));
+  }
+  return steps;
+}
+
+bool Routine::is_recorded(std::span<const Tensor> inputs, SizeValues& sizes,
+                          Workspace::Recording& recording) const {
   Extents values = sizes.evaluate(symbols_);
   if (recording.frame && recording.sizes == values && &recording.frame->sizes == &sizes)
     return !recording.steps.empty();
   recording.steps.clear();
-  recording.frame.reset();
+  recording.sizes = std::move(values);
   // Its values have memory of their own, which outlasts any change to the arena.
   static const Frame::Places kNowhere;
   Frame& frame = recording.frame.emplace(sizes, kNowhere, arguments_);
-  recording.sizes = std::move(values);
-  const auto is_small = [&](Value value) {
-    return frame.count(value) > 0 && frame.count(value) <= kMostElements;
-  };
-  if (!std::ranges::all_of(steps_,
-                           [&](const Step& step) { return std::ranges::all_of(step.writes, is_small); }))
-    return false;
-  for (size_t i = 0; i < inputs.size(); ++i) frame.set(module_->parameters[i], inputs[i]);
-  std::vector<Replay> steps;
-  for (const Step& step : steps_) {
-    if (step.writes.empty()) {
-      steps.emplace_back([&step, &frame] { step.run(frame); });
-    } else if (steps.emplace_back(step.bind(frame))) {
-      frame.set(step.writes[0], frame.tensor(step.instruction->modules[0].outputs[0]));
-    } else {
-      break;
-    }
-  }
-  for (const Value& parameter : module_->parameters) frame.release(parameter);
-  if (steps.back()) recording.steps = std::move(steps);
+  for (size_t i = 0; i < inputs.size(); ++i) frame.lend(module_->parameters[i], inputs[i]);
+  recording.steps = bind_steps(frame);
   return !recording.steps.empty();
 }
 
@@ -335,7 +334,7 @@ std::vector<Tensor> Routine::replay(std::span<const Tensor> inputs, Workspace::R
 std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& sizes,
                                  Workspace& workspace) const {
   Workspace::Arena& arena = workspace.arenas[this];
-  if (can_bind_ && !workspace.observer && is_recorded(inputs, sizes, arena))
+  if (can_bind_ && !workspace.observer && is_recorded(inputs, sizes, arena.recording))
     return replay(inputs, arena.recording, workspace.stats);
   std::vector<Tensor> results;
   {

@@ -68,7 +68,8 @@ class Routine {
   void list_arguments(const Instruction& instruction);
   void plan_memory();
   const Frame::Places& lay_out(Workspace::Arena& arena, const SizeValues& sizes) const;
-  bool is_recorded(std::span<const Tensor> inputs, SizeValues& sizes, Workspace::Arena& arena) const;
+  std::vector<Replay> bind_steps(Frame& frame) const;
+  bool is_recorded(std::span<const Tensor> inputs, SizeValues& sizes, Workspace::Recording& recording) const;
   std::vector<Tensor> replay(std::span<const Tensor> inputs, Workspace::Recording& recording,
                              RunStats& stats) const;
   static void run_step(const Step& step, Frame& frame, Workspace& workspace);

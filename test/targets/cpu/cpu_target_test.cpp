@@ -261,6 +261,18 @@ TEST_F(Cpu, ACellIsReplayedWithNewInputsSizesAndFaults) {
   for (const auto& [found, wanted] : runs) EXPECT_TRUE(same_tensors(found, wanted, 1e-5));
 }
 
+TEST_F(Cpu, ASmallStageChecksItsSizesBeforeItUsesThem) {
+  Module module = parse_module("graph<n in 0..9>(%x: f32[n]) {\nreturn %x\n}");
+  Builder builder(module);
+  const Value x = module.parameters[0];
+  module.outputs = {builder.apply(Fn::kNeg, {builder.slice(x, 0, 2, x.dim(0) - 2)})};
+  const auto context = compile(module)->make_context();
+  const Tensors too_short = {f32({1})};
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_EQ(error_of([&] { context->run(too_short); }), error_of([&] { run(module, too_short); }));
+  EXPECT_TRUE(same_tensors(context->run(Tensors{f32({1, 2, 3})}), {f32({-3})}));
+}
+
 TEST_F(Cpu, ABatchOfConstantMatricesGivesTheSameBitsInEachRun) {
   for (const auto& [rows, depth] : {std::pair(1, 5), {2, 600}, {150, 20}}) {
     Module module;
