@@ -302,9 +302,9 @@ def recurrent() -> Iterator[Row]:
 
 
 def growing(scale: int) -> Iterator[Row]:
-    """At a scale of 1, each already touches 64 MiB or more."""
-    rows, keys = 16_384 * scale, 4_000_000 * scale
-    wide, narrow, image = (rows, 1024), (256 * rows, 4), (4 * scale, 64, 256, 256)
+    """At a scale of 1, each already touches about 128 MiB or more."""
+    rows, keys = 32_768 * scale, 4_000_000 * scale
+    wide, narrow, image = (rows, 1024), (256 * rows, 4), (8 * scale, 64, 256, 256)
     yield of_x("pointwise", "Gelu", "y = Gelu(x)", wide)
     yield of_x("movement", "Transpose", "y = Transpose(x)", wide)
     yield of_x("movement", "Concat", "y = Concat<axis = 1>(x, x)", narrow)
