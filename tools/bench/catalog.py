@@ -194,17 +194,23 @@ PUBLISHED = (
     published("minilm", "all-MiniLM-L6-v2", "128 tokens"),
     # A value that rounds the other way is a whole step off, and a long input always has some.
     replace(
-        published("minilm_int8", "all-MiniLM-L6-v2", "128 tokens"), precision="int8", checked_set=1
+        published("minilm_int8", "all-MiniLM-L6-v2", "128 tokens"),
+        precision="int8 as published",
+        checked_set=1,
     ),
     published("piper", "Piper's speech synthesis", "43 phonemes"),
     published("resnet18", "ResNet-18", "224 x 224"),
     published("detr", "DETR", "320 x 480"),
     published("vit", "ViT-B/16", "224 x 224"),
 )
+SECOND_IS_SMALLER = ("matching", "experts", "pillars", "graph_net", "sort")
 ON_CPU = (
-    *map(on_cpu, (TRAINED, POST, RETINANET, RESNET, EFFICIENTNET, *TRANSFORMERS[:3])),
-    *(on_cpu(case, 1) for case in (*TRANSFORMERS[3:], *IRREGULAR[:3])),
-    *map(on_cpu, IRREGULAR[3:]),
+    *map(on_cpu, (TRAINED, POST, RETINANET, RESNET, EFFICIENTNET)),
+    *(
+        on_cpu(case, int(case.name in SECOND_IS_SMALLER))
+        for case in (*TRANSFORMERS, *IRREGULAR)
+        if not case.suffix
+    ),
     on_cpu(replace(RESNET_INT8, sizes=RESNET_BATCH.sizes), 1),
     *PUBLISHED,
 )
