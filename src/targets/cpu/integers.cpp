@@ -83,7 +83,7 @@ std::optional<IntegerWeights> IntegerWeights::pack(const Filters& filters, Step 
     for (int64_t i = 0; i < filters.stretches; ++i)
       keep_low_bits(step, row + (i * pitch), own + (i * filters.length), filters.length, range);
     if (!fits(range, step)) return std::nullopt;
-    totals[filter] = std::accumulate(own, own + terms, uint32_t{0});
+    totals[filter] = static_cast<uint32_t>(std::accumulate(own, own + terms, int64_t{0}));
     if (step != Step::kQuad || range.within({INT8_MIN, INT8_MAX})) continue;
     centres[filter] = range.min - INT8_MIN;
     for (int64_t i = 0; i < filters.stretches; ++i)

@@ -1,8 +1,11 @@
 #include "module.hpp"
 
-#include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
+
+// <omp.h> lies in the compiler's own folder, where clang-tidy does not find it.
+extern "C" int omp_get_max_threads();
+extern "C" void omp_set_num_threads(int threads);
 
 void dynagraph_onednn_version(int* major, int* minor, int* patch) {
   *major = dnnl_version()->major;
