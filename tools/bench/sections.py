@@ -177,7 +177,7 @@ def measure_on_cpu(bench: Bench, case: Case, record: Report) -> None:
     for turn in range(bench.options.turns):
         ours.append(bench.time(case, purpose=f"time-{turn}"))
         theirs.append(bench.time_onnxruntime(case, turn))
-    record["versions"]["peer"] = f"{theirs[0]['version']}, {bench.options.threads} threads each"
+    record["versions"]["peer"] = f"{theirs[0]['version']}, --threads {bench.options.threads}"
     for side, reports in ((OURS, ours), ("onnxruntime", theirs)):
         peak = max(report["peak_bytes"] for report in reports)
         record[side] = {"ms": median(report["median_ms"] for report in reports), "peak_bytes": peak}
