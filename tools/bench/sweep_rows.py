@@ -41,7 +41,7 @@ class Row:
     def build(self) -> tuple[bytes, dict[str, Array]]:
         """The model and its inputs."""
         random = numpy.random.default_rng(0)
-        header = '<ir_version: 9, opset_import: ["" : 20]>'
+        header = '<ir_version: 9, opset_import: ["" : 20, "com.microsoft" : 1]>'
         model = onnx.parser.parse_model(f"{header} row () => (y) {{ {self.nodes} }}")
         feed = {name: source.draw(random) for name, source in self.inputs.items()}
         for name, array in feed.items():
@@ -279,6 +279,11 @@ def quantised() -> Iterator[Row]:
         given: dict[str, Uniform | Array] = {"w": signed(k, n), "z": scalar(120, numpy.uint8)}
         nodes = "y = MatMulInteger(x, w, z)"
         yield Row("int8", f"MatMulInteger to {n}", nodes, {"x": unsigned(m, k)}, given)
+    for m in (1, 64):
+        nodes = """p = com.microsoft.MatMulNBits<K = 2048, N = 4096, block_size = 32>(x, w, s)
+            y = Cast<to = 1>(p)"""
+        packed = {"w": unsigned(4096, 64, 16), "s": Uniform((4096 * 64,), 0.001, 0.01)}
+        yield of_x("int4", "MatMulNBits to 4096", nodes, (m, 2048), **packed)
     shape, scale = (128, 1536), scalar(0.01)
     nodes = "y, s, z = DynamicQuantizeLinear(x)"
     yield Row("int8", "DynamicQuantizeLinear", nodes, {"x": Uniform(shape)}, steps=1)
@@ -294,6 +299,26 @@ def recurrent() -> Iterator[Row]:
             nodes = f"y = {name}<hidden_size = {hidden}>(x, w, w)"
             matrix = weights(1, gates * hidden, hidden)
             yield of_x("recurrent", name, nodes, (100, batch, hidden), w=matrix)
+
+
+def growing(scale: int) -> Iterator[Row]:
+    """At a scale of 1, each already touches about 128 MiB or more."""
+    rows, keys = 32_768 * scale, 4_000_000 * scale
+    wide, narrow, image = (rows, 1024), (256 * rows, 4), (8 * scale, 64, 256, 256)
+    yield of_x("pointwise", "Gelu", "y = Gelu(x)", wide)
+    yield of_x("movement", "Transpose", "y = Transpose(x)", wide)
+    yield of_x("movement", "Concat", "y = Concat<axis = 1>(x, x)", narrow)
+    yield of_x("reduction", "ReduceSum", "y = ReduceSum(x, a)", wide, a=ints(0))
+    yield of_x("reduction", "CumSum", "y = CumSum(x, a)", wide, a=scalar(1, numpy.int64))
+    yield of_x("norm", "Softmax", "y = Softmax(x)", wide)
+    table = {"x": reals(8 * rows, 128), "i": indices(8 * rows, 8 * rows, 1)}
+    yield Row("indexing", "Gather", "y = Gather(x, i)", table)
+    yield Row("indexing", "ScatterND add", 'y = ScatterND<reduction = "add">(x, i, x)', table)
+    yield of_x("selection", "sort", "y, i = TopK(x, k)", (keys,), k=ints(keys))
+    yield of_x("selection", "NonZero", "m = Less(x, z) y = NonZero(m)", wide, z=scalar(-0.8))
+    yield of_x("pooling", "MaxPool", "y = MaxPool<kernel_shape = [3, 3]>(x)", image)
+    yield of_x("product", "MatMul to 256", "y = MatMul(x, w)", wide, w=weights(1024, 256))
+    yield of_x("conv", "Conv 3x3 to 32", "y = Conv(x, w)", image, w=weights(32, 64, 3, 3))
 
 
 FAMILIES = (pointwise, movement, indexing, reductions, norms, pooling, sampling, selection)

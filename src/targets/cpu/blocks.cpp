@@ -30,6 +30,12 @@ HWY_INLINE void in_overlapping_pieces(int64_t count, const Write& write) {
                  : cover(std::integral_constant<int64_t, 4>());
 }
 
+// With a stride that it knows, the compiler makes this of whole vectors and shuffles.
+template <int64_t kStride, class Word>
+void copy_every(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i * kStride];
+}
+
 template <class Word>
 HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, int64_t count,
                          int64_t stride) {
@@ -44,6 +50,9 @@ HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, i
     in_overlapping_pieces<Word>(count, [=](int64_t at, auto piece) HWY_ATTR {
       std::memcpy(to + at, from + at, piece * sizeof(Word));
     });
+  } else if (count >= 32 && stride >= 2 && stride <= 4) {
+    (stride == 2 ? copy_every<2, Word> : (stride == 3 ? copy_every<3, Word> : copy_every<4, Word>))(to, from,
+                                                                                                    count);
   } else {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
@@ -52,6 +61,14 @@ HWY_INLINE void copy_row(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, i
 
 template <int64_t kCount, class Word>
 void copy_short_rows(Word* HWY_RESTRICT to, int64_t pitch, const Word* HWY_RESTRICT from, Block block) {
+  // Planes to interleave, which the compiler vectorises.
+  if (pitch == kCount && block.step == 1) {
+    for (int64_t row = 0; row < block.repeats; ++row) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kCount; ++i) to[(row * kCount) + i] = from[(i * block.stride) + row];
+    }
+    return;
+  }
   for (int64_t row = 0; row < block.repeats; ++row, to += pitch, from += block.step) {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kCount; ++i) to[i] = from[i * block.stride];
@@ -64,33 +81,54 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class Word>
 constexpr int64_t kSide = 16 / sizeof(Word);
 
-// In squares of 16 bytes a side, of which the last in each direction may overlap the one before.
-template <class Word>
-void transpose(Word* to, int64_t pitch, const Word* from, Block block) {
-  constexpr int64_t kLanes = kSide<Word>;
-  const hn::Full128<Word> d;
-  for (int64_t next_row = 0; next_row < block.repeats; next_row += kLanes) {
-    const int64_t row = std::min(next_row, block.repeats - kLanes);
-    for (int64_t next = 0; next < block.count; next += kLanes) {
-      const int64_t column = std::min(next, block.count - kLanes);
+// 16 bytes from each of as many rows as fill a vector.
+template <class D, class Word>
+HWY_INLINE hn::Vec<D> load_pieces(D d, const Word* from, int64_t apart) {
+  constexpr auto kPieces = static_cast<int64_t>(hn::MaxLanes(D())) / kSide<Word>;
+  if constexpr (kPieces == 1) {
+    return hn::LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_pieces(half, from + (kPieces / 2 * apart), apart),
+                       load_pieces(half, from, apart));
+  }
+}
+
+// In rows of squares of 16 bytes a side, so that each store is a whole vector. The last in each direction may
+// overlap the one before.
+template <class D, class Word>
+void transpose(D d, Word* to, int64_t pitch, const Word* from, Block block) {
+  constexpr int64_t kLines = kSide<Word>;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
+  if constexpr (kLanes > kLines) {
+    if (block.count < kLanes) return transpose(hn::Full128<Word>(), to, pitch, from, block);
+  }
+  for (int64_t next = 0; next < block.count; next += kLanes) {
+    const int64_t column = std::min(next, block.count - kLanes);
+    for (int64_t next_row = 0; next_row < block.repeats; next_row += kLines) {
+      const int64_t row = std::min(next_row, block.repeats - kLines);
       // Interleaving the two halves of the lines, log2(side) times over, transposes them.
-      std::array<std::array<hn::Vec<decltype(d)>, kLanes>, 5> lines;
+      std::array<std::array<hn::Vec<D>, kLines>, 5> lines;
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i)
-        lines[0][i] = hn::LoadU(d, from + ((column + i) * block.stride) + row);
-      constexpr int kRounds = std::countr_zero(static_cast<size_t>(kLanes));
+      for (int64_t i = 0; i < kLines; ++i)
+        lines[0][i] = load_pieces(d, from + ((column + i) * block.stride) + row, kLines * block.stride);
+      constexpr int kRounds = std::countr_zero(static_cast<size_t>(kLines));
 #pragma GCC unroll 4
       for (int round = 0; round < kRounds; ++round) {
 #pragma GCC unroll 8
-        for (int64_t i = 0; i < kLanes / 2; ++i) {
-          lines[round + 1][2 * i] = hn::InterleaveLower(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+        for (int64_t i = 0; i < kLines / 2; ++i) {
+          lines[round + 1][2 * i] = hn::InterleaveLower(d, lines[round][i], lines[round][i + (kLines / 2)]);
           lines[round + 1][(2 * i) + 1] =
-              hn::InterleaveUpper(d, lines[round][i], lines[round][i + (kLanes / 2)]);
+              hn::InterleaveUpper(d, lines[round][i], lines[round][i + (kLines / 2)]);
         }
       }
 #pragma GCC unroll 16
-      for (int64_t i = 0; i < kLanes; ++i)
-        hn::StoreU(lines[kRounds][i], d, to + ((row + i) * pitch) + column);
+      for (int64_t i = 0; i < kLines; ++i) {
+        Word* target = to + ((row + i) * pitch) + column;
+        hn::StoreU(lines[kRounds][i], d, target);
+        // There are more rows than the processor follows by itself.
+        __builtin_prefetch(target + (64 / sizeof(Word)), 1);
+      }
     }
   }
 }
@@ -107,7 +145,7 @@ void copy_words(void* into, int64_t pitch, const void* array, const Block& given
   if (block.count == 3) return copy_short_rows<3>(to, pitch, from, block);
 #if HWY_TARGET != HWY_SCALAR
   if (block.step == 1 && block.stride != 0 && std::min(block.repeats, block.count) >= kSide<Word>)
-    return transpose(to, pitch, from, block);
+    return transpose(hn::CappedTag<Word, 16>(), to, pitch, from, block);
 #endif
   if (block.count == 4 && block.stride > 0) return copy_short_rows<4>(to, pitch, from, block);
   for (int64_t row = 0; row < block.repeats; ++row)
@@ -116,38 +154,49 @@ void copy_words(void* into, int64_t pitch, const void* array, const Block& given
 
 constexpr int64_t kPickedTogether = 8;
 
-// All rows take the same columns, as in a resize or a padding. A few are looked up at a time, of which the
-// last may overlap those before.
+// All rows take the same columns, as in a resize or a padding. Neighbours are copied together. Of the
+// others a few are looked up at a time, of which the last may overlap those before.
 template <class Word>
 void pick_columns(Word* HWY_RESTRICT to, const Word* HWY_RESTRICT from, const Block& block,
                   const Picks& picks) {
   const auto [start, count, stride, repeats, step] = block;
   for (int64_t next = 0; next < count; next += kPickedTogether) {
+    if (stride == 0 && picks.stride == 1 && picks.row_size == 1) {
+      const int64_t first = picks.indices[next];
+      int64_t length = 1;
+      while (next + length < count && first >= 0 && picks.indices[next + length] == first + length) ++length;
+      if (length >= kPickedTogether) {
+        for (int64_t row = 0; row < repeats; ++row)
+          copy_row(to + (row * count) + next, from + (start + first + (row * step)), length, 1);
+        next += length - kPickedTogether;
+        continue;
+      }
+    }
     const int64_t column = std::min(next, count - kPickedTogether);
     std::array<int64_t, kPickedTogether> offsets;
-    bool are_neighbours = true;
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kPickedTogether; ++i) {
       offsets[i] = start + ((column + i) * stride) + picks.offset((column + i) * picks.stride);
-      are_neighbours &= offsets[i] == offsets[0] + i;
     }
     for (int64_t row = 0; row < repeats; ++row) {
       Word* target = to + (row * count) + column;
-      if (are_neighbours) {
-        std::memcpy(target, from + (offsets[0] + (row * step)), kPickedTogether * sizeof(Word));
-        continue;
-      }
 #pragma GCC unroll 8
       for (int64_t i = 0; i < kPickedTogether; ++i) target[i] = from[offsets[i] + (row * step)];
     }
   }
 }
 
+HWY_INLINE bool starts_with_neighbours(const Block& block, const Picks& picks) {
+  return block.count > 2 * kPickedTogether && picks.stride == 1 &&
+         picks.indices[2 * kPickedTogether] == picks.indices[kPickedTogether] + kPickedTogether;
+}
+
 template <class Word>
 void pick_words(void* into, const void* array, Block block, Picks picks) {
   auto* HWY_RESTRICT to = static_cast<Word*>(into);
   const auto* from = static_cast<const Word*>(array);
-  if (picks.step == 0 && picks.stride != 0 && block.repeats > 1 && block.count >= kPickedTogether)
+  if (picks.step == 0 && picks.stride != 0 && (block.repeats > 1 || starts_with_neighbours(block, picks)) &&
+      block.count >= kPickedTogether)
     return pick_columns(to, from, block, picks);
   for (int64_t row = 0; row < block.repeats; ++row, to += block.count) {
     const int64_t start = block.start + (row * block.step);
@@ -181,7 +230,8 @@ HWY_AFTER_NAMESPACE();
 namespace dg::cpu {
 
 void copy_block(void* to, int64_t pitch, const void* array, const Block& block, size_t width) {
-  DG_FOR_THIS_PROCESSOR(kCopies)[std::countr_zero(width)](to, pitch, array, block);
+  static const auto copies = DG_FOR_THIS_PROCESSOR(kCopies);
+  copies[std::countr_zero(width)](to, pitch, array, block);
 }
 
 void copy_picked(void* to, const void* array, const Block& block, const Picks& picks, size_t width) {

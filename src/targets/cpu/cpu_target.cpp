@@ -10,8 +10,10 @@
 #include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
 #include "targets/cpu/attention.hpp"
+#include "targets/cpu/codes.hpp"
 #include "targets/cpu/costs.hpp"
 #include "targets/cpu/halves.hpp"
+#include "targets/cpu/loops.hpp"
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/reduction.hpp"
 #include "targets/cpu/routine.hpp"
@@ -70,6 +72,7 @@ class CpuRunner : public StageRunner {
   }
 
   Tensor stack(DType dtype, const Extents& extents, std::span<const Tensor> items) override {
+    if (items.size() == 1) return items[0].reshaped(extents);
     return stack_on_host(dtype, extents, items);
   }
 
@@ -122,14 +125,11 @@ class CpuBackend : public Backend {
 
 class CpuTarget : public Target {
  public:
-  CpuTarget() : description_(cat("cpu (oneDNN ", onednn_version(), ")")) {
-    thread_count();  // loads OpenMP
-  }
+  CpuTarget() : description_(cat("cpu (oneDNN ", onednn_version(), ")")) {}
 
   std::string description() const override { return description_; }
 
   std::shared_ptr<const Executable> compile(Module module, const CompileOptions& options) const override {
-    // OpenMP ends the process if it cannot start a thread.
     constexpr int kMostThreads = CompileOptions::kMostThreads;
     if (options.threads < 0 || options.threads > kMostThreads) {
       throw InputError() << "the number of threads must be from 0 to " << kMostThreads << ", not "
@@ -137,7 +137,9 @@ class CpuTarget : public Target {
     }
     const int threads = options.threads > 0 ? options.threads : static_cast<int>(available_cores());
     dissolve_attentions(module);
+    widen_other_codes(module);
     widen_halves(module);
+    split_loops(module);
     split_reductions(module);
     if (switch_number("MEMORY_LIMIT") > 0)
       log(LogLevel::kWarn, "the memory limit is for a GPU's memory; the cpu target has none");

@@ -20,13 +20,16 @@ namespace dg::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Calls `visit` for each vector of `count` elements, and then for each single one that is left.
+// Calls `visit` for each vector of `count` elements, and then for shorter ones, down to single elements.
 template <class T = float, class Visit>
 HWY_INLINE void for_each_vector(int64_t count, const Visit& visit) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   int64_t at = 0;
   for (; at + lanes <= count; at += lanes) visit(d, at);
+  if constexpr (hn::MaxLanes(hn::ScalableTag<T>()) > 8) {
+    for (; at + 4 <= count; at += 4) visit(hn::CappedTag<T, 4>(), at);
+  }
   for (; at < count; ++at) visit(hn::CappedTag<T, 1>(), at);
 }
 
@@ -122,6 +125,7 @@ HWY_INLINE V within(D d, V x, float low, float high, V usual, float (*exact)(flo
 // To the nearest whole number, and halves to even. From 2^23 on, all floats are whole.
 template <class D, class V>
 HWY_INLINE V rounded(D d, V x) {
+  if constexpr (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) return hn::Round(x);
   const V whole = hn::Set(d, 0x1p23F);
   const V size = hn::Abs(x);
   return hn::IfThenElse(hn::Lt(size, whole), hn::CopySignToAbs(hn::Sub(hn::Add(size, whole), whole), x), x);

@@ -1,6 +1,7 @@
 #include "targets/cpu/views.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "ir/ops/indexing.hpp"
@@ -32,6 +33,7 @@ struct Addressing {
   int64_t rows = 0;
   int64_t row_size = 0;
   Value index_value;
+  std::shared_ptr<Extents> table;  // holds the indices, if no value does
 };
 
 // Fewer, longer axes make longer runs.
@@ -50,6 +52,24 @@ std::vector<Axis> merged(const std::vector<Axis>& axes) {
     }
   }
   return fewer;
+}
+
+// A block spans two axes, so where the last few are all short they become one, with a table of its offsets.
+void tabulate_short_axes(Addressing& view) {
+  constexpr int64_t kShortBlock = 32;
+  std::vector<Axis>& axes = view.axes;
+  if (axes.size() < 3 || axes.back().extent * axes[axes.size() - 2].extent > kShortBlock) return;
+  Extents offsets = {0};
+  while (axes.size() > 1 && std::ssize(offsets) * axes.back().extent <= 2 * kShortBlock) {
+    const size_t inner = offsets.size();
+    for (size_t i = inner; i < inner * axes.back().extent; ++i)
+      offsets.push_back(offsets[i - inner] + axes.back().stride);
+    axes.pop_back();
+  }
+  axes.push_back({std::ssize(offsets), 0, 1});
+  view.table = std::make_shared<Extents>(std::move(offsets));
+  view.indices = view.table->data();
+  view.row_size = 1;
 }
 
 // Reads blocks of a source, and puts them one after another. A source in memory is copied from at once.
@@ -142,7 +162,10 @@ class Strided : public Reader {
  public:
   // The axes have been merged.
   Strided(std::unique_ptr<Reader> source, Addressing addressing, DType dtype)
-      : blocks_(std::move(source), dtype), view_(std::move(addressing)), coordinates_(view_.axes.size()) {}
+      : blocks_(std::move(source), dtype),
+        view_(std::move(addressing)),
+        coordinates_(view_.axes.size()),
+        width_(size_of(dtype)) {}
 
   void rebind(const Frame& frame) override {
     blocks_.rebind(frame);
@@ -158,15 +181,29 @@ class Strided : public Reader {
   }
 
  private:
-  // Null unless the elements lie side by side in memory.
+  // Null unless the elements lie side by side in memory, or are all one that does.
   const void* in_place(const Run& run) {
     const Axis& last = view_.axes.back();
-    if (run.stride != 1 || last.stride != 1 || last.index_stride != 0 || run.count > last.extent)
+    const bool repeats = last.stride == 0 && last.extent >= 2 * kTile;
+    if (run.stride != 1 || (last.stride != 1 && !repeats) || last.index_stride != 0 ||
+        run.count > last.extent)
       return nullptr;
     locate(run.start);
     if (coordinates_.back() + run.count > last.extent) return nullptr;
     const auto [start, index] = offsets();
-    return blocks_.address_of(start + (view_.indices != nullptr ? picks_from(index).offset(0) : 0));
+    const void* first =
+        blocks_.address_of(start + (view_.indices != nullptr ? picks_from(index).offset(0) : 0));
+    return repeats && first != nullptr ? copies_of(first, run.count) : first;
+  }
+
+  // One filling serves all the tiles of a long row.
+  const void* copies_of(const void* element, int64_t count) {
+    if (!copies_) copies_.emplace();
+    if (count > copied_ || std::memcmp(copies_->data(), element, width_) != 0) {
+      copy_block(copies_->data(), count, element, {0, count, 0}, width_);
+      copied_ = count;
+    }
+    return copies_->data();
   }
 
   // Cuts the run into pieces that each follow one axis: the outermost that its stride moves along alone.
@@ -242,6 +279,9 @@ class Strided : public Reader {
   BlockReader blocks_;
   Addressing view_;
   Extents coordinates_;
+  size_t width_;
+  std::optional<TileBuffer> copies_;
+  int64_t copied_ = 0;
 };
 
 // A view in which a short row stands many times in a row, as a bias does under a broadcast. A stretch of the
@@ -444,6 +484,7 @@ std::unique_ptr<Reader> make_view(const Instruction& instruction, const Frame& f
   view.axes = merged(view.axes);
   const DType dtype = instruction.result().dtype();
   if (Repeating::suits(view)) return std::make_unique<Repeating>(std::move(source), view, dtype);
+  if (view.indices == nullptr && source->slab() != nullptr) tabulate_short_axes(view);
   return std::make_unique<Strided>(std::move(source), std::move(view), dtype);
 }
 

@@ -149,8 +149,23 @@ TEST_F(Cpu, RepeatedRowsAndInterleavedColumnsAreReadWhole) {
   EXPECT_TRUE(same_tensors(compile(module, 2)->make_context()->run(inputs), run(module, inputs)));
 }
 
+TEST_F(Cpu, LongRowsOfOneValueAndShortAxesAreReadWhole) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[4, 2500], %gate: f32[4, 1], %pairs: f32[700, 1, 2]) {
+      %spread = broadcast[shape={4, 2500}](%gate)
+      %gated = mul(%x, %spread)
+      %tiled = broadcast[shape={700, 3, 2}](%pairs)
+      %thirds = slice[axis=1, start=1, count=833, step=3](%x)
+      return %gated, %tiled, %thirds
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {4, 2500}, 1), f32({0, -0.0, 3, 3}).reshaped({4, 1}),
+                          seeded(DType::kF32, {700, 1, 2}, 3)};
+  const Tensors found = compile(module)->make_context()->run(inputs);
+  EXPECT_TRUE(std::ranges::equal(found, run(module, inputs), identical));
+}
+
 TEST_F(Cpu, ConvolutionsCarryANaNJustAsFarAsTheReference) {
-  for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "onednn")}) {
+  for (const auto& [stride, solver] : {std::pair(1, "winograd"), std::pair(2, "panels")}) {
     const Module module = layer(32, 3, stride);
     const Tensors inputs = {seeded(DType::kF32, {1, 31, 31, 32}, 2)};
     inputs[0].set_float(9000, NAN);
@@ -218,6 +233,58 @@ TEST_F(Cpu, KeptReadersFollowNewInputsAndSizes) {
         alive.emplace_back(Tensors{seeded(DType::kF32, {n, 3}, seed), seeded(DType::kI64, {4}, seed, -n, n),
                                    seeded(DType::kF32, {}, seed), seeded(DType::kF32, {3, 3}, seed)});
     EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs), 1e-6));
+  }
+}
+
+TEST_F(Cpu, ACellIsReplayedWithNewInputsSizesAndFaults) {
+  const Module module = parse_module(R"(
+    graph<n in 0..9000>(%all: f32[5, n, 2], %trip: i64[], %state: f32[n, 3], %gain: f32[]) {
+      %w = constant[value=f32[3, 2]{1, 2, 3, 4, 5, 6}]()
+      %bias = constant[value=f32[2]{7, 8}]()
+      %sums = matmul[bias=true](%state, %w, %bias)
+      %given = gather(%all, %trip)
+      %gates = add(%sums, %given)
+      %first = slice[axis=1, count=1](%gates)
+      %y = mul(%first, %gain)
+      return %y, %gates, %state
+    })");
+  const auto context = compile(module)->make_context();
+  std::vector<std::pair<Tensors, Tensors>> runs;  // a later run must not change an earlier one's results
+  for (const int64_t n : {4, 4, 0, 0, 4, 9000, 7, 7}) {
+    const uint64_t seed = runs.size();
+    Tensors inputs = {seeded(DType::kF32, {5, n, 2}, seed), Tensor::from_ints(DType::kI64, {}, {5}),
+                      seeded(DType::kF32, {n, 3}, seed), seeded(DType::kF32, {}, seed)};
+    EXPECT_THAT(error_of([&] { context->run(inputs); }), HasSubstr("index 5 is outside"));
+    inputs[1] = seeded(DType::kI64, {}, seed, -5, 5);
+    runs.emplace_back(context->run(inputs), run(module, inputs));
+  }
+  for (const auto& [found, wanted] : runs) EXPECT_TRUE(same_tensors(found, wanted, 1e-5));
+}
+
+TEST_F(Cpu, ASmallStageChecksItsSizesBeforeItUsesThem) {
+  Module module = parse_module("graph<n in 0..9>(%x: f32[n]) {\nreturn %x\n}");
+  Builder builder(module);
+  const Value x = module.parameters[0];
+  module.outputs = {builder.apply(Fn::kNeg, {builder.slice(x, 0, 2, x.dim(0) - 2)})};
+  const auto context = compile(module)->make_context();
+  const Tensors too_short = {f32({1})};
+  for (int turn = 0; turn < 2; ++turn)
+    EXPECT_EQ(error_of([&] { context->run(too_short); }), error_of([&] { run(module, too_short); }));
+  EXPECT_TRUE(same_tensors(context->run(Tensors{f32({1, 2, 3})}), {f32({-3})}));
+}
+
+TEST_F(Cpu, ABatchOfConstantMatricesGivesTheSameBitsInEachRun) {
+  for (const auto& [rows, depth] : {std::pair(1, 5), {2, 600}, {150, 20}}) {
+    Module module;
+    Builder builder(module);
+    const Value a = module.add_parameter("a", {DType::kF32, {2, rows, depth}});
+    module.outputs = {
+        builder.add(op::MatMul{}, {a, builder.constant(seeded(DType::kF32, {2, depth, 150}, 1))})};
+    const Tensors inputs = {seeded(DType::kF32, {2, rows, depth}, 2)};
+    const Tensors shared = compile(module, 3)->make_context()->run(inputs);
+    EXPECT_TRUE(same_tensors(shared, run(module, inputs), 1e-4));
+    const auto context = compile(module)->make_context();
+    for (int trip = 0; trip < 3; ++trip) EXPECT_TRUE(same_tensors(context->run(inputs), shared));
   }
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "ir/builder.hpp"
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/pooling.hpp"
 #include "ir/text.hpp"
 #include "support/tensors.hpp"
@@ -57,18 +58,21 @@ class CpuOperations : public testing::Test {
     window.output.emplace_back(between(1, 2 + (input.back() / window.strides.back())));
   }
 
-  std::pair<Module, Tensors> convolution(DType dtype, double range, uint64_t seed) {
-    op::Conv conv{.groups = one_of({1, 1, 2, 9}), .sums = {.bias = true}};
+  std::pair<Module, Tensors> convolution(DType dtype, double range, uint64_t seed, bool transposed = false) {
+    op::Conv conv{.groups = one_of({1, 1, 2, 9, 70}), .transposed = transposed, .sums = {.bias = true}};
     Extents extents = {between(1, 3)};
-    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 2 : 19})};
+    Extents filter = {conv.groups * one_of({1, 1, 3, conv.groups > 2 ? 1 : one_of({19, 67})})};
     for (int64_t axes = between(1, 2); axes > 0; --axes) add_axis(conv.window, extents, filter);
-    filter.push_back(one_of({1, 1, 3, 4}));
+    if (dtype == DType::kI8) conv.fill = one_of({0, -128, 127, 5});
+    if (transposed) conv.window.output.back() = between(1, 30);
+    filter.push_back(conv.groups > 9 ? 1 : one_of({1, 1, 3, 4}));
     extents.push_back(conv.groups * filter.back());
     Module module;
     Builder builder(module);
-    module.outputs = {builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
-                                         builder.constant(seeded(dtype, filter, seed, -range, range)),
-                                         builder.constant(seeded(dtype, {filter[0]}, 1, -range, range))})};
+    module.outputs = {
+        builder.add(conv, {module.add_parameter("x", {dtype, shape_of(extents)}),
+                           builder.constant(seeded(dtype, filter, seed, -range, range)),
+                           builder.constant(seeded(sum_type(dtype), {filter[0]}, 1, -range, range))})};
     return {std::move(module), Tensors{seeded(dtype, extents, seed + 1, -range, range)}};
   }
 
@@ -126,18 +130,139 @@ TEST_F(CpuOperations, PoolsAnyWindowOverFewAndManyChannels) {
 
 TEST_F(CpuOperations, IntegerConvolutionsAreExactAtTheEndsOfTheirRange) {
   for (int trial = 0; trial < 120; ++trial) {
-    // The last range does not fit 16 bits.
-    const auto [module, inputs] = convolution(DType::kI32, one_of({255, 255, 32767, 40000}), trial);
+    // The first range fits a byte, and the last does not fit 16 bits.
+    const auto [module, inputs] = convolution(DType::kI32, one_of({127, 255, 32767, 40000}), trial);
     ASSERT_TRUE(matches(module, inputs));
   }
 }
 
-TEST_F(CpuOperations, ConvolutionsOfFloatsTakeAnyPaddingAndGroups) {
-  for (int trial = 0; trial < 60; ++trial) {
-    const auto [module, inputs] = convolution(DType::kF32, 1, trial);
-    ASSERT_TRUE(same_tensors(run_on_cpu(module, inputs, 2), run(module, inputs), 1e-5))
-        << to_text(module, {.most_elements = 4});
+TEST_F(CpuOperations, ConvolutionsOfBytesReadTheirFillWhereThereIsNoPixel) {
+  for (int trial = 0; trial < 100; ++trial) {
+    const auto [module, inputs] = convolution(DType::kI8, 128, trial, trial % 3 == 0);
+    ASSERT_TRUE(matches(module, inputs));
   }
+}
+
+TEST_F(CpuOperations, ProductsOfBytesTakeBatchesEitherWayRound) {
+  const Module module = parse_module(R"(
+    graph<m in 0..200>(%a: i8[2, m, 37], %b: i8[2, 37, 70], %c: i8[18, 37]) {
+      %each = matmul(%a, %b)
+      %all = matmul[transposed_b=true](%a, %c)
+      return %each, %all
+    })");
+  for (const int64_t m : {0, 1, 50}) {
+    EXPECT_TRUE(matches(
+        module, {seeded(DType::kI8, {2, m, 37}, 1, -128, 128), seeded(DType::kI8, {2, 37, 70}, 2, -128, 128),
+                 seeded(DType::kI8, {18, 37}, 3, -128, 128)}));
+  }
+}
+
+TEST_F(CpuOperations, ProductsKeepWeightsOfFewBitsPacked) {
+  for (const auto& [bits, block, blocks] : {std::tuple(4, 16, 5), {4, 128, 2}, {2, 16, 1}, {8, 32, 3}}) {
+    Module module = parse_module(cat("graph<m in 0..200>(%a: f32[m, ", block * blocks, "]) {\nreturn %a\n}"));
+    Builder builder(module);
+    const Value codes = builder.constant(seeded(DType::kU8, {83, block * blocks * bits / 8}, 1, 0, 256));
+    const Value zeros =
+        builder.constant(seeded(DType::kU8, block == 16 ? Extents{} : Extents{83, blocks}, 2, 0, 4));
+    // They share their codes alone.
+    for (const uint64_t seed : {3, 4}) {
+      const Value scales = builder.constant(seeded(DType::kF32, {83, blocks}, seed, -0.01, 0.01));
+      const Value weights =
+          builder.add_instruction(op::Dequantize{bits, block}, {codes, scales, zeros}).result();
+      module.outputs.push_back(builder.add(op::MatMul{true}, {module.parameters[0], weights}));
+    }
+    EXPECT_THAT(to_text(cpu::make_target()->compile(module.clone(), {})->module()),
+                testing::HasSubstr("dequantize"));
+    EXPECT_THAT(steps_of(module), testing::ElementsAre("matmul", "matmul"));
+    for (const int64_t m : {0, 1, 30})
+      ASSERT_TRUE(matches(module, {seeded(DType::kF32, {m, block * blocks}, 5)}, 1e-5));
+    module.outputs.push_back(module.outputs.back().input(1));
+    ASSERT_TRUE(matches(module, {seeded(DType::kF32, {2, block * blocks}, 5)}, 1e-5));
+  }
+}
+
+TEST_F(CpuOperations, RecurrencesThatDoNotMeetGetALoopEach) {
+  for (const auto& [added, loops] : {std::pair("%b", 2), {"%a", 1}}) {
+    const Module module = parse_module(cat(R"(
+      graph<n in 0..9>(%x: f32[n, 2], %start: f32[1, 2], %w: f32[2, 2]) {
+        %p, %q, %ps, %qs = loop[trips=n, carried=2](%start, %start, %w) graph(%i: i64[], %a: f32[1, 2], %b: f32[1, 2], %v: f32[2, 2]) {
+          %c = matmul(%a, %v)
+          %d = matmul[transposed_b=true](%b, %v)
+          %e = add(%d, )",
+                                           added, R"()
+          %on = constant[value=bool[]{1}]()
+          return %on, %c, %e, %e, %c
+        }
+        return %p, %q, %ps, %qs
+      })"));
+    const auto program = cpu::make_target()->compile(module.clone(), {});
+    EXPECT_EQ(std::ranges::count_if(program->module().instructions,
+                                    [](const auto& own) { return own->op.name() == "loop"; }),
+              loops);
+    for (const int64_t n : {0, 4})
+      EXPECT_TRUE(matches(
+          module,
+          {seeded(DType::kF32, {n, 2}, 1), seeded(DType::kF32, {1, 2}, 2), seeded(DType::kF32, {2, 2}, 3)},
+          1e-5));
+  }
+}
+
+TEST_F(CpuOperations, ConvolutionsOfFloatsTakeAnyPaddingAndGroups) {
+  for (int trial = 0; trial < 120; ++trial) {
+    const auto [module, inputs] = convolution(DType::kF32, 1, trial, trial % 2 == 0);
+    ASSERT_TRUE(matches(module, inputs, 1e-5));
+  }
+}
+
+TEST_F(CpuOperations, BytesLessAnyZeroPointGiveExactSums) {
+  for (const int64_t groups : {1, 2}) {
+    for (const auto& [x_zero, w_zero] : {std::pair(0, 128), {255, 0}, {37, 201}, {128, 255}}) {
+      Module module;
+      Builder builder(module);
+      const op::Conv conv{.window = {{1, 1}, {1, 1}, {1, 1}, {5, 6}}, .groups = groups};
+      const Tensor x = seeded(DType::kI32, {1, 5, 6, 7 * groups}, 1, -x_zero, 256 - x_zero);
+      const Tensor weights = seeded(DType::kI32, {70, 3, 3, 7}, 2, -w_zero, 256 - w_zero);
+      // Neighbours whose sum would saturate in 16 bits.
+      for (int64_t i = 0; i < 60; ++i) {
+        x.set_int(i, (i < 58 ? 255 : 0) - x_zero);
+        weights.set_int(i, (i < 58 ? 255 : 0) - w_zero);
+      }
+      module.outputs = {builder.add(conv, {module.add_parameter("x", {DType::kI32, shape_of(x.extents())}),
+                                           builder.constant(weights)})};
+      ASSERT_TRUE(matches(module, {x}));
+    }
+  }
+}
+
+TEST_F(CpuOperations, PackedProductsTakeAnyNumberOfRowsFromData) {
+  for (const auto& [k, n] : {std::pair(1, 1), {5, 47}, {2100, 17}, {300, 130}}) {
+    Module module = parse_module(cat("graph(%x: f32[150, ", k, R"(], %mask: bool[150]) {
+      %rows = nonzero(%mask)
+      %a = gather(%x, %rows)
+      return %a
+    })"));
+    Builder builder(module);
+    module.outputs = {builder.add(op::MatMul{.sums = {.bias = true}},
+                                  {module.outputs[0], builder.constant(seeded(DType::kF32, {k, n}, 1)),
+                                   builder.constant(seeded(DType::kF32, {n}, 2))})};
+    for (const int64_t rows : {0, 1, 7, 150}) {
+      const Tensor mask = Tensor::zeros(DType::kBool, {150});
+      for (int64_t i = 0; i < rows; ++i) mask.set_int(i, 1);
+      ASSERT_TRUE(matches(module, {seeded(DType::kF32, {150, k}, 3), mask}, 1e-4));
+    }
+  }
+}
+
+TEST_F(CpuOperations, ThreadsShareOutAProductOfTwoVariables) {
+  const Module module = parse_module(R"(
+    graph(%a: f32[131, 40], %b: f32[40, 301], %c: f32[301, 40]) {
+      %plain = matmul(%a, %b)
+      %turned = matmul[transposed_b=true](%a, %c)
+      return %plain, %turned
+    })");
+  const Tensors inputs = {seeded(DType::kF32, {131, 40}, 1), seeded(DType::kF32, {40, 301}, 2),
+                          seeded(DType::kF32, {301, 40}, 3)};
+  EXPECT_TRUE(same_tensors(run_on_cpu(module, inputs, 7), run(module, inputs), 1e-5));
 }
 
 TEST_F(CpuOperations, IntegerProductsTakeAnyOperandsAndAnEpilogue) {
