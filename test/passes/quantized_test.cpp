@@ -16,9 +16,11 @@ namespace {
 std::string weights(const Extents& extents, int64_t least = -127, int64_t span = 255) {
   const Tensor values(DType::kF32, extents);
   const int64_t depth = values.count() / extents[0];
-  for (int64_t i = 0; i < values.count(); ++i)
+  for (int64_t i = 0; i < values.count(); ++i) {
+    const int64_t filter = i / depth;
     values.set_float(
-        i, static_cast<double>(least + (i * i * 7 % span)) * 0.0013F * static_cast<double>(1 + (i / depth)));
+        i, static_cast<double>(least + (i * i * 7 % span)) * 0.0013F * static_cast<double>(1 + filter));
+  }
   std::ostringstream numbers;
   for (int64_t i = 0; i < values.count(); ++i)
     numbers << (i > 0 ? ", " : "") << std::setprecision(9) << values.float_at(i);
