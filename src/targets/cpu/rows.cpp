@@ -2,7 +2,6 @@
 // that block alone whatever several passes read.
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -23,7 +22,8 @@ Values passes_of(const Module& region) {
   };
   std::unordered_map<const Instruction*, Uses> uses;
   Values passes;
-  for (const auto& instruction : std::views::reverse(region.instructions)) {
+  for (size_t number = region.instructions.size(); number-- > 0;) {
+    const auto& instruction = region.instructions[number];
     if (instruction->inputs.empty()) continue;
     Uses own = uses[instruction.get()];
     const Value value = instruction->result();
