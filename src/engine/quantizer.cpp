@@ -1,7 +1,6 @@
 #include "engine/quantizer.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -71,7 +70,8 @@ class Quantizer {
 
   void find_precise_values(const std::vector<Instruction*>& instructions) {
     precise_.insert(module_.outputs.begin(), module_.outputs.end());
-    for (const Instruction* reader : std::views::reverse(instructions)) {
+    for (size_t number = instructions.size(); number-- > 0;) {
+      const Instruction* reader = instructions[number];
       for (size_t i = 0; i < reader->inputs.size(); ++i) {
         if (!tolerates(*reader, i)) precise_.insert(reader->inputs[i]);
       }
