@@ -50,13 +50,20 @@ class TileCopy {
   Held held_[Count];
 };
 
+#if DG_HIP && defined(__GFX12__)
+// gfx12 counts loads apart. Clang has no built-in for that wait, and does not take the older one for it.
+__device__ void await_loads(short left) __asm("llvm.amdgcn.s.wait.loadcnt");
+#endif
+
 #if !DG_MATRIX_MMA
 DG_DEVICE void end_copy_group() {}
 template <int Pending>
 DG_DEVICE void await_copy_groups() {
-#if DG_HIP
   // Every piece has landed, but the compiler cannot tell that one which was started has. Without this it
   // waits between the next step's loads.
+#if DG_HIP && defined(__GFX12__)
+  await_loads(0);
+#elif DG_HIP
   __builtin_amdgcn_s_waitcnt(0);
 #endif
 }
