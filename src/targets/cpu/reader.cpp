@@ -32,6 +32,12 @@ class Stored : public Reader {
   const void* read(const Positions& at, void* buffer) override {
     if (at.runs().size() == 1 && at.runs()[0].stride == 1)
       return slab_->data + ((at.runs()[0].start - slab_->first) * width_);
+    // Scattered rows then miss the caches together, and not one after another.
+    for (const Run& run : at.runs()) {
+      const std::byte* row = slab_->data + ((run.start - slab_->first) * width_);
+      const size_t lines = run.stride == 1 ? run.count * width_ / kCacheLine : 0;
+      for (size_t line = 0; line < lines; ++line) __builtin_prefetch(row + (line * kCacheLine), 0, 2);
+    }
     auto* to = static_cast<std::byte*>(buffer);
     for (const auto [start, count, stride] : at.runs()) {
       if (stride == 1) {
@@ -47,6 +53,8 @@ class Stored : public Reader {
   const Slab* slab() const override { return slab_; }
 
  private:
+  static constexpr size_t kCacheLine = 64;
+
   Value value_;
   std::shared_ptr<void> owner_;
   Slab whole_;
