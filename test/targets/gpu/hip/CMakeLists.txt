@@ -19,6 +19,7 @@ set_target_properties(dg_hip_stand_in PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 
 
 dg_test(hip USES gpu gpu_devices onnx passes hip_stand_in)
 target_sources(hip_test_objects PRIVATE ../devices/queue_test.cpp)
+set_property(TARGET hip_test PROPERTY INSTALL_RPATH ${CMAKE_CURRENT_BINARY_DIR})
 
 # The onnxruntime provider's search for GPUs and its waits, which the synchronous simulator cannot check.
 if(TARGET dynagraph_onnxruntime AND TARGET dynagraph_python)
