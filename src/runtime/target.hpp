@@ -45,6 +45,9 @@ struct StepReport {
   double milliseconds;
   // Copies what the step wrote to the host, at its true size; scratch space is left out.
   std::function<std::vector<Tensor>()> results;
+  // 0 where unknown. A multiply-add is two operations.
+  double operations = 0;
+  double bytes = 0;  // of the tensors that it reads and writes
 };
 
 struct RunOptions {
@@ -53,6 +56,8 @@ struct RunOptions {
   std::optional<void*> stream;
   // Makes the run go step by step, with a wait after each.
   std::function<void(const StepReport&)> observer;
+  // The observer asks for no results, so a GPU need not wait between steps.
+  bool observes_times_only = false;
   // Hears of each wait at a stage break.
   std::function<void(const std::string& cause)> wait_observer;
   // By result: the caller's memory for it, of its type and with room for it. It may be an input's.

@@ -28,6 +28,7 @@ Tracing::Tracing() : level_(switch_number("TRACE_EVAL")) {}
 
 RunOptions Tracing::added_to(RunOptions options) const {
   if (level_ <= 0) return options;
+  options.observes_times_only &= level_ < 2;
   options.observer = [level = level_, own = std::move(options.observer)](const StepReport& report) {
     print_step(report, level);
     if (own) own(report);

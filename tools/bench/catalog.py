@@ -43,6 +43,8 @@ class Case:
 
 # Near-equal scores are common in detectors, so their rows are compared as a set.
 AS_SET = ("--detections",)
+# What `verify --fp16` allows, for a model whose own type that is.
+HALF = ("--rtol", 4e-2, "--atol", 4e-2)
 NETWORK = (FP16, COMPILED)
 
 
@@ -160,6 +162,15 @@ IRREGULAR = tuple(
         in_fp32("greedy_decode", "A decoder in one Loop, 212 MB of weights a token", "64 tokens"),
     )
 )
+DECODERS = tuple(
+    Case(
+        name, "A decoder of Llama-3.2-1B's shape", ("1 token after 512",), (), precision, check=HALF
+    )
+    for name, precision in (
+        ("decoder_fp16", "all in fp16"),
+        ("decoder_int4", "4-bit weights, fp16"),
+    )
+)
 SCANS = tuple(
     replace(in_fp32(workload, what, "64 million"), peers=(COPY, FP32), weights="no")
     for workload, what in (("cumsum", "CumSum"), ("nonzero", "NonZero with half passing"))
@@ -244,6 +255,7 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "candidates": (SWEEP,),
     "batch": BATCHES,
     "irregular": IRREGULAR,
+    "decoders": DECODERS,
     "scans": SCANS,
     "growth": GROWTH,
     "mixed-sizes": (replace(ANY_SIZE, mixed=True),),

@@ -1,6 +1,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 
 #include "base/file.hpp"
@@ -23,7 +24,7 @@ void time_steps(const TimedRuns& runs, Profile& profile) {
     size_t position = 0;
     const auto on_step = [&](const StepReport& report) {
       if (position == samples.size()) {
-        profile.steps.push_back({report.step});
+        profile.steps.push_back({report.step, 0, report.operations, report.bytes});
         samples.emplace_back();
       }
       samples[position++].push_back(report.milliseconds);
@@ -35,17 +36,26 @@ void time_steps(const TimedRuns& runs, Profile& profile) {
   for (size_t i = 0; i < samples.size(); ++i) profile.steps[i].milliseconds = Times(samples[i]).median();
 }
 
+std::string rate(double value, std::string_view unit) {
+  const std::string text = absl::StrFormat(" %6.1f %s", std::isfinite(value) ? value : 0, unit);
+  return value > 0 && std::isfinite(value) ? text : std::string(text.size(), ' ');
+}
+
 void print_steps(const std::vector<StepTime>& steps) {
+  const bool has_rates = std::ranges::any_of(steps, [](const StepTime& step) { return step.bytes > 0; });
   const double sum = total_ms(steps);
   const auto print = [&](const char* title, const std::vector<Total>& totals) {
     std::cout << title << ":\n";
-    for (const auto& [label, milliseconds, count] : totals) {
-      std::cout << absl::StrFormat("%10.4fms %5.1f%% %4dx  %s\n", milliseconds,
-                                   sum > 0 ? 100 * milliseconds / sum : 0, count, label);
+    for (const auto& [label, milliseconds, count, operations, bytes] : totals) {
+      const std::string rates =
+          rate(operations / milliseconds / 1e9, "TFLOP/s") + rate(bytes / milliseconds / 1e6, "GB/s");
+      std::cout << absl::StrFormat("%10.4fms %5.1f%% %4dx%s  %s\n", milliseconds,
+                                   sum > 0 ? 100 * milliseconds / sum : 0, count, has_rates ? rates : "",
+                                   label);
     }
     std::cout << '\n';
   };
-  print("Steps, each timed alone", totals_by(steps, full_label));
+  print("Steps", totals_by(steps, full_label));
   print("Summary", costliest_first(totals_by(steps, kind_label)));
 }
 

@@ -11,11 +11,14 @@ namespace dg::driver {
 std::vector<Total> totals_by(std::span<const StepTime> steps, std::string (*label_of)(const StepInfo&)) {
   std::vector<Total> totals;
   std::map<std::string, size_t> positions;
-  for (const auto& [step, milliseconds] : steps) {
+  for (const auto& [step, milliseconds, operations, bytes] : steps) {
     const auto [entry, added] = positions.emplace(label_of(step), totals.size());
     if (added) totals.push_back({entry->first});
-    totals[entry->second].milliseconds += milliseconds;
-    ++totals[entry->second].count;
+    Total& total = totals[entry->second];
+    total.milliseconds += milliseconds;
+    ++total.count;
+    total.operations += operations;
+    total.bytes += bytes;
   }
   return totals;
 }

@@ -14,6 +14,7 @@ namespace dg::driver {
 struct StepTime {
   StepInfo step;
   double milliseconds = 0;
+  double operations = 0, bytes = 0;  // as in a StepReport
 };
 
 struct HostWait {
@@ -35,6 +36,7 @@ struct Total {
   std::string label;
   double milliseconds = 0;
   int64_t count = 0;
+  double operations = 0, bytes = 0;
 };
 
 // Adds up the steps that have the same label, in the order of their first appearance.

@@ -95,7 +95,7 @@ std::string timeline_html(const Profile& profile) {
   }
   std::vector<std::string> marks(lanes.size());
   std::vector<double> starts = {0};
-  for (const auto& [step, milliseconds] : profile.steps) {
+  for (const auto& [step, milliseconds, operations, bytes] : profile.steps) {
     marks[lane_of[kind_label(step)]] += StrFormat(
         "<i style=\"left:%.3f%%;width:%.3f%%\" title=\"%.4f ms: %s\"></i>\n", percent(starts.back(), sum),
         percent(milliseconds, sum), milliseconds, escaped(full_label(step)));
@@ -103,7 +103,7 @@ std::string timeline_html(const Profile& profile) {
   }
 
   std::string html = StrFormat(
-      "<h3>Timeline</h3>\n<p>The %d steps, each timed alone and laid end to end, so their sum may exceed a "
+      "<h3>Timeline</h3>\n<p>The %d steps, run one at a time and laid end to end, so their sum may exceed a "
       "whole "
       "run. Point at one to see its nodes.</p>\n<table class=timeline><tr><th class=name>Kind<th>Share"
       "<th class=lane><div class=ticks><span>0</span><span>%.4g ms</span><span>%.4g ms</span></div>\n",

@@ -59,7 +59,7 @@ void write_report(const CommandLine& line, const Report& report) {
 void write_trace(const std::string& path, const std::vector<StepTime>& steps) {
   Json events = Json::array();
   double microseconds = 0;
-  for (const auto& [step, milliseconds] : steps) {
+  for (const auto& [step, milliseconds, operations, bytes] : steps) {
     Json event;
     event["name"] = step.name;
     event["ph"] = "X";

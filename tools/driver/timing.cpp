@@ -46,8 +46,10 @@ Times TimedRuns::measure() const {
 
 void TimedRuns::observe(const std::function<void(const StepReport&)>& observer,
                         const std::function<void(const std::string&)>& wait_observer) const {
-  call_.program->run(call_.inputs,
-                     {.results = options_.results, .observer = observer, .wait_observer = wait_observer});
+  call_.program->run(call_.inputs, {.results = options_.results,
+                                    .observer = observer,
+                                    .observes_times_only = true,
+                                    .wait_observer = wait_observer});
 }
 
 }  // namespace dg::driver

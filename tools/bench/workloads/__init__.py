@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from catalog import NORMS, ROW_WIDTHS
 
-from . import attention, classifiers, detectors, loops, norms, scatters, selection
+from . import attention, classifiers, decoder, detectors, loops, norms, scatters, selection
 from .workload import Workload
 
 BUILDERS = (
@@ -23,6 +23,7 @@ BUILDERS = (
     *(scatters.pillars, scatters.graph_net, scatters.sort),
     *(scatters.graph_net_growth, scatters.sort_growth, scatters.cumsum, scatters.nonzero),
     *(loops.text_lines, loops.greedy_decode),
+    *(decoder.decoder_fp16, decoder.decoder_int4),
 )
 WORKLOADS: dict[str, Callable[[], Workload]] = {
     **{build.__name__: build for build in BUILDERS},

@@ -23,6 +23,9 @@ class Calibration(quantization.CalibrationDataReader):
 
 @torch.no_grad()
 def write_model(workload: Workload, path: Path) -> None:
+    if workload.written:
+        onnx.save(workload.written(), path, save_as_external_data=True, location="weights.bin")
+        return
     axes = {name: dict(free) for name, free in workload.free_axes.items()}
     if workload.as_mlperf:
         axes |= {name: {0: "num_detections"} for name in workload.outputs if name != "logits"}

@@ -2,10 +2,11 @@
 
 # mypy: allow-subclassing-any, allow-untyped-decorators
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+import onnx
 from torch import Tensor, nn
 
 
@@ -22,6 +23,7 @@ class Workload:
     scripted: bool = False  # has control flow that tracing would lose
     traced_on: int = 0  # the data set that the exporter runs
     int8: bool = False  # quantised to QDQ form after the export
+    written: Callable[[], onnx.ModelProto] | None = None  # node by node, in place of the module
 
 
 plain = partial(Workload, opset=18, as_mlperf=False)

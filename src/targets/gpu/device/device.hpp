@@ -68,9 +68,12 @@ struct TileMap {
 
 class Queue;
 
-// A node of a recording: `issue` launches, copies, fills or calls a library, and neither waits nor allocates.
+// Launches, copies, fills or calls a library, and neither waits nor allocates.
+using Issue = std::function<void(Queue&)>;
+
+// A node of a recording.
 struct Task {
-  std::function<void(Queue&)> issue;
+  Issue issue;
   std::vector<size_t> after;  // earlier tasks that must end first; all others may run beside it
 };
 
@@ -106,6 +109,8 @@ class Queue {
   virtual void wait() = 0;
   // Queues `work`, waits, and returns the milliseconds that the device spent on it.
   virtual double time(const std::function<void()>& work) = 0;
+  // The same for each of these, which run one after another with no wait between them.
+  virtual std::vector<double> time_each(std::span<const Issue> work) = 0;
 
   // The vendor's stream on which work is being issued, for its libraries.
   virtual void* native_stream() const = 0;

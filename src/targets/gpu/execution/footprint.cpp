@@ -60,6 +60,36 @@ StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& found,
   return footprint;
 }
 
+namespace {
+
+double product_if_known(const Shape& factors, const SizeValues& sizes) {
+  double product = 1;
+  for (const Dim& factor : factors) {
+    if (!std::ranges::all_of(factor.symbols(), [&](const Dim& symbol) { return sizes.has(symbol); }))
+      return 0;
+    product *= static_cast<double>(sizes.evaluate(factor));
+  }
+  return product;
+}
+
+}  // namespace
+
+double operations_of(const Step& step, const SizeValues& sizes) {
+  return step.multiplications.empty() || step.is_in_layers
+             ? 0
+             : 2 * product_if_known(step.multiplications, sizes);
+}
+
+double bytes_of(const StagePlan& plan, const Step& step, const SizeValues& sizes) {
+  double bytes = 0;
+  for (const BufferId id : std::visit([](const auto& work) { return work.buffers; }, step.work)) {
+    const Buffer& buffer = plan.buffers[id];
+    if (!buffer.scratch && !step.is_in_layers)
+      bytes += product_if_known(buffer.type.shape, sizes) * static_cast<double>(size_of(buffer.type.dtype));
+  }
+  return bytes;
+}
+
 std::vector<size_t> output_bytes(const CompiledStage& stage, const SizeValues& sizes) {
   std::vector<size_t> all;
   for (const BufferId id : stage.plan.outputs) {

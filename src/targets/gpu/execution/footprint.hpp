@@ -20,4 +20,8 @@ size_t reserved_bytes(const CompiledStage& stage, const SizeValues& sizes);
 // The node with the largest tensor, and that tensor's size, for an error's text.
 std::string describe_largest(const CompiledStage& stage, const SizeValues& sizes);
 
+// As in a StepReport.
+double operations_of(const Step& step, const SizeValues& sizes);
+double bytes_of(const StagePlan& plan, const Step& step, const SizeValues& sizes);
+
 }  // namespace dg::gpu

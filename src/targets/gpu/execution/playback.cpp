@@ -1,6 +1,7 @@
 #include "targets/gpu/execution/playback.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/stop.hpp"
 
@@ -156,19 +157,21 @@ bool Playback::wants_more(Queue& queue, size_t loop, const std::function<void()>
   return wish != 0;
 }
 
-void Playback::walk(Queue& queue, const std::function<void(size_t, const Issue&)>& visit) const {
-  walk(queue, 0, plan_.steps.size(), visit);
-}
-
-void Playback::walk(Queue& queue, size_t first, size_t end,
-                    const std::function<void(size_t, const Issue&)>& visit) const {
+void Playback::walk(Queue& queue, size_t first, size_t end, size_t most, const Visit& visit) const {
+  std::vector<size_t> steps;
+  std::vector<Issue> issues;
   for (size_t step = first; step < end; ++step) {
     check_stop();
-    if (issues_[step]) visit(step, issues_[step]);
+    if (issues_[step]) {
+      steps.push_back(step);
+      issues.push_back(issues_[step]);
+    }
     const std::optional<size_t> number = loop_at(step + 1);
+    if (!steps.empty() && (number || steps.size() == most || step + 1 == end))
+      visit(std::exchange(steps, {}), std::exchange(issues, {}));
     if (!number) continue;
     const PlannedLoop& loop = plan_.loops[*number];
-    const auto round = [&] { walk(queue, loop.first_step, loop.end_step, visit); };
+    const auto round = [&] { walk(queue, loop.first_step, loop.end_step, most, visit); };
     for (int64_t done = 0; done < most_rounds_[*number]; ++done) {
       if (!wants_more(queue, *number, round) && !loop.is_counted) break;
     }

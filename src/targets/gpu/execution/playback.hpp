@@ -27,8 +27,11 @@ class Playback {
 
   // With `records` off, only what repeats often is recorded.
   void run(Queue& queue, const Guesses& guesses, bool records, bool may_record);
-  // Calls `visit` with each step that is to run, one at a time. It must have ended when that returns.
-  void walk(Queue& queue, const std::function<void(size_t step, const Issue&)>& visit) const;
+  // Gives `visit` the steps that are to run, in order, at most so many at a time. It must issue them.
+  using Visit = std::function<void(std::span<const size_t> steps, std::span<const Issue>)>;
+  void walk(Queue& queue, size_t most, const Visit& visit) const {
+    walk(queue, 0, issues_.size(), most, visit);
+  }
 
  private:
   struct Section;
@@ -46,8 +49,7 @@ class Playback {
   void play(Sections& sections, const Run& run);
   void play_loop(Section& section, Run run);
   void play_rounds(Section& section, int64_t rounds, const Run& run);
-  void walk(Queue& queue, size_t first, size_t end,
-            const std::function<void(size_t, const Issue&)>& visit) const;
+  void walk(Queue& queue, size_t first, size_t end, size_t most, const Visit& visit) const;
   bool wants_more(Queue& queue, size_t loop, const std::function<void()>& last_round) const;
   std::optional<size_t> loop_at(size_t step) const;
 

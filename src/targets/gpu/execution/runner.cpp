@@ -44,7 +44,7 @@ class Runner : public StageRunner {
       queue_ = device_->make_queue(options.stream);
       stream_ = options.stream;
     }
-    observer_ = options.observer;
+    observer_ = {options.observer, options.observes_times_only};
     buffers_ = options.outputs;
     counted_ = queue_->counters();
     input_bytes_.reset();
@@ -83,14 +83,14 @@ class Runner : public StageRunner {
                stage + 1 == stages_.size() ? std::move(buffers_) : decltype(buffers_)(),
                {inputs.begin(), inputs.end()},
                may_run_again};
-    if (observer_ && may_run_again) learn_capacities(sizes);
+    if (observer_.hear && may_run_again) learn_capacities(sizes);
     launch(sizes, observer_);
     // They return to the pool, for work that is queued later.
     if (!may_run_again) forget_inputs();
   }
 
   void wait(SizeValues& sizes) override {
-    while (!collect(sizes)) launch(sizes, nullptr);
+    while (!collect(sizes)) launch(sizes, {});
     forget_inputs();
   }
 
@@ -156,7 +156,7 @@ class Runner : public StageRunner {
   void learn_capacities(SizeValues& sizes) {
     collect(sizes);
     do {
-      launch(sizes, nullptr);
+      launch(sizes, {});
       try {
         if (collect(sizes)) return;
       } catch (const RunError&) {
@@ -165,7 +165,7 @@ class Runner : public StageRunner {
     } while (true);
   }
 
-  void launch(SizeValues& sizes, const std::function<void(const StepReport&)>& observer) {
+  void launch(SizeValues& sizes, const Observer& observer) {
     reserve(sizes);
     std::vector<uint64_t> ports = input_ports_;
     outputs_.add_addresses(ports);
@@ -280,7 +280,7 @@ class Runner : public StageRunner {
   std::shared_ptr<MemoryPool> pinned_pool_;
   std::vector<std::unique_ptr<StageState>> states_;
 
-  std::function<void(const StepReport&)> observer_;
+  Observer observer_;
   std::map<size_t, Tensor> buffers_;  // the caller's, for the last stage
   std::vector<StageState*> started_;  // since the last wait
   StageState* last_ = nullptr;

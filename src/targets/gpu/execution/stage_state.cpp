@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/switches.hpp"
+#include "targets/gpu/execution/footprint.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -119,17 +120,36 @@ void StageState::prepare(const SizeValues& sizes, size_t room) {
 }
 
 void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
-                       const std::function<void(const StepReport&)>& observer) {
+                       const Observer& observer) {
   Instance& instance = *prepared_;
   if (ports != ports_) {
     queue.upload({table_.span.address, ports.size() * kWord}, ports.data());
     ports_ = ports;
   }
-  if (!observer) return instance.playback->run(queue, guesses_, instance.is_worth_recording, records_);
-  instance.playback->walk(queue, [&](size_t number, const Issue& issue) {
-    const Step& step = plan().steps[number];
-    observer({step.info, queue.time([&] { issue(queue); }), [&] { return results_of(step, queue, sizes); }});
+  if (!observer.hear) return instance.playback->run(queue, guesses_, instance.is_worth_recording, records_);
+  if (observer.times_only) return time_steps(queue, sizes, observer);
+  instance.playback->walk(queue, 1, [&](std::span<const size_t> steps, std::span<const Issue> issues) {
+    const Step& step = plan().steps[steps[0]];
+    observer.hear(
+        {step.info, queue.time([&] { issues[0](queue); }), [&] { return results_of(step, queue, sizes); }});
   });
+}
+
+// They are reported at the end, when their sizes are known.
+void StageState::time_steps(Queue& queue, SizeValues sizes, const Observer& observer) const {
+  std::vector<std::pair<size_t, double>> timed;
+  prepared_->playback->walk(queue, SIZE_MAX,
+                            [&](std::span<const size_t> steps, std::span<const Issue> issues) {
+                              const std::vector<double> times = queue.time_each(issues);
+                              for (size_t i = 0; i < steps.size(); ++i)
+                                timed.emplace_back(steps[i], times[i]);
+                            });
+  const Outcome outcome(plan(), reinterpret_cast<const int64_t*>(report_.host), sizes);
+  for (const auto& [number, milliseconds] : timed) {
+    const Step& step = plan().steps[number];
+    observer.hear(
+        {step.info, milliseconds, nullptr, operations_of(step, sizes), bytes_of(plan(), step, sizes)});
+  }
 }
 
 // The sizes of a map's trips are in tables of their own, so what those write is left out.

@@ -12,6 +12,12 @@ namespace dg::gpu {
 
 OutOfMemory over_the_limit(size_t excess);
 
+// As in RunOptions.
+struct Observer {
+  std::function<void(const StepReport&)> hear;
+  bool times_only = false;
+};
+
 // One context's arena, table and recordings for one stage.
 class StageState {
  public:
@@ -31,7 +37,7 @@ class StageState {
   void prepare(const SizeValues& sizes, size_t room);
   // `ports` are the addresses of the inputs and then the outputs.
   void start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
-             const std::function<void(const StepReport&)>& observer);
+             const Observer& observer);
   // After a wait: binds the sizes that the stage found, and throws its first fault or failed check. False if
   // a capacity or a guess has proved too low first; the stage must then run again.
   bool collect(SizeValues& sizes);
@@ -55,6 +61,7 @@ class StageState {
   void place_buffers(Instance& instance, const SizeValues& sizes, size_t room);
   Issue bind_unless_idle(const Instance& instance, const std::vector<Issue>& earlier,
                          const SizeValues& sizes) const;
+  void time_steps(Queue& queue, SizeValues sizes, const Observer& observer) const;
   std::vector<Tensor> results_of(const Step& step, Queue& queue, SizeValues sizes) const;
   void learn_rounds(const Outcome& outcome, const SizeValues& sizes);
 

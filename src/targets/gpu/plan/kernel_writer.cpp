@@ -198,6 +198,8 @@ std::string KernelWriter::tile_map_lines() {
 
 void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) && {
   const std::string spans = span_lines();
+  std::vector<BufferId> touched = step_.reads;
+  touched.insert(touched.end(), step_.writes.begin(), step_.writes.end());
   step_.reads.insert(step_.reads.end(), awaited_.begin(), awaited_.end());
   for (const Dim& symbol : plan_.condition.symbols()) sizes_.reads.insert(symbol);
   std::vector<std::string> guards;
@@ -233,7 +235,8 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
                           shared_bytes,
                           std::move(arguments_),
                           std::move(tile_maps_),
-                          plan_.starts_early && !starts_late_};
+                          plan_.starts_early && !starts_late_,
+                          std::move(touched)};
   plan_.add_step(std::move(step_), sizes_);
 }
 

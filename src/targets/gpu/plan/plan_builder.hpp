@@ -120,6 +120,8 @@ class PlanBuilder {
   // What must hold before a kernel with these inputs may touch memory.
   std::vector<Dim> guards(const std::vector<BufferId>& reads, const DimSet& sizes) const;
   void add_step(Step step, const SizeUses& sizes = {});
+  // Of the last step so far.
+  void set_multiplications(Shape factors) { plan_.steps.back().multiplications = std::move(factors); }
   // The steps that `add` adds stand in for the last one so far.
   void add_stand_ins(const std::function<void()>& add);
 

@@ -58,10 +58,8 @@ struct KernelWork {
   std::vector<Argument> arguments;
   std::vector<PlannedTileMap> tile_maps;  // their words follow the arguments'
   bool starts_early = false;              // it waits by itself for the kernels before it
+  std::vector<BufferId> buffers;          // that it touches
 };
-
-// Puts a step's work on a queue.
-using Issue = std::function<void(Queue&)>;
 
 // A call into a vendor's library. `bind` runs before recording, once for each set of host sizes and
 // addresses, and may be slow; what it returns only issues the work. Contexts call it from their own threads.
@@ -81,6 +79,7 @@ struct Step {
   // Over host symbols: the class of sizes at which it runs.
   Dim when = 1;
   bool is_in_layers = false;  // of a map
+  Shape multiplications;      // as factors, if it is a contraction
 };
 
 // Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.

@@ -29,6 +29,7 @@ void Option::lower(PlanBuilder& plan, const Problem& problem, const Contraction&
                    buffers,
                    {std::string(problem.instruction->op.name()), name(), buffers.fusion.origins},
                    repacked});
+  plan.set_multiplications(problem.multiplication_factors());
 }
 
 SolverMenu::SolverMenu(Machine machine) : machine_(std::move(machine)) {}

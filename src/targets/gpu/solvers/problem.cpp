@@ -186,9 +186,15 @@ Dim Problem::taps() const {
   return count;
 }
 
+Shape Problem::multiplication_factors() const {
+  if (!attention) return {sums(), depth()};
+  return {instances * batch, attention->keys, channels + filters};
+}
+
 double Problem::multiplications() const {
-  if (!attention) return typically(sums()) * typically(depth());
-  return typically(instances * batch) * typically(attention->keys) * typically(channels + filters);
+  double count = 1;
+  for (const Dim& factor : multiplication_factors()) count *= typically(factor);
+  return count;
 }
 
 bool Problem::has_small_offsets() const {

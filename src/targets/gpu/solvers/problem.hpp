@@ -87,6 +87,7 @@ struct Problem {
   Dim depth() const { return taps() * channels; }
   Dim sums() const { return instances * rows() * groups * filters; }
   double typically(const Dim& size) const { return static_cast<double>(typical.evaluate(size)); }
+  Shape multiplication_factors() const;
   double multiplications() const;
   // Whether every offset that a kernel forms, also into the padding, fits 32 bits.
   bool has_small_offsets() const;

@@ -25,6 +25,7 @@ constexpr int kMostDynamicSharedBytes = 8;
 constexpr int kMemoryTypeOfPointer = 2;
 constexpr unsigned kDeviceMemory = 2;
 constexpr unsigned kPortableAndMapped = 3;
+constexpr unsigned kEventAsNode = 1;
 
 std::string explain(const SharedLibrary& library, int status) {
   std::vector<std::string> parts;
@@ -97,6 +98,11 @@ class CudaDriver final : public Driver {
     const LaunchConfig config = {grid.blocks, {grid.threads, 1, 1}, grid.shared_bytes, stream, &early, 1};
     launch_with_(&config, function, arguments, nullptr);
     return true;
+  }
+
+  bool captures_events() const override { return true; }
+  void capture_event(Handle event, Handle stream) const override {
+    record_event_with_(event, stream, kEventAsNode);
   }
 
   TileMap::Words encode(const TileMap& map) const override {
@@ -179,6 +185,7 @@ class CudaDriver final : public Driver {
   Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
        int, int, int>
       encode_tiled_{cuda_, "cuTensorMapEncodeTiled"};
+  Call<Handle, Handle, unsigned> record_event_with_{cuda_, "cuEventRecordWithFlags"};
   Call<Handle*> get_context_{cuda_, "cuCtxGetCurrent"};
   Call<Handle> set_context_{cuda_, "cuCtxSetCurrent"};
   Call<void**, size_t, unsigned> allocate_pinned_{cuda_, "cuMemHostAlloc"};

@@ -95,6 +95,12 @@ class SimQueue final : public Queue {
     return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   }
 
+  std::vector<double> time_each(std::span<const Issue> work) override {
+    std::vector<double> times;
+    for (const Issue& one : work) times.push_back(time([&] { one(*this); }));
+    return times;
+  }
+
   void* native_stream() const override { return nullptr; }
 
  private:
