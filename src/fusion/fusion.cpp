@@ -15,21 +15,22 @@ void number_instructions(Module& module, size_t& next) {
   }
 }
 
-void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions& options) {
+void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions& options, bool is_body = false) {
   for (const auto& instruction : module.instructions) {
     if (instruction->as<op::Loop>() != nullptr)
-      fusion::fuse_body(*instruction, [&](Module& body) { fuse_numbered(body, costs, options); });
+      fusion::fuse_body(*instruction, [&](Module& body) { fuse_numbered(body, costs, options, true); });
     if (instruction->as<op::If>() == nullptr) continue;
     for (Module& branch : instruction->modules) fuse_numbered(branch, costs, options);
   }
   {
     fusion::Plan plan(module, costs, options);
+    plan.is_body = is_body;
     fusion::group_rows(plan);
     fusion::group_contractions(plan);
     fusion::choose_inlined(plan);
     fusion::outline(plan);
   }
-  if (options.siblings) fusion::join_siblings(module, costs);
+  if (options.siblings) fusion::join_siblings(module, costs, is_body);
   if (options.shared_launches && costs.launch_elements > 0) fusion::share_launches(module, costs);
 }
 

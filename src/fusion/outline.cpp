@@ -151,6 +151,7 @@ class Outliner {
   // A copy of what a fusion has just written for no other user becomes a reshape.
   void drop_needless_copies() {
     Users users = find_users(module_);
+    absl::flat_hash_set<Value> placed;
     for (Instruction* copy : copies_) {
       const Module& region = copy->modules[0];
       if (op::without_reshapes(region.outputs[0]).as<op::Parameter>() == nullptr) continue;
@@ -166,7 +167,8 @@ class Outliner {
         copy->inputs = {source.instruction->result(results.size() - 1)};
         users[source].pop_back();
       } else if (users[source].size() != 1) {
-        continue;
+        // A body's outputs lie in the target's memory, where others can read them too.
+        if (!plan_.is_body || !is_output || !placed.insert(source).second) continue;
       }
       if (is_output && maker->kind != Kind::kLoop && maker->kind != Kind::kRow &&
           !plan_.costs.writes_outputs(op::hero_of(*source.instruction))) {

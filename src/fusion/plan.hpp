@@ -35,6 +35,7 @@ struct Plan {
   Module& module;
   const FusionCosts& costs;
   const FusionOptions& options;
+  bool is_body = false;  // of a loop
   Users users;
   Dependencies dependencies;
   std::deque<Group> groups;
@@ -60,8 +61,9 @@ void choose_inlined(Plan& plan);
 void outline(Plan& plan);
 // Makes a contraction's region keep its sums in f32 until the result is rounded.
 void round_once(Module& region);
-// Joins the input fusions of one kind that do not depend on each other, if the target can run them so.
-void join_siblings(Module& module, const FusionCosts& costs);
+// Joins the input fusions of one kind that do not depend on each other, if the target can run them so; and in
+// a loop's body, small row fusions of one shape.
+void join_siblings(Module& module, const FusionCosts& costs, bool is_body);
 // Joins small loop fusions that do not depend on each other.
 void share_launches(Module& module, const FusionCosts& costs);
 

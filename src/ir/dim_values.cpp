@@ -52,62 +52,6 @@ Dim replace_symbols(const Dim& dim, const std::function<Dim(const Dim&)>& replac
   return done.emplace(dim, result).first->second;
 }
 
-class Evaluator {
- public:
-  explicit Evaluator(const std::unordered_map<Dim, int64_t>& symbols) : symbols_(symbols) {}
-
-  int64_t operator()(const Dim& dim) {
-    if (dim.is_constant()) return dim.constant();
-    if (dim.is_symbol()) {
-      const auto found = symbols_.find(dim);
-      if (found == symbols_.end()) throw InternalError() << "the size " << dim << " has no value yet";
-      return found->second;
-    }
-    if (const auto found = done_.find(&DimNode::of(dim)); found != done_.end()) return found->second;
-    const int64_t value = compute(dim);
-    done_.emplace(&DimNode::of(dim), value);
-    return value;
-  }
-
- private:
-  int64_t compute(const Dim& dim) {
-    const auto operand = [&](size_t i) { return (*this)(dim.operands()[i]); };
-    switch (dim.kind()) {
-      case Kind::kDiv:
-        return divide_down(operand(0), operand(1));
-      case Kind::kMod:
-        return modulo(operand(0), operand(1));
-      case Kind::kNonNegative:
-        return operand(0) >= 0 ? 1 : 0;
-      case Kind::kZero:
-        return operand(0) == 0 ? 1 : 0;
-      case Kind::kSelect:
-        return operand(operand(0) != 0 ? 1 : 2);
-      default:
-        break;
-    }
-    const bool is_sum = dim.kind() == Kind::kSum;
-    int64_t total = is_sum ? dim.offset() : operand(0);
-    for (size_t i = is_sum ? 0 : 1; i < dim.operands().size(); ++i) {
-      int64_t next = operand(i);
-      bool overflows = false;
-      if (is_sum) {
-        overflows = __builtin_mul_overflow(next, dim.coefficients()[i], &next) ||
-                    __builtin_add_overflow(total, next, &total);
-      } else if (dim.kind() == Kind::kProduct) {
-        overflows = __builtin_mul_overflow(total, next, &total);
-      } else {
-        total = dim.kind() == Kind::kMin ? std::min(total, next) : std::max(total, next);
-      }
-      if (overflows) throw RunError() << "the size " << dim << " overflows 64 bits";
-    }
-    return total;
-  }
-
-  const std::unordered_map<Dim, int64_t>& symbols_;
-  std::unordered_map<const DimNode*, int64_t> done_;
-};
-
 class Bounder {
  public:
   Bounder(const IsKnown& known, const Limits& limits) : known_(known), limits_(limits) {}
@@ -181,17 +125,60 @@ class Bounder {
 
 void SizeValues::bind(const Dim& symbol, int64_t value) { values_[symbol] = value; }
 
-int64_t SizeValues::evaluate(const Dim& dim) const {
-  return dim.is_constant() ? dim.constant() : Evaluator(values_)(dim);
+int64_t SizeValues::evaluate(const Dim& dim) const { return SizeEvaluator(*this)(dim); }
+
+Extents SizeValues::evaluate(const std::vector<Dim>& shape) const { return SizeEvaluator(*this)(shape); }
+
+int64_t SizeEvaluator::operator()(const Dim& dim) {
+  if (dim.is_constant()) return dim.constant();
+  const auto& known = dim.is_symbol() ? values_->values_ : done_;
+  if (const auto found = known.find(dim); found != known.end()) return found->second;
+  if (dim.is_symbol()) throw InternalError() << "the size " << dim << " has no value yet";
+  const int64_t value = compute(dim);
+  done_.emplace(dim, value);
+  return value;
 }
 
-Extents SizeValues::evaluate(const std::vector<Dim>& shape) const {
-  Evaluator evaluator(values_);
+Extents SizeEvaluator::operator()(const std::vector<Dim>& shape) {
   Extents extents;
   extents.reserve(shape.size());
-  for (const Dim& dim : shape) extents.push_back(evaluator(dim));
+  for (const Dim& dim : shape) extents.push_back((*this)(dim));
   return extents;
 }
+
+  int64_t SizeEvaluator::compute(const Dim& dim) {
+    const auto operand = [&](size_t i) { return (*this)(dim.operands()[i]); };
+    switch (dim.kind()) {
+      case Kind::kDiv:
+        return divide_down(operand(0), operand(1));
+      case Kind::kMod:
+        return modulo(operand(0), operand(1));
+      case Kind::kNonNegative:
+        return operand(0) >= 0 ? 1 : 0;
+      case Kind::kZero:
+        return operand(0) == 0 ? 1 : 0;
+      case Kind::kSelect:
+        return operand(operand(0) != 0 ? 1 : 2);
+      default:
+        break;
+    }
+    const bool is_sum = dim.kind() == Kind::kSum;
+    int64_t total = is_sum ? dim.offset() : operand(0);
+    for (size_t i = is_sum ? 0 : 1; i < dim.operands().size(); ++i) {
+      int64_t next = operand(i);
+      bool overflows = false;
+      if (is_sum) {
+        overflows = __builtin_mul_overflow(next, dim.coefficients()[i], &next) ||
+                    __builtin_add_overflow(total, next, &total);
+      } else if (dim.kind() == Kind::kProduct) {
+        overflows = __builtin_mul_overflow(total, next, &total);
+      } else {
+        total = dim.kind() == Kind::kMin ? std::min(total, next) : std::max(total, next);
+      }
+      if (overflows) throw RunError() << "the size " << dim << " overflows 64 bits";
+    }
+    return total;
+  }
 
 void Substitution::add(const Dim& symbol, const Dim& replacement) {
   if (symbol == replacement) return;

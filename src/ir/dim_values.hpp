@@ -27,7 +27,25 @@ class SizeValues {
   Extents evaluate(const std::vector<Dim>& shape) const;
 
  private:
+  friend class SizeEvaluator;
+
   std::unordered_map<Dim, int64_t> values_;
+};
+
+// Evaluates many expressions at values that do not change meanwhile, and each part that they share once.
+class SizeEvaluator {
+ public:
+  explicit SizeEvaluator(const SizeValues& values) : values_(&values) {}
+
+  const SizeValues& values() const { return *values_; }
+  int64_t operator()(const Dim& dim);
+  Extents operator()(const std::vector<Dim>& shape);
+
+ private:
+  int64_t compute(const Dim& dim);
+
+  const SizeValues* values_;
+  std::unordered_map<Dim, int64_t> done_;
 };
 
 // Replaces symbols by expressions, and simplifies.

@@ -38,6 +38,7 @@ Rules all_of(std::initializer_list<Rules> lists) {
 bool is_for_gpu(const PassOptions& options) { return options.for_gpu; }
 bool is_for_cpu(const PassOptions& options) { return !options.for_gpu; }
 bool has_float8(const PassOptions& options) { return options.float8_products; }
+bool is_fast_gpu(const PassOptions& options) { return options.for_gpu && options.fast_math; }
 
 const std::vector<Pass>& passes() {
   using namespace rules;
@@ -59,8 +60,10 @@ const std::vector<Pass>& passes() {
       {.name = "quantized", .rules = quantized()},
       {.name = "stored_codes", .rules = stored_codes()},
       {.name = "float8", .rules = float8_operands(), .applies = has_float8},
+      {.name = "requantization", .rules = requantization(), .applies = is_fast_gpu},
       {.name = "cells", .rules = cells(), .applies = is_for_gpu},
       {.name = "mixed_precision", .transform = use_mixed_precision},
+      {.name = "wider_pixels", .rules = folded_strides(), .applies = is_for_gpu},
       {.name = "finish", .rules = unit_transposes()},
   };
   return all;

@@ -110,15 +110,19 @@ void MemoryPlan::place(const Round& round, const std::vector<size_t>& held, Layo
   }
 }
 
-MemoryPlan::Layout MemoryPlan::lay_out(const SizeValues& sizes) const {
-  constexpr int64_t kMostBytes = int64_t{1} << 48;
-  Layout layout;
-  layout.offsets.resize(buffers_.size());
+std::vector<size_t> MemoryPlan::needs(const SizeValues& sizes) const {
+  SizeEvaluator evaluate(sizes);
+  std::vector<size_t> all;
   for (const Buffer& buffer : buffers_) {
-    const int64_t bytes = std::max<int64_t>(sizes.evaluate(buffer.bytes), 0);
+    const int64_t bytes = std::max<int64_t>(evaluate(buffer.bytes), 0);
     if (bytes > kMostBytes) throw RunError() << "out of memory: a tensor needs " << bytes << " bytes";
-    layout.sizes.push_back(bytes);
+    all.push_back(bytes);
   }
+  return all;
+}
+
+MemoryPlan::Layout MemoryPlan::lay_out(std::vector<size_t> needs) const {
+  Layout layout = {std::vector<size_t>(buffers_.size()), std::move(needs)};
   std::vector<size_t> held;  // the buffers of earlier rounds that are still in use
   for (size_t round = 0; round < rounds_.size(); ++round) {
     std::erase_if(held, [&](size_t buffer) { return buffers_[buffer].steps.back() < round * kRoundSteps; });

@@ -32,13 +32,18 @@ class MemoryPlan {
   // `after[i]` lists the earlier steps that step i waits for. The waits that part the rounds are added to it.
   MemoryPlan(std::vector<Buffer> buffers, std::vector<std::vector<size_t>>& after);
 
-  Layout lay_out(const SizeValues& sizes) const;
+  // The bytes of each buffer.
+  std::vector<size_t> needs(const SizeValues& sizes) const;
+  Layout lay_out(std::vector<size_t> needs) const;
+  Layout lay_out(const SizeValues& sizes) const { return lay_out(needs(sizes)); }
 
  private:
   struct Round {
     std::vector<size_t> buffers;
     std::vector<std::vector<bool>> ended_before;  // [a][b]: its buffer b is dead before a is first used
   };
+
+  static constexpr int64_t kMostBytes = int64_t{1} << 48;
 
   void compare_lifetimes(size_t round, const std::vector<std::vector<size_t>>& after);
   static void place(const Round& round, const std::vector<size_t>& held, Layout& layout);

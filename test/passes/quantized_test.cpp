@@ -1,3 +1,4 @@
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
 #include <iomanip>
@@ -122,6 +123,50 @@ TEST(MultiplyCodes, OnlyBytesPassBetweenLayersAndThroughAResidualSum) {
     for (const TensorType& type : instruction->types) stored.push_back(type.dtype);
   }
   EXPECT_EQ(join(stored, " "), "i8 i8 i8 f32 f32");
+}
+
+// Sums of codes are whole, so with these scales no value lies near the middle between two codes.
+TEST(Requantize, LeavesNoDivisionAndNoClipBetweenLayers) {
+  const std::string text =
+      cat("graph<n in 0..9>(%x: f32[n, 8]) {", requantized("a", "%x", "u8", 0), weights({8, 8}),
+          R"(%first = matmul[transposed_b=true](%a, %w)
+             %zero = constant[value=f32[]{0}]()
+             %raised = max(%first, %zero))",
+          requantized("b", "%raised", "u8", 0), "%y = matmul[transposed_b=true](%b, %w) return %y }");
+  const std::string after = to_text(checked_optimized(text, 1e-4));
+  const std::string between = after.substr(after.find("matmul"));
+  EXPECT_THAT(between, testing::Not(testing::ContainsRegex("div|max|xor")));
+}
+
+TEST(Requantize, AnInputRoundsAsTheModelSays) {
+  expect_declined("requantize", "it rounds as the model says",
+                  cat("graph<n in 0..9>(%x: f32[n, 8]) {", requantized("a", "%x", "i8", 3), "return %a }"));
+}
+
+TEST(FoldStrides, TheStepsOfAnImageBecomeItsChannels) {
+  const auto stem = [](int64_t stride, int64_t output) {
+    return cat("graph<n in 0..3>(%x: f32[n, 13, 13, 3]) {", requantized("a", "%x", "u8", 114), weights({8, 7, 7, 3}),
+               "%y = conv[strides={", stride, ", ", stride, "}, dilations={1, 1}, pads={3, 3}, output={", output, ", ",
+               output, "}](%a, %w) return %y }");
+  };
+  EXPECT_THAT(to_text(checked_optimized(stem(2, 7), 1e-4)), testing::HasSubstr("i8[8, 4, 4, 16]"));
+  expect_declined("fold_strides", "would not pay", stem(1, 13));
+}
+
+TEST(PackedWeights, OfOneOperandShareAProduct) {
+  const auto branch = [](int number) {
+    return absl::StrReplaceAll(R"(
+      %codes$ = constant[value=u8[8, 32]{CODES}]()
+      %scales$ = constant[value=f32[8, 1]{0.5, 1, 2, 0.25, $, 3, 1, 0.125}]()
+      %w$ = dequantize[block=64](%codes$, %scales$, %zero)
+      %y$ = matmul[transposed_b=true](%x, %w$))",
+                               {{"$", cat(number)}, {"CODES", join(seeded(DType::kU8, {256}, number, 0, 255).ints())}});
+  };
+  const Module module = checked_optimized(
+      cat("graph<n in 0..9>(%x: f32[n, 64]) { %zero = constant[value=u8[]{8}]()", branch(1), branch(2), "return %y1, %y2 }"),
+      1e-5);
+  EXPECT_EQ(products_of(module), "f32");
+  EXPECT_THAT(to_text(module), testing::HasSubstr("u8[16, 32]"));
 }
 
 TEST(KeepCodes, ClippingAndMaxPoolingNeedNoSecondRounding) {

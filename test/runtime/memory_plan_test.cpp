@@ -16,14 +16,14 @@ MemoryPlan plan_of(std::vector<MemoryPlan::Buffer> buffers, Waits after) {
 
 TEST(MemoryPlan, AChainTakesTurnsInTwoPlaces) {
   const MemoryPlan plan = plan_of({{1000, {0, 1}}, {1000, {1, 2}}, {1000, {2, 3}}}, {{}, {0}, {1}, {2}});
-  const MemoryPlan::Layout layout = plan.lay_out({});
+  const MemoryPlan::Layout layout = plan.lay_out(SizeValues());
   EXPECT_EQ(layout.offsets, (std::vector<size_t>{0, 1024, 0}));
   EXPECT_EQ(layout.bytes, 2024);
 }
 
 TEST(MemoryPlan, BranchesThatRunSideBySideShareNothing) {
   // Steps 0 and 1 are listed before 2 and 3, but nothing makes them end first.
-  EXPECT_EQ(plan_of({{256, {0, 1}}, {256, {2, 3}}}, {{}, {0}, {}, {2}}).lay_out({}).bytes, 512);
+  EXPECT_EQ(plan_of({{256, {0, 1}}, {256, {2, 3}}}, {{}, {0}, {}, {2}}).lay_out(SizeValues()).bytes, 512);
 }
 
 TEST(MemoryPlan, FollowsTheHostsSizes) {
@@ -45,7 +45,7 @@ TEST(MemoryPlan, AChainOfSeveralRoundsStaysSmall) {
     after[step] = {step - 1};
     buffers.push_back({256, {step - 1, step}});
   }
-  EXPECT_LE(plan_of(buffers, after).lay_out({}).bytes, 3 * 256);
+  EXPECT_LE(plan_of(buffers, after).lay_out(SizeValues()).bytes, 3 * 256);
 }
 
 std::vector<std::bitset<kManySteps>> ancestors_under(const Waits& after) {
@@ -70,7 +70,7 @@ TEST(MemoryPlan, BuffersThatOverlapAreNeverInUseTogether) {
     buffers.push_back({static_cast<int64_t>(1 + (random() % 2000)), {step}});
   }
   Waits after = given;
-  const MemoryPlan::Layout layout = MemoryPlan(buffers, after).lay_out({});
+  const MemoryPlan::Layout layout = MemoryPlan(buffers, after).lay_out(SizeValues());
   const auto ancestors = ancestors_under(after);
   int shared = 0;
   for (size_t b = 0; b < kManySteps; ++b) {

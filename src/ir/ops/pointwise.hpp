@@ -42,7 +42,8 @@ struct Pointwise {
   static constexpr std::string_view kName = "pointwise";
   static constexpr Form kForm = Form::kElementwise;
   Fn fn = Fn::kAdd;
-  // The result is on its way to a half type, so it may be off by 1e-6, of 1 or of itself.
+  // The result is on its way to a narrow type, so it may be off by 1e-6, of 1 or of itself. A sum may then
+  // take the product that is its first operand unrounded.
   bool approximate = false;
 
   Fields fields() { return {{"fn", named(fn, fn_names())}, {"approximate", &approximate}}; }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/ops/contraction.hpp"
+#include "ir/ops/dequantize.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "passes/mixed_precision.hpp"
@@ -19,18 +20,32 @@ const Tensor& constant_input(const Instruction& product, size_t position) {
   return product.inputs[position].as<op::Constant>()->value;
 }
 
+// The constants that its weights are, or are packed in.
+Values weights_of(const Instruction& product) {
+  const Value weights = product.inputs[1];
+  return weights.as<op::Dequantize>() != nullptr ? weights.instruction->inputs : Values{weights};
+}
+
 // Its share of the merged result must start where whole vectors can be read.
 bool can_merge(const Instruction& product) {
   constexpr int64_t kAlignment = 8;
   const auto* matmul = product.as<op::MatMul>();
   const auto is_constant = [](Value input) { return input.as<op::Constant>() != nullptr; };
   if (matmul == nullptr || !matmul->transposed_b || matmul->sums.exact ||
-      !std::ranges::all_of(std::span(product.inputs).subspan(1), is_constant)) {
+      !std::ranges::all_of(weights_of(product), is_constant) ||
+      !std::ranges::all_of(std::span(product.inputs).subspan(2), is_constant)) {
     return false;
   }
-  const Tensor& weights = constant_input(product, 1);
-  return is_float(weights.dtype()) && weights.rank() == 2 && weights.count() > 0 &&
-         weights.extent(0) % kAlignment == 0;
+  const Value weights = product.inputs[1];
+  return is_float(weights.dtype()) && weights.rank() == 2 && weights.count() != 0 &&
+         weights.dim(0).constant() % kAlignment == 0;
+}
+
+bool are_stored_alike(const Instruction& a, const Instruction& b) {
+  const Value first = a.inputs[1], second = b.inputs[1];
+  return std::ranges::equal(weights_of(a), weights_of(b),
+                            [](Value x, Value y) { return x.dtype() == y.dtype() && (x.rank() > 0 ? y.rank() > 0 : x == y); }) &&
+         (first.as<op::Constant>() != nullptr || first.instruction->op == second.instruction->op);
 }
 
 // The elementwise instructions that follow from a result and from nothing but elementwise work on it.
@@ -79,19 +94,29 @@ Tensor joined_rows(const std::vector<Tensor>& parts, bool in_turn) {
   return whole;
 }
 
+Value merged_weights(Rewriter& rw, const Products& products, bool in_turn) {
+  Values merged = weights_of(*products[0]);
+  for (size_t i = 0; i < merged.size(); ++i) {
+    if (merged[i].rank() == 0) continue;
+    std::vector<Tensor> parts;
+    for (const Instruction* product : products) parts.push_back(weights_of(*product)[i].as<op::Constant>()->value);
+    merged[i] = rw.constant(joined_rows(parts, in_turn));
+  }
+  return merged.size() == 1 ? merged[0] : rw.add(products[0]->inputs[1].instruction->op, merged);
+}
+
 Value merged_product(Rewriter& rw, const Products& products, bool in_turn) {
   op::MatMul matmul = *products[0]->as<op::MatMul>();
   const DType sum_type = std::max(DType::kF32, products[0]->types[0].dtype);
-  std::vector<Tensor> weights, biases;
+  std::vector<Tensor> biases;
   for (const Instruction* product : products) {
     rw.absorb(*product);
-    weights.push_back(constant_input(*product, 1));
     const bool has_bias = product->inputs.size() == 3;
     matmul.sums.bias |= has_bias;
     biases.push_back(has_bias ? constant_input(*product, 2).converted(sum_type)
-                              : Tensor::zeros(sum_type, {weights.back().extent(0)}));
+                              : Tensor::zeros(sum_type, {product->inputs[1].dim(0).constant()}));
   }
-  Values inputs = {products[0]->inputs[0], rw.constant(joined_rows(weights, in_turn))};
+  Values inputs = {products[0]->inputs[0], merged_weights(rw, products, in_turn)};
   if (matmul.sums.bias) inputs.push_back(rw.constant(joined_rows(biases, in_turn)));
   return rw.add(matmul, inputs);
 }
@@ -102,7 +127,7 @@ Rewrite merge_products(Rewriter& rw, const Match& m) {
   Products products = {&m.root};
   for (Instruction* other : rw.graph.users(m.input(0))) {
     if (other == nullptr || other == &m.root || other->inputs[0] != m.input(0) || !can_merge(*other) ||
-        other->types[0].dtype != m.result().dtype()) {
+        other->types[0].dtype != m.result().dtype() || !are_stored_alike(m.root, *other)) {
       continue;
     }
     if (is_plain ? !has_epilogue(rw.graph, *other)
@@ -111,8 +136,8 @@ Rewrite merge_products(Rewriter& rw, const Match& m) {
   }
   if (products.size() == 1) return decline();
   if (!std::ranges::all_of(products, [](const Instruction* product) {
-        const Tensor& weights = constant_input(*product, 1);
-        return weights.dtype() != DType::kF32 || can_hold(DType::kF16, weights);
+        const auto* weights = product->inputs[1].as<op::Constant>();
+        return weights == nullptr || weights->value.dtype() != DType::kF32 || can_hold(DType::kF16, weights->value);
       })) {
     return decline("mixed precision might treat them differently");
   }

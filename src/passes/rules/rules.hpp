@@ -29,6 +29,8 @@ Rules cells();
 Rules quantized();
 Rules stored_codes();
 Rules float8_operands();
+Rules requantization();
+Rules folded_strides();
 
 Rules limit();
 Rules masks();

@@ -44,7 +44,8 @@ class GpuBackend : public Backend {
  public:
   GpuBackend(std::span<const Stage> stages, const Compiler& compiler, std::shared_ptr<Device> device,
              const CompileOptions& options)
-      : device_(std::move(device)), architecture_(compiler.architecture().name) {
+      : device_(std::move(device)), architecture_(compiler.architecture().name),
+ ends_loops_(loops_end_on_device(device_.get(), compiler.architecture())) {
     const std::unique_ptr<SolverChoices> solvers = choose_solvers(stages, compiler, device_, options);
     artifacts_ = solvers->artifacts();
     for (const Stage& stage : stages) {
@@ -81,7 +82,7 @@ class GpuBackend : public Backend {
     std::vector<std::string> causes;
     for (const CompiledStage& stage : stages_) {
       for (const PlannedLoop& loop : stage.plan.loops) {
-        if (!loop.is_counted && !is_written_out(loop, typical(loop.most_rounds)))
+        if (!ends_loops_ && !loop.is_counted && !is_written_out(loop, typical(loop.most_rounds)))
           causes.push_back(loop.place +
                            ": unless its trips stay the same from run to run, the host asks now and then "
                            "whether it has ended");
@@ -148,6 +149,7 @@ class GpuBackend : public Backend {
 
   std::shared_ptr<Device> device_;  // null if the GPU is absent
   std::string architecture_;
+  bool ends_loops_;
   std::vector<CompiledStage> stages_;
   Artifacts artifacts_;  // the tuner's choices and the code objects
   size_t weight_bytes_ = 0;

@@ -4,7 +4,6 @@
 
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/movement.hpp"
-#include "ir/ops/pointwise.hpp"
 
 namespace dg::gpu {
 namespace {
@@ -15,20 +14,6 @@ bool are_one_vector(const Lanes& lanes) {
     if (lanes[lane].offset != lanes[0].offset + lane) return false;
   }
   return width > 1 && floor_mod(lanes[0].offset, width) == 0;
-}
-
-std::string function_name(const Instruction& instruction) {
-  const auto* pointwise = instruction.as<op::Pointwise>();
-  if (pointwise == nullptr) {
-    return cat(instruction.as<op::Convert>() != nullptr ? "convert<" : "bit_cast<",
-               instruction.types[0].dtype, '>');
-  }
-  if (pointwise->approximate && instruction.types[0].dtype == DType::kF32 &&
-      (pointwise->fn == Fn::kErf || pointwise->fn == Fn::kSigmoid || pointwise->fn == Fn::kTanh)) {
-    return cat("approximate::", name_of(pointwise->fn));
-  }
-  const bool is_keyword = pointwise->fn >= Fn::kNot && pointwise->fn <= Fn::kXor;
-  return cat(is_keyword ? "fn::bit_" : "fn::", name_of(pointwise->fn));
 }
 
 }  // namespace
@@ -94,33 +79,12 @@ Names ElementWriter::elements(const Value& value, const Lanes& lanes) {
 }
 
 Names ElementWriter::compute(const Value& value, const Lanes& lanes) {
-  const Instruction& instruction = *value.instruction;
   if (value.count() == 0) return Names(lanes.size(), type_name(value.dtype()) + "()");
   for (const auto family : {&ElementWriter::source_elements, &ElementWriter::view_elements,
                             &ElementWriter::indexed_elements, &ElementWriter::window_elements}) {
     if (std::optional<Names> names = (this->*family)(value, lanes)) return std::move(*names);
   }
-
-  std::vector<Names> operands(lanes.size());
-  for (const Value& input : instruction.inputs) {
-    const Names names = elements(input, input.rank() == 0 ? Lanes(lanes.size()) : lanes);
-    for (size_t lane = 0; lane < lanes.size(); ++lane) operands[lane].push_back(names[lane]);
-  }
-  const bool may_divide_by_zero = can_fault(instruction);
-  const bool divides_row =
-      !pinned.empty() && value.dtype() == DType::kF32 && value.as<op::Pointwise>() != nullptr &&
-      value.as<op::Pointwise>()->fn == Fn::kDiv && value.input(1).as<op::Broadcast>() != nullptr;
-  const std::string function = divides_row ? "fn::div_by_shared" : function_name(instruction);
-  Names results;
-  for (Names& own : operands) {
-    if (divides_row && divisors.contains(own[1])) own[1] = divisors.at(own[1]);
-    if (may_divide_by_zero) {
-      const size_t slot = kernel().plan().fault_slot(instruction, 0, FaultSite::Kind::kDivision, 0);
-      own[1] = call("fn::nonzero_divisor", {own[1], kernel().table(slot)});
-    }
-    results.push_back(let(type_name(value.dtype()), call(function, terms(own))));
-  }
-  return results;
+  return pointwise_elements(value, lanes);
 }
 
 Names ElementWriter::one_by_one(const Value& value, const Lanes& lanes) {

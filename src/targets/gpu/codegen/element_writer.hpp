@@ -22,7 +22,7 @@ struct Bindings {
 };
 
 // The name of the struct in kernels/reducers.hpp.
-std::string reducer_name(Reduction kind, DType dtype, bool last = false);
+std::string reducer_name(Reduction kind, DType dtype, bool last = false, const Dim& length = kUnbounded);
 
 // Writes the code for single elements of a value: a load if it is stored, and otherwise its operator applied
 // to the elements of its inputs. It writes the regions of all fusions, around a hand-written kernel or alone.
@@ -61,7 +61,12 @@ class ElementWriter : public CodeScope {
   void assign(const Names& variables, const Names& values);
   std::string pick(const Names& choices, const Dim& number);
 
+  // pointwise_elements.cpp
+  Names pointwise_elements(const Value& value, const Lanes& lanes);
+  std::optional<Names> packed_codes(const Value& value, const Lanes& lanes);
+  std::vector<Names> operands_by_lane(const Values& inputs, const Lanes& lanes);
   // view_elements.cpp
+  Index reshaped_index(const Index& index, const Shape& from, const Shape& to);
   std::optional<Names> source_elements(const Value& value, const Lanes& lanes);
   std::optional<Names> view_elements(const Value& value, const Lanes& lanes);
   Names concat_elements(const Value& value, const Lanes& lanes);

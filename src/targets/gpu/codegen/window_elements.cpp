@@ -5,10 +5,11 @@
 // Elements that each take a short loop of their own.
 namespace dg::gpu {
 
-std::string reducer_name(Reduction kind, DType dtype, bool last) {
+std::string reducer_name(Reduction kind, DType dtype, bool last, const Dim& length) {
   constexpr std::array<std::string_view, 4> kPlain = {"Sum", "Product", "Minimum", "Maximum"};
   if (kind < Reduction::kArgMin) return instance(kPlain[static_cast<size_t>(kind)], {dtype});
-  return instance("Extreme", {dtype, kind == Reduction::kArgMax, last});
+  const bool fits_rank = size_of(dtype) <= 4 && length.interval().max < UINT32_MAX;
+  return instance(fits_rank ? "RankedExtreme" : "Extreme", {dtype, kind == Reduction::kArgMax, last});
 }
 
 // `open_loops` gives the elements and their position, inside the blocks that it opens.
@@ -34,8 +35,10 @@ Names ElementWriter::pool_elements(const Value& value, const Lanes& lanes) {
   const op::Pool& pool = *value.as<op::Pool>();
   const Value x = value.input(0);
   constexpr std::array kReductions = {Reduction::kMax, Reduction::kSum, Reduction::kArgMax};
+  const bool takes_loaded_bytes = pool.kind == op::Pool::Kind::kMax && bindings_.stored.contains(x) &&
+                                  (x.dtype() == DType::kI8 || x.dtype() == DType::kU8);
   return accumulate(
-      reducer_name(kReductions[static_cast<size_t>(pool.kind)], x.dtype()), value.dtype(), lanes.size(), [&] {
+      takes_loaded_bytes ? instance("LoadedMaximum", {x.dtype()}) : reducer_name(kReductions[static_cast<size_t>(pool.kind)], x.dtype()), value.dtype(), lanes.size(), [&] {
         Shape source;
         for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
           const Dim position = lanes[0].coordinates[axis + 1] * pool.window.strides[axis] +

@@ -14,6 +14,6 @@ target_sources(dg_gpu_device PRIVATE header_texts.cpp)
 # The kernel headers that the host shares.
 set(folder ${PROJECT_BINARY_DIR}/layers/gpu_device/targets/gpu/kernels)
 file(MAKE_DIRECTORY ${folder}/platform)
-foreach(shared platform/fault.hpp platform/sim_interface.hpp tally.hpp tiles.hpp)
+foreach(shared loop_words.hpp platform/fault.hpp platform/sim_interface.hpp tally.hpp tiles.hpp)
   file(CREATE_LINK ${gpu_folder}/kernels/${shared} ${folder}/${shared} SYMBOLIC)
 endforeach()

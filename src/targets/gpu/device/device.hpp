@@ -25,6 +25,7 @@ struct DeviceInfo {
   int ordinal = 0;
   int compute_units = 1;
   size_t memory_bytes = 0;
+  bool repeats = false;  // its queues have `repeat`
 };
 
 // An address that kernels can use; it never travels without its length.
@@ -55,21 +56,37 @@ struct Grid {
 };
 
 // How the bulk copy engine reads boxes of a tensor, with zeros beyond its extents. Axes go from the
-// innermost, which is contiguous and whose box is 128 bytes; all but that one have a step, in elements.
+// innermost, which is contiguous and whose box is 32, 64 or 128 bytes; all but that one have a step, in elements.
 struct TileMap {
   using Words = std::array<uint64_t, 16>;
+  // From `lower` to the last position plus `upper`.
+  struct Walk {
+    int lower = 0, upper = 0, stride = 1;
+  };
 
   uint64_t address = 0;
   int64_t element_bytes = 2;
   std::vector<int64_t> extents;
   std::vector<int64_t> steps;
   std::vector<int64_t> box;
+  // For the two middle axes of images. The box is then of channels and pixels, which it takes in the order of
+  // these walks, from line to line and from image to image.
+  std::vector<Walk> walks;
 };
 
 class Queue;
 
 // Launches, copies, fills or calls a library, and neither waits nor allocates.
 using Issue = std::function<void(Queue&)>;
+
+// The Issue of one kernel.
+struct Launch {
+  std::shared_ptr<const Kernel> kernel;
+  Grid grid;
+  std::vector<uint64_t> words;
+
+  void operator()(Queue& queue) const;
+};
 
 // A node of a recording.
 struct Task {
@@ -105,8 +122,16 @@ class Queue {
   // Runs nothing. The recording keeps the tasks, and may be replayed on any queue of the device.
   [[nodiscard]] virtual std::unique_ptr<Recording> record(std::vector<Task> tasks) = 0;
   virtual void replay(const Recording& recording) = 0;
+  // Gives a task that is a Launch another grid and other words, for later replays. False if it cannot; the
+  // recording is then of no further use.
+  [[nodiscard]] virtual bool amend(Recording& recording, size_t task, const Launch& launch) = 0;
+  // Runs the body once, and again whenever it has set the wish of `words`, which are a dgk::LoopWords. That
+  // takes no wait if it is part of a recording.
+  virtual void repeat(DeviceSpan words, const std::vector<Task>& body) = 0;
 
   virtual void wait() = 0;
+  // Whether `wait` would return at once.
+  virtual bool is_idle() const = 0;
   // Queues `work`, waits, and returns the milliseconds that the device spent on it.
   virtual double time(const std::function<void()>& work) = 0;
   // The same for each of these, which run one after another with no wait between them.
@@ -121,6 +146,8 @@ class Queue {
  protected:
   Counters counters_;
 };
+
+inline void Launch::operator()(Queue& queue) const { queue.launch(*kernel, grid, words); }
 
 // Thread-safe. What it hands out keeps it alive.
 class Device {

@@ -26,9 +26,10 @@ Outcome::Outcome(const StagePlan& plan, const int64_t* words, SizeValues& sizes)
   for (const DataSize& size : plan.sizes)
     sizes.bind(size.symbol,
                std::clamp(word(size.slot), size.symbol.interval().min, size.symbol.interval().max));
+  interruption_ = find_interruption();
 }
 
-std::optional<size_t> Outcome::interruption() const {
+std::optional<size_t> Outcome::find_interruption() const {
   std::optional<size_t> first;
   for (const PlannedLoop& loop : plan_.loops) {
     if (!first && sizes_.evaluate(loop.is_open - loop.has_failed) != 0) first = loop.first_order;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/parallel.hpp"
 #include "base/stop.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
@@ -49,7 +51,7 @@ class Runner : public StageRunner {
     counted_ = queue_->counters();
     input_bytes_.reset();
     for (const auto& state : states_) {
-      if (state) state->forget_sizes();
+      if (state) state->forget_run();
     }
     device_pool_->restart_peak();
   }
@@ -131,6 +133,7 @@ class Runner : public StageRunner {
     for (const auto& state : states_) {
       if (!state) continue;
       stats.device_bytes += state->bytes();
+      stats.kernel_launches += state->repeated_launches();
       for (SizeReport& size : state->found_sizes()) stats.sizes.push_back(std::move(size));
     }
     return stats;
@@ -141,15 +144,31 @@ class Runner : public StageRunner {
   bool collect(SizeValues& sizes) {
     bool fits = true;
     try {
+      await_loops();
       queue_->wait();
       for (StageState* state : started_) fits &= state->collect(sizes);
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       abandon_started();
       throw;
     }
     started_.clear();
     release_staging();
     return fits;
+  }
+
+  // A wait cannot be interrupted, and a loop may have no end.
+  void await_loops() const try {
+    if (StopScope::current() == nullptr || std::ranges::none_of(started_, &StageState::ends_loops_on_device)) return;
+    while (!queue_->is_idle()) check_stop();
+  } catch (const Stopped&) {
+    stop_loops();
+    throw;
+  }
+
+  void stop_loops() const {
+    for (const StageState* state : started_) {
+      if (state->ends_loops_on_device()) state->stop_loops(*device_->make_queue());
+    }
   }
 
   // An observer is shown only a run that fits. If the stage fails, it will do so again in that one.
@@ -173,7 +192,8 @@ class Runner : public StageRunner {
     try {
       last_->start(*queue_, ports, sizes, observer);
       outputs_.queue_copies(*queue_);
-    } catch (const Stopped&) {  // within the stage, which leaves its table half written
+    } catch (const std::exception&) {  // within the stage, which leaves its table half written
+      stop_loops();
       abandon_started();
       throw;
     }
@@ -229,19 +249,25 @@ class Runner : public StageRunner {
   // beyond a limit the queue is left to wait instead. It has a buffer of its own for small copies.
   void upload(DeviceSpan to, const std::byte* from) {
     constexpr size_t kMostStagedBytes = 256 << 20, kMostBlocks = 256, kSmallBytes = 1024,
-                     kPieceBytes = 1 << 20;
+                     kPieceBytes = 1 << 19;
     if (to.bytes == 0) return;
     if (to.bytes <= kSmallBytes || staged_bytes_ + to.bytes > kMostStagedBytes ||
         staging_.size() == kMostBlocks)
       return queue_->upload(to, from);
     const Allocation& staged = staging_.emplace_back(pinned_pool_->take(to.bytes));
     staged_bytes_ += to.bytes;
-    // The device takes one piece while the host writes the next.
-    for (size_t done = 0; done < to.bytes; done += kPieceBytes) {
-      const size_t bytes = std::min(kPieceBytes, to.bytes - done);
+    // The device takes one piece while the host writes the next. One core is slower than the bus.
+    constexpr size_t kMostThreads = 6, kBytesForThread = 3 << 19;
+    std::mutex turn;
+    const auto send = [&](size_t piece) {
+      const size_t done = piece * kPieceBytes, bytes = std::min(kPieceBytes, to.bytes - done);
       std::memcpy(staged.host + done, from + done, bytes);
+      const std::scoped_lock lock(turn);
       queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
-    }
+    };
+    const size_t pieces = (to.bytes + kPieceBytes - 1) / kPieceBytes;
+    if (pieces == 1) return send(0);
+    run_in_parallel(pieces, std::min({to.bytes / kBytesForThread, kMostThreads, available_cores()}), send);
   }
 
   void forget_inputs() {

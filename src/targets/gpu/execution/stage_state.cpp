@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/log.hpp"
 #include "base/switches.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 
@@ -24,7 +23,7 @@ StageState::StageState(const CompiledStage& stage, Device& device, Queue& queue)
       stage_(stage),
       device_(device),
       separates_buffers_(switch_on("GPU_SEPARATE_BUFFERS")),
-      records_(!switch_on("GPU_DEBUG")),
+      options_{!switch_on("GPU_DEBUG"), loops_end_on_device(&device, device.compiler()->architecture())},
       table_(device.allocate(std::max<size_t>(plan().table_words, 1) * kWord)),
       host_symbols_(stage.host_sizes),
       last_rounds_(plan().loops.size()),
@@ -43,24 +42,67 @@ void StageState::reset(Queue& queue) {
 
 size_t StageState::bytes() const {
   size_t bytes = table_.span.bytes + arena_.span.bytes;
-  for (const auto& [sizes, instance] : instances_) bytes += instance.separate_bytes;
+  for (const auto& [sizes, instance] : own_instances_) bytes += instance->separate_bytes;
   return bytes;
 }
 
-void StageState::place_buffers(Instance& instance, const SizeValues& sizes, size_t room) {
-  const MemoryPlan::Layout layout = stage_.memory.lay_out(sizes);
+void StageState::forget_instances() {
+  own_instances_.clear();
+  shared_instances_.clear();
+  uses_.clear();
+}
+
+// Amending a recording costs far less than making one, so sizes get their own only if they keep recurring.
+bool StageState::deserves_own_instance() {
+  constexpr int kUsesInARow = 3, kUses = 32;
+  if (uses_.size() >= kMostInstances * kUses) uses_.clear();
+  return (own_instances_.empty() && shared_instances_.empty()) || separates_buffers_ ||
+         uses_in_a_row_ >= kUsesInARow || ++uses_[host_sizes_] >= kUses;
+}
+
+// What must agree for one Playback to serve several sizes.
+Extents StageState::form_at(const SizeValues& sizes) const {
+  SizeEvaluator evaluate(sizes);
+  Extents form;
+  for (const Step& step : plan().steps) form.push_back(evaluate(step.when));
+  for (const PlannedLoop& loop : plan().loops) {
+    const int64_t rounds = evaluate(loop.most_rounds);
+    form.push_back(is_written_out(loop, rounds) ? rounds : -1);
+  }
+  return form;
+}
+
+// Buffers that have outgrown their places will probably grow again, and each move changes their steps.
+MemoryPlan::Layout StageState::layout_with_room(const std::vector<size_t>& needs, std::vector<size_t> before) const {
+  if (before.empty()) return stage_.memory.lay_out(needs);
+  for (size_t i = 0; i < needs.size(); ++i) {
+    if (needs[i] > before[i]) before[i] = needs[i] + (needs[i] / 4);
+  }
+  return stage_.memory.lay_out(std::move(before));
+}
+
+void StageState::place(Instance& instance, const SizeValues& sizes, size_t room, bool is_shared) {
+  const std::vector<size_t> needs = stage_.memory.needs(sizes);
+  MemoryPlan::Layout& layout = instance.layout;
+  if (!std::ranges::equal(needs, layout.sizes, std::less_equal())) {
+    layout = layout_with_room(needs, layout.sizes);
+    // A capacity has room to spare already.
+    const size_t most = plan().capacities.empty() ? room : arena_.span.bytes;
+    if (layout.bytes > most && layout.sizes != needs) layout = stage_.memory.lay_out(needs);
+  }
   if (layout.bytes > room) throw over_the_limit(layout.bytes - room);
   const bool must_grow = !separates_buffers_ && layout.bytes > arena_.span.bytes;
-  if (must_grow || separates_buffers_ || instances_.size() >= kMostInstances) instances_.clear();
+  if (must_grow || separates_buffers_ || own_instances_.size() + shared_instances_.size() >= kMostInstances)
+    forget_instances();
   if (must_grow) {
-    // One that has to grow will probably grow again.
-    const bool spares = arena_.span.bytes > 0 && plan().capacities.empty();
+    const bool spares = is_shared && layout.sizes == needs && plan().capacities.empty();
     const size_t bytes = std::min(layout.bytes + (spares ? layout.bytes / 4 : 0), room);
     arena_ = {};
     arena_ = device_.allocate(bytes);
   }
-  for (const Allocation& weights : stage_.weights) instance.spans.push_back(weights.span);
-  if (plan().report) instance.spans[*plan().report] = report_.span;
+  std::vector<DeviceSpan> spans;
+  for (const Allocation& weights : stage_.weights) spans.push_back(weights.span);
+  if (plan().report) spans[*plan().report] = report_.span;
   for (size_t i = 0; i < stage_.arena_buffers.size(); ++i) {
     DeviceSpan span = {arena_.span.address + layout.offsets[i], layout.sizes[i]};
     if (separates_buffers_) {
@@ -68,55 +110,47 @@ void StageState::place_buffers(Instance& instance, const SizeValues& sizes, size
           instance.separate.emplace_back(device_.allocate(std::max<size_t>(span.bytes, 1))).span.address;
       instance.separate_bytes += span.bytes;
     }
-    instance.spans[stage_.arena_buffers[i]] = span;
+    spans[stage_.arena_buffers[i]] = span;
   }
-}
-
-// Null if the next step is idle at these sizes: its library refused, or it stands in for one that did not.
-Issue StageState::bind_unless_idle(const Instance& instance, const std::vector<Issue>& earlier,
-                                   const SizeValues& sizes) const {
-  const size_t number = earlier.size();
-  const std::vector<Step>& steps = plan().steps;
-  const Step& step = steps[number];
-  if (sizes.evaluate(step.when) == 0) return nullptr;
-  if (step.stands_in_for && earlier[*step.stands_in_for]) return nullptr;
-  try {
-    return bind_step(step, stage_.kernels[number], device_, table_.span, instance.spans, sizes);
-  } catch (const DeviceError& refusal) {
-    if (number + 1 == steps.size() || steps[number + 1].stands_in_for != number) throw;
-    log(LogLevel::kInfo, cat("our own kernel takes over: ", refusal.what()));
-    return nullptr;
-  }
-}
-
-StageState::Instance StageState::make_instance(const SizeValues& sizes, size_t room) {
-  // No kernel tests these, so no instance exists for sizes that fail them.
-  for (const SizeCheck& check : plan().host_checks) {
-    if (sizes.evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
-  }
-  Instance instance;
-  place_buffers(instance, sizes, room);
-  std::vector<Issue> issues;
-  while (issues.size() < plan().steps.size()) issues.push_back(bind_unless_idle(instance, issues, sizes));
-  instance.playback = std::make_unique<Playback>(plan(), std::move(issues), sizes, table_.span);
-  return instance;
+  instance.steps.aim(sizes, std::move(spans));
+  instance.host_sizes = host_sizes_;
 }
 
 void StageState::prepare(const SizeValues& sizes, size_t room) {
   if (arena_.span.bytes > room) {
-    instances_.clear();
+    forget_instances();
     arena_ = {};
   }
-  host_sizes_ = sizes.evaluate(host_symbols_);
-  auto found = instances_.find(host_sizes_);
-  // Recording costs more than launching once, so sizes that keep changing are recorded only when they recur.
-  const bool is_worth_recording = found != instances_.end() || instances_.empty();
-  if (found == instances_.end()) {
-    Instance made = make_instance(sizes, room);
-    found = instances_.emplace(host_sizes_, std::move(made)).first;
+  SizeEvaluator evaluate(sizes);
+  const Extents before = std::exchange(host_sizes_, evaluate(host_symbols_));
+  uses_in_a_row_ = before == host_sizes_ ? uses_in_a_row_ + 1 : 1;
+  if (const auto found = own_instances_.find(host_sizes_); found != own_instances_.end()) {
+    prepared_ = found->second.get();
+    return;
   }
-  prepared_ = &found->second;
-  prepared_->is_worth_recording = is_worth_recording;
+  // No kernel tests these.
+  for (const SizeCheck& check : plan().host_checks) {
+    if (evaluate(check.requirement.condition) == 0) throw failure_of(check, sizes);
+  }
+  const bool is_shared = !deserves_own_instance();
+  Instances& instances = is_shared ? shared_instances_ : own_instances_;
+  const Extents key = is_shared ? form_at(sizes) : host_sizes_;
+  // Placing it may make the others be forgotten.
+  auto known = instances.extract(key);
+  auto instance = known ? std::move(known.mapped()) : std::make_unique<Instance>(stage_, device_, table_.span);
+  if (!known || instance->host_sizes != host_sizes_) place(*instance, sizes, room, is_shared);
+  if (!known) {
+    Playback::Options options = options_;
+    options.expects_changes = is_shared;
+    instance->playback = std::make_unique<Playback>(plan(), instance->steps, table_.span, options);
+  }
+  prepared_ = (instances[key] = std::move(instance)).get();
+}
+
+void StageState::stop_loops(Queue& other_queue) const {
+  for (const PlannedLoop& loop : plan().loops)
+    other_queue.fill({table_.span.address + (loop.wish_slot * kWord) + offsetof(dgk::LoopWords, stop), kWord}, 1);
+  other_queue.wait();
 }
 
 void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const SizeValues& sizes,
@@ -126,7 +160,7 @@ void StageState::start(Queue& queue, const std::vector<uint64_t>& ports, const S
     queue.upload({table_.span.address, ports.size() * kWord}, ports.data());
     ports_ = ports;
   }
-  if (!observer.hear) return instance.playback->run(queue, guesses_, instance.is_worth_recording, records_);
+  if (!observer.hear) return instance.playback->run(queue, guesses_);
   if (observer.times_only) return time_steps(queue, sizes, observer);
   instance.playback->walk(queue, 1, [&](std::span<const size_t> steps, std::span<const Issue> issues) {
     const Step& step = plan().steps[steps[0]];
@@ -165,7 +199,7 @@ std::vector<Tensor> StageState::results_of(const Step& step, Queue& queue, SizeV
     if (buffer.scratch || sizes.evaluate(buffer.type.count()) > sizes.evaluate(buffer.capacity)) continue;
     const Tensor& tensor = tensors.emplace_back(buffer.type.dtype, sizes.evaluate(buffer.type.shape));
     const uint64_t start =
-        buffer.is_port() ? ports_[buffer.slot] : prepared_->spans[plan().memory_of(id)].address;
+        buffer.is_port() ? ports_[buffer.slot] : prepared_->steps.spans()[plan().memory_of(id)].address;
     queue.download(tensor.data(),
                    {start + (sizes.evaluate(buffer.offset) * size_of(tensor.dtype())), tensor.bytes()});
   }
@@ -173,7 +207,7 @@ std::vector<Tensor> StageState::results_of(const Step& step, Queue& queue, SizeV
   return tensors;
 }
 
-bool StageState::guesses_rounds() const { return std::ranges::any_of(guesses_, &Guess::is_trusted); }
+bool StageState::guesses_rounds() const { return !options_.ends_on_device && std::ranges::any_of(guesses_, &Guess::is_trusted); }
 
 // A loop is taken to be steady until two runs differ, and again once two agree.
 void StageState::learn_rounds(const Outcome& outcome, const SizeValues& sizes) {
@@ -188,6 +222,7 @@ void StageState::learn_rounds(const Outcome& outcome, const SizeValues& sizes) {
 bool StageState::collect(SizeValues& sizes) {
   const Outcome outcome(plan(), reinterpret_cast<const int64_t*>(report_.host), sizes);
   outcome.throw_failure();
+  for (const PlannedLoop& loop : plan().loops) repeated_launches_ += outcome.words_of(loop).launches;
   const std::optional<size_t> interruption = outcome.interruption();
   if (interruption) {
     capacities.grow(sizes, *interruption);

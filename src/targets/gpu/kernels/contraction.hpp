@@ -61,7 +61,7 @@ template <class IndexType, int Rank, bool Transposed, int RowGroups = 0>
 struct Geometry {
   using Index = IndexType;
   static constexpr bool kGrouped = RowGroups > 0;
-  static constexpr int kSlots = Rank > 0 ? Rank : 1;
+  static constexpr int kRank = Rank, kSlots = Rank > 0 ? Rank : 1;
 
   struct Axis {
     Index input, output, taps, stride, dilation, pad;
@@ -215,6 +215,7 @@ DG_DEVICE Matrices<T, Index, Start> matrices(Span<const T> data, i64 step, Start
 template <int Width, int Fill, class GeometryType, class X, class Weights, class Start, class Finish,
           class Store>
 struct Contraction {
+  using Shape = GeometryType;
   using Operand = typename X::Element;
   using Sum = SumOf<Operand>;
   using Index = typename GeometryType::Index;

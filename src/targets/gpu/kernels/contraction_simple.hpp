@@ -1,8 +1,8 @@
 #pragma once
 
-#include "kernels/contraction.hpp"
+#include "kernels/shared_sums.hpp"
 
-// Convolutions and matrix products that need no shared memory.
+// Convolutions and matrix products that keep no tiles in shared memory.
 namespace dgk {
 
 // One thread for each result. It takes every problem, and the tuner checks all other kernels against it.
@@ -45,18 +45,10 @@ DG_DEVICE void gemv(const Problem& problem) {
   using Sum = typename Problem::Sum;
   const auto& shape = problem.shape;
   constexpr int kFilters = Problem::kWidth;
-  const Index runs = shape.filters / kFilters;
-  const Index results = shape.instances * shape.batch * runs;
-  // Whole waves take part in the shuffles.
-  for_each_item<Threads>((results * Lanes + kWaveSize - 1) / kWaveSize * kWaveSize, [&](Index result) {
-    const Index lane = take_digit<Index>(result, Lanes);
-    Index row = least(result, results - 1);
-    const Index filter = take_digit(row, runs) * kFilters;
+  share_sums<Threads, Lanes>(problem, [&](Sum* sums, Index row, Index filter, Index lane) {
     const Index instance = shape.matrix_of(row);
     const Index first_x = problem.x_origin(instance) + row * problem.x.step;
     const Index first_weight = problem.weights.start(instance) + filter * problem.weights.step;
-    Sum sums[kFilters] = {};
-    if (lane == 0) problem.add_start(sums, row, filter);
     for (Index start = 0; start < shape.channels; start += Unroll * Lanes * Width) {
       Vec<typename Problem::Operand, Width> x[Unroll] = {}, weights[Unroll][kFilters] = {};
       DG_UNROLL
@@ -78,12 +70,6 @@ DG_DEVICE void gemv(const Problem& problem) {
         }
       }
     }
-    DG_UNROLL
-    for (int distance = Lanes / 2; distance > 0; distance /= 2) {
-      DG_UNROLL
-      for (Sum& sum : sums) sum += shuffle_xor(sum, distance);
-    }
-    if (lane == 0 && result < results) problem.store(row, filter, problem.results(sums, row, filter));
   });
 }
 

@@ -16,8 +16,9 @@ DG_DEVICE int filter_of_sum(u32 across, u32 sum) {
 template <class T>
 constexpr bool kStartsFromBias = kIsHalf<T> || kSame<T, i8>;
 
-// Takes the sums that one lane of a tiled kernel holds through the epilogue.
-template <class Problem, class Unit, int Rows, int Columns, int Run>
+// Takes the sums that one lane of a tiled kernel holds through the epilogue. If `Pitched`, the tile has `pitch`
+// rows for each line of `width` results.
+template <class Problem, class Unit, int Rows, int Columns, int Run, bool Pitched = false>
 struct LaneSums {
   using Index = typename Problem::Index;
   using Sums = typename Problem::Sum[Rows][Columns];
@@ -30,6 +31,7 @@ struct LaneSums {
   Index group_start;
   Index first_filter;  // the wave's, in its group
   bool overhangs;      // a tile may reach beyond the group's filters
+  Index pitch = 0, width = 0;
 
   // Beyond the result a lane repeats its edge. With no branch and no store among them, all these loads can be
   // under way at once.
@@ -39,6 +41,16 @@ struct LaneSums {
       DG_UNROLL
       for (int c = 0; c < Columns; c += kWidth)
         problem.add_start(&sums[r][c], row_inside(r), filter_inside(c));
+    }
+  }
+
+  template <class Sum>
+  DG_DEVICE void add_to_row(Sum (&sums)[Columns], Span<const Sum> of_filters) const {
+    DG_UNROLL
+    for (int c = 0; c < Columns; c += kWidth) {
+      const auto more = of_filters.template load<kWidth>(filter_inside(c));
+      DG_UNROLL
+      for (int i = 0; i < kWidth; ++i) sums[c + i] = plus(sums[c + i], more.v[i]);
     }
   }
 
@@ -61,15 +73,22 @@ struct LaneSums {
       for (int i = 0; i < kAtOnce; ++i) {
         const int r = (first + i) / kRuns, c = (first + i) % kRuns * kWidth;
         if (row(r) <= last_row && (!overhangs || filter(c) < problem.shape.filters))
-          problem.store(row(r), group_start + filter(c), results[i]);
+          problem.store(row(r) , group_start + filter(c), results[i]);
       }
     }
   }
 
- private:
-  DG_DEVICE Index row(int r) const { return first_row + r * Unit::kDown + Unit::down(); }
-  DG_DEVICE Index filter(int c) const { return first_filter + filter_of_sum<Unit, Run>(Unit::across(), c); }
   DG_DEVICE Index row_inside(int r) const { return least(row(r), last_row); }
+
+ private:
+  // One in the padding counts as beyond the last.
+  DG_DEVICE Index row(int r) const {
+    Index line = first_row + r * Unit::kDown + Unit::down();
+    if constexpr (!Pitched) return line;
+    const Index column = take_digit(line, pitch);
+    return column < width ? line * width + column : last_row + 1;
+  }
+  DG_DEVICE Index filter(int c) const { return first_filter + filter_of_sum<Unit, Run>(Unit::across(), c); }
   DG_DEVICE Index filter_inside(int c) const {
     return group_start + (overhangs ? least<Index>(filter(c), problem.shape.filters - kWidth) : filter(c));
   }

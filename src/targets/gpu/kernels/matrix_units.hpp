@@ -18,7 +18,7 @@
 //                                of `values` for each of its columns
 namespace dgk {
 
-// Rows of `Depth` elements, 64 or 128 bytes. Each row's 16-byte chunks are permuted so that the same chunk of
+// Rows of `Depth` elements, 32, 64 or 128 bytes. Each row's 16-byte chunks are permuted so that the same chunk of
 // eight rows lies in eight different banks; it is the permutation that wgmma expects.
 template <class T, int Depth>
 struct Tile {
@@ -28,7 +28,7 @@ struct Tile {
   Span<T> elements;
 
   DG_DEVICE static u32 offset(u32 row, u32 k) { return row * Depth + (k ^ row % 8 * kChunks / 8 * kChunk); }
-  // `row` is a multiple of 8.
+  // `row` is a multiple of 8, but for wgmma, which permutes by the address alone.
   DG_DEVICE Tile from(int row) const { return {{elements.data + row * Depth, elements.size - row * Depth}}; }
   template <int N>
   DG_DEVICE T* at(int row, int k) const {
@@ -247,7 +247,10 @@ struct Wgmma : Mma {
   DG_DEVICE static u64 describe(u32 address) {
     constexpr u32 kUnusedStride = 1U << 16;
     constexpr u64 kGroupStride = (8 * Chunks) << 32;
-    constexpr u64 kSwizzleMode = (8 / Chunks) << 62;
+    constexpr u64 kSwizzleMode = (Chunks == 2 ? 3 : 8 / Chunks) << 62;
+#ifdef X_BASE
+    return (address | kUnusedStride) | kGroupStride | kSwizzleMode | u64(address >> 3 & (Chunks - 1)) << 49;
+#endif
     return (address | kUnusedStride) | kGroupStride | kSwizzleMode;
   }
 };

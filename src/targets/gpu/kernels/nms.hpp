@@ -1,37 +1,10 @@
 #pragma once
 
+#include "kernels/box_grid.hpp"
 #include "kernels/nonzero.hpp"
 #include "kernels/ranking.hpp"
 
 namespace dgk {
-
-struct alignas(16) Box {
-  f32 low_y;
-  f32 low_x;
-  f32 high_y;
-  f32 high_x;
-
-  DG_DEVICE static Box of_corners(f32 y1, f32 x1, f32 y2, f32 x2) {
-    return {least(y1, y2), least(x1, x2), greatest(y1, y2), greatest(x1, x2)};
-  }
-  DG_DEVICE static Box of_center(f32 x, f32 y, f32 width, f32 height) {
-    return {y - height / 2, x - width / 2, y + height / 2, x + width / 2};
-  }
-
-  DG_DEVICE f32 area() const { return (high_y - low_y) * (high_x - low_x); }
-
-  DG_DEVICE bool suppresses(const Box& later, f32 threshold) const {
-    const f32 height = least(high_y, later.high_y) - greatest(low_y, later.low_y);
-    const f32 width = least(high_x, later.high_x) - greatest(low_x, later.low_x);
-    const f32 intersection = height * width;
-    const f32 either = area() + later.area() - intersection;
-    // The division decides, but is slow, and most pairs are far enough below the threshold to do without.
-    const bool is_far_below =
-        either > 0x1p-100F && intersection < threshold * 0.999F * either && threshold > 0x1p-20F;
-    if (!(height > 0) | !(width > 0) | is_far_below) return false;
-    return intersection / either > threshold;
-  }
-};
 
 // Decides a tile of candidates, which are in order of score, all at once.
 template <int Threads, int Size>
@@ -41,29 +14,31 @@ struct SuppressionTile {
   DG_DEVICE static bool has(const u32* bits, int i) { return (bits[i / 32] >> (i % 32) & 1) != 0; }
   DG_DEVICE static void set(u32* bits, int i) { atomic_or(&bits[i / 32], 1U << (i % 32)); }
 
-  DG_DEVICE void drop_by_earlier_tiles(int count, Span<Box> earlier, f32 threshold) {
-    const int own = thread_id() % Size;
-    if (own >= count) return;
+  // `grid` is null unless it holds all the earlier ones.
+  DG_DEVICE void drop_by_earlier_tiles(int count, Span<Box> earlier, const BoxGrid* grid, f32 threshold) {
+    const u32 stride = (count + 31) / 32 * 32;
+    const int own = thread_id() % stride, share = thread_id() / stride, sharers = Threads / stride;
+    if (own >= count || share >= sharers) return;
     const Box box = boxes[own];
     bool is_dropped = false;
-    for (i64 other = thread_id() / Size; other < earlier.size; other += Threads / Size) {
-      is_dropped |= earlier[other].suppresses(box, threshold);
+    if (grid != nullptr && BoxGrid::is_ordinary(box)) {
+      is_dropped = grid->suppresses(box, threshold, earlier, share, sharers);
+    } else if (box.longer_side() > 0) {
+      for (i64 first = share * 32; first < earlier.size && !is_dropped; first += sharers * 32) {
+        const int some = least<i64>(earlier.size - first, 32);
+        is_dropped = suppressors_among(earlier.at(first, some), some, box, threshold) != 0;
+      }
     }
     if (is_dropped) set(dropped, own);
   }
 
   DG_DEVICE void find_rivals(int count, f32 threshold) {
+    DG_NO_UNROLL
     for (int task = thread_id(); task < Size * kWords; task += Threads) {
       const int own = task % Size;
       const int word = task / Size;
-      u32 bits = 0;
-      if (own < count && !has(dropped, own)) {
-        const Box box = boxes[own];
-        const int earlier = least(own - word * 32, 32);
-        for (int bit = 0; bit < earlier; ++bit)
-          bits |= u32(boxes[word * 32 + bit].suppresses(box, threshold)) << bit;
-      }
-      rivals[word][own] = bits;
+      const int earlier = own < count && !has(dropped, own) ? least(own - word * 32, 32) : 0;
+      rivals[word][own] = earlier > 0 ? suppressors_among(boxes + word * 32, earlier, boxes[own], threshold) : 0;
     }
   }
 
@@ -106,12 +81,21 @@ struct BoxList {
   i64 length;
   f32 threshold;
   Span<Box> kept_boxes;   // it stops when this is full
+  Span<i32> grid_words;   // two for each of those, if they may be many
   Span<const u32> order;  // by falling score, or empty
 };
 
+// Adds the boxes from `first` on.
+template <int Threads>
+DG_DEVICE void extend_grid(const BoxGrid& grid, Span<Box> boxes, i64 first) {
+  for (i64 i = thread_id(); first == 0 && i < grid.heads.size; i += Threads) grid.heads[i] = 0;
+  sync_block();
+  for (i64 i = first + thread_id(); i < boxes.size; i += Threads) grid.add(boxes[i], i32(i));
+}
+
 // `source(i)` ranks box i, `box_at(i)` gives it, and `keep(place, i)` gets each kept one. Returns their
-// number.
-template <int Threads, int Capacity, class Rank, class Source, class BoxAt, class Keep>
+// number. Beyond `MostScanned` kept boxes, if that is not 0, a candidate is tested only against those near it.
+template <int Threads, int Capacity, class Rank, int MostScanned, class Source, class BoxAt, class Keep>
 DG_DEVICE i64 suppress(const BoxList& list, Source source, BoxAt box_at, Keep keep) {
   constexpr int kTile = Threads < 256 ? Threads : 256;
   DG_SHARED SuppressionTile<Threads, kTile> tile;
@@ -119,19 +103,28 @@ DG_DEVICE i64 suppress(const BoxList& list, Source source, BoxAt box_at, Keep ke
   const f32 threshold = list.threshold;
   const bool is_sorted = list.order.size > 0;
   const int own = thread_id();
-  i64 kept = 0, done = 0;
+  const i64 half = list.grid_words.size / 2;
+  const BoxGrid grid = {list.grid_words.sub(0, half), list.grid_words.sub(half, half)};
+  const bool has_grid = MostScanned > 0 && threshold >= BoxGrid::kLeastThreshold && half >> 31 == 0;
+  i64 kept = 0, done = 0, in_grid = 0;
   for (Rank ceiling = ~Rank(0); kept < kept_boxes.size;) {
     const i64 length = is_sorted ? least<i64>(list.length - done, Capacity) : list.length;
     auto scan = scan_of<Threads>(length, [=](i64 i) { return source(is_sorted ? list.order[done + i] : i); });
     Ranking<Threads, Capacity, Rank, decltype(scan)> ranking(length, scan);
     ranking.load(ceiling, Capacity * 3 / 4);
-    for (int first = 0; first < ranking.loaded && kept < kept_boxes.size; first += kTile) {
-      const int count = least(ranking.loaded - first, kTile);
+    for (int first = 0, count; first < ranking.loaded && kept < kept_boxes.size; first += count) {
+      // Near the limit, few candidates will probably do; unless those so far have mostly been dropped.
+      const i64 likely = first < 2 * kept && ceiling == ~Rank(0) ? 2 * (kept_boxes.size - kept) + 32 : kTile;
+      count = least<i64>(least(ranking.loaded - first, kTile), likely);
+      if (has_grid && kept > MostScanned) {
+        extend_grid<Threads>(grid, kept_boxes.sub(0, kept), in_grid);
+        in_grid = kept;
+      }
       const i64 position = own < count ? position_of(ranking.best()[first + own]) : 0;
       if (own < count) tile.boxes[own] = box_at(position);
       if (own < tile.kWords) tile.kept[own] = tile.dropped[own] = 0;
       sync_block();
-      tile.drop_by_earlier_tiles(count, kept_boxes.sub(0, kept), threshold);
+      tile.drop_by_earlier_tiles(count, kept_boxes.sub(0, kept), in_grid > 0 ? &grid : nullptr, threshold);
       sync_block();
       tile.find_rivals(count, threshold);
       tile.settle(count);

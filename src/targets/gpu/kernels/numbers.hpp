@@ -81,6 +81,10 @@ DG_DEVICE To convert(From from) {
     if (x != x) return 0;
     if (x >= Wide<From>(highest<To>())) return highest<To>();
     return x <= Wide<From>(lowest<To>()) ? lowest<To>() : To(x);
+  } else if constexpr (DG_CUDA && kSame<To, f32> && (kSame<From, i8> || kSame<From, u8>)) {
+    // NVIDIA's conversion of a byte takes eight times as long as an addition.
+    constexpr u32 kSign = kIsSigned<From> ? 0x80 : 0;
+    return bit_cast<f32>(u32(u8(x)) ^ (0x4b000000 | kSign)) - (0x1p23F + kSign);
   } else if constexpr (!kIsFloat<From> && kIsFloat<To>) {
     return opaque(To(x));
   } else if constexpr (!kIsFloat<From> && sizeof(To) <= 4 && !kSame<To, bool>) {

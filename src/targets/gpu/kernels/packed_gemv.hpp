@@ -1,8 +1,28 @@
 #pragma once
 
-#include "kernels/contraction.hpp"
+#include "kernels/shared_sums.hpp"
 
 namespace dgk {
+
+// A code as a float, times a power of two that the other operand makes up for. It stays where it lies in its
+// word, and so needs no shift or conversion: below 2^24 a float's bits are a multiple of the least subnormal
+// number, and above 2^23 its lowest bits are a whole number. The first saves a subtraction, but only f16 can
+// be scaled so far, and only NVIDIA's GPUs never flush such numbers.
+template <class T, int Bits>
+struct PlacedCode {
+  static constexpr bool kIsSubnormal = DG_CUDA && kSame<T, f16>;
+  static constexpr f32 kBefore = kIsSubnormal ? 0x1p100F : 1, kAfter = kIsSubnormal ? 0x1p49F : 1;
+
+  int shift, place;
+
+  DG_DEVICE explicit PlacedCode(int bit)
+      : shift(kIsSubnormal ? (bit + Bits > 24 ? 8 : 0) : bit / 16 * 16), place(bit - shift) {}
+  DG_DEVICE f32 factor() const { return kBefore / f32(1 << place); }
+  DG_DEVICE f32 of(u32 word) const {
+    const u32 bits = word >> shift & ((1U << Bits) - 1) << place;
+    return kIsSubnormal ? bit_cast<f32>(bits) : bit_cast<f32>(bits | 0x4b000000) - 0x1p23F;
+  }
+};
 
 // Products of a few rows with weights of `Bits` bits, which are read packed. `Lanes` threads share each sum,
 // and read `Words` words of one block at a time. `steps(filter, block)` gives that block's scale and zero
@@ -15,15 +35,9 @@ DG_DEVICE void packed_gemv(const Problem& problem, const Steps& steps) {
                 kLoad = 16 / sizeof(T) < kCodes ? 16 / sizeof(T) : kCodes;
   const auto& shape = problem.shape;
   const Span<const u32> words = view_as<const u32>(problem.weights.data);
-  const Index runs = shape.filters / kFilters, results = shape.batch * runs;
-  // Whole waves take part in the shuffles.
-  for_each_item<Threads>((results * Lanes + kWaveSize - 1) / kWaveSize * kWaveSize, [&](Index result) {
-    const Index lane = take_digit<Index>(result, Lanes);
-    Index row = least(result, results - 1);
-    const Index filter = take_digit(row, runs) * kFilters;
+  using Placed = PlacedCode<T, Bits>;
+  share_sums<Threads, Lanes>(problem, [&](f32* sums, Index row, Index filter, Index lane) {
     const Index first_x = problem.x_origin(0) + row * problem.x.step;
-    f32 sums[kFilters] = {};
-    if (lane == 0) problem.add_start(sums, row, filter);
     for (Index start = lane * kCodes; start < shape.channels; start += Unroll * Lanes * kCodes) {
       Vec<u32, Words> codes[Unroll][kFilters];
       Vec<f32, 2> step[Unroll][kFilters];
@@ -44,30 +58,20 @@ DG_DEVICE void packed_gemv(const Problem& problem, const Steps& steps) {
         DG_UNROLL
         for (int i = 0; i < kCodes; ++i) {
           if (i % kLoad == 0) x = problem.x.data.template load<kLoad>(first_x + channel + i);
-          // Below 2^23 a float's lowest bits are a whole number. A code stays where it lies in its half of
-          // the word, and x makes up for that, so no filter needs a shift or a conversion for it.
-          const int place = i * Bits % 16;
-          const f32 given = widen(x.v[i % kLoad]), scaled = given * (1.0F / f32(1 << place));
+          const Placed placed(i * Bits % 32);
+          const f32 given = widen(x.v[i % kLoad]), scaled = given * placed.factor();
           total += given;
           DG_UNROLL
-          for (int f = 0; f < kFilters; ++f) {
-            const u32 half = codes[u][f].v[i / kPerWord] >> (i * Bits % 32 - place);
-            const f32 code = bit_cast<f32>((half & ((1U << Bits) - 1) << place) | 0x4b000000) - 0x1p23F;
-            products[f] = multiply_add(code, scaled, products[f]);
-          }
+          for (int f = 0; f < kFilters; ++f)
+            products[f] = multiply_add(placed.of(codes[u][f].v[i / kPerWord]), scaled, products[f]);
         }
         DG_UNROLL
-        for (int f = 0; f < kFilters; ++f)
-          sums[f] =
-              multiply_add(multiply_add(-step[u][f].v[1], total, products[f]), step[u][f].v[0], sums[f]);
+        for (int f = 0; f < kFilters; ++f) {
+          const f32 centered = multiply_add(-step[u][f].v[1], total, products[f] * Placed::kAfter);
+          sums[f] = multiply_add(centered, step[u][f].v[0], sums[f]);
+        }
       }
     }
-    DG_UNROLL
-    for (int distance = Lanes / 2; distance > 0; distance /= 2) {
-      DG_UNROLL
-      for (f32& sum : sums) sum += shuffle_xor(sum, distance);
-    }
-    if (lane == 0 && result < results) problem.store(row, filter, problem.results(sums, row, filter));
   });
 }
 

@@ -10,14 +10,15 @@
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
 //                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;
 //                       DG_RESIDENT_KERNEL(..., blocks) if a compute unit is to hold that many
-// Order of kernels      await_earlier_kernels(), before which it may only prefetch<Threads>(address, bytes)
+// Order of kernels      await_earlier_kernels(), before which it may only prefetch<Threads>(address, bytes);
+//                       let_later_kernels_start()
 // Position              kWaveSize, thread_id(), lane_id(), block_id(axis), block_count(axis)
 // By the whole block    sync_block(), sync_block_or(flag)
 // By the whole wave     sync_wave(), ballot(flag), shuffle(value, lane), shuffle_xor(value, mask),
 //                       shuffle_up(value, delta), in which the first `delta` lanes keep their value
 // Memory                Span, Vec, global_pointer<T>(address), mark_global(pointer);
 //                       fence(), for kernels/exchange.hpp
-// Atomics               atomic_add, atomic_min, atomic_max, atomic_or
+// Atomics               atomic_add, atomic_min, atomic_max, atomic_or, atomic_exchange
 // Numbers               bit_cast, to_f32, to_f16, to_bf16, pop_count, leading_zeros, trailing_zeros,
 //                       math::, math::fast::
 // Failure               trap(why)

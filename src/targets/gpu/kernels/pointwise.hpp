@@ -184,6 +184,21 @@ DG_DEVICE T max(T a, T b) {
   return less(b, a) || widen(a) != widen(a) ? a : b;
 }
 
+// `max` or `min`, for a limit that is not NaN, and is no zero that would lose to the other zero.
+template <bool FromBelow>
+DG_DEVICE f32 clip(f32 x, f32 limit) {
+#if DG_CUDA && __CUDA_ARCH__ >= 800
+  if constexpr (FromBelow) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  } else {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(limit));
+  }
+  return x;
+#else
+  return FromBelow ? max(x, limit) : min(x, limit);
+#endif
+}
+
 template <class T>
 DG_DEVICE T bit_not(T x) {
   return kSame<T, bool> ? T(!x) : T(~operand(x));

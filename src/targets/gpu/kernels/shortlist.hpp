@@ -71,7 +71,7 @@ DG_DEVICE void for_each_screened(Span<const T> x, Share share, Screen screen, Vi
     Vec<T, kLanes> loaded[kInFlight] = {};
     DG_UNROLL
     for (int i = 0; i < kInFlight; ++i) {
-      if (first + i * stride < end) loaded[i] = x.template load<kLanes>(first + i * stride);
+      if (first + i * stride < end) loaded[i] = x.template load_once<kLanes>(first + i * stride);
     }
     u32 marks = 0;
     DG_UNROLL

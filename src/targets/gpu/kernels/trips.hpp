@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/loop_words.hpp"
 #include "kernels/sizes.hpp"
 
 // What happens between the trips of a loop. One block does each of these.
@@ -22,10 +23,10 @@ DG_DEVICE void show_layer(Span<const i64> layer, i64* words) {
   for (i64 word = thread_id(); word < layer.size; word += Threads) words[word] = layer[word];
 }
 
-// See PlannedLoop::wish_slot.
-DG_DEVICE void wish_for_round(i64* wish, i64 rounds) {
-  atomic_or(wish, 1);
-  atomic_max(wish + 1, rounds);
+DG_DEVICE void wish_for_round(i64* words, i64 rounds) {
+  auto* const own = reinterpret_cast<LoopWords*>(words);
+  atomic_or(&own->wish, 1);
+  atomic_max(&own->most_rounds, rounds);
 }
 
 }  // namespace dgk

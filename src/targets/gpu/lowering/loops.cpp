@@ -5,6 +5,7 @@
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
+#include "targets/gpu/lowering/updates.hpp"
 #include "targets/gpu/plan/size_text.hpp"
 
 // A loop fusion: each result, and each size that it reads, is a loop in a section of the grid.
@@ -53,11 +54,24 @@ void write_size(KernelWriter& kernel, const Instruction& read_size, Code number)
                 call("least", {"i64"}, {number, integer_literal(symbol.interval().max)}));
 }
 
+// What a choice keeps of a tensor that lies where its result does needs neither a load nor a store.
+void skip_kept(const Lowering& lowering, ElementWriter& code, const Loop& loop, const Lanes& lanes) {
+  for (const auto& [path, kept_if] : masked_updates(loop.value)) {
+    const Dim is_in_place = lowering.plan.is_in_place(lowering.bindings.stored.at(path.back()), loop.target);
+    if (!is_in_place.is_symbol()) continue;
+    const Value mask = loop.value.input(0);
+    Names terms = code.elements(mask, mask.rank() == 0 ? Lanes(1) : lanes);
+    for (Code& term : terms) term = (kept_if ? "" : "!") + term;
+    code.kernel().line("if (", code.text(is_in_place), " && ", join(terms, " && "), ") continue;");
+  }
+}
+
 // Returns the blocks that it needs.
-Dim write_loop(ElementWriter& code, const Loop& loop) {
+Dim write_loop(const Lowering& lowering, ElementWriter& code, const Loop& loop) {
   check_stop();
   const int64_t width = loop_width(loop.value.type());
   Lanes lanes = code.open_grid_loop(loop.value.shape(), width);
+  if (loop.whole.empty() && loop.read_size == nullptr) skip_kept(lowering, code, loop, lanes);
   const Names values = code.elements(loop.value, lanes);
   if (!loop.whole.empty()) {
     lanes = map_lanes(lanes, loop.whole, [&](Shape at) {
@@ -83,7 +97,7 @@ void launch_loops(Lowering& lowering, const std::vector<Loop>& loops) {
            written.kernel.argument_count() < kMostSharedArguments;
          ++next, ++sections) {
       written.code.when(loops.size() == 1 ? "" : cat("block_id(1) == ", sections),
-                        [&] { blocks = max(blocks, write_loop(written.code, loops[next])); });
+                        [&] { blocks = max(blocks, write_loop(lowering, written.code, loops[next])); });
     }
     written.launch(blocks, sections);
   }

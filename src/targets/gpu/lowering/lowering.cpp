@@ -38,9 +38,9 @@ class StageLowering {
     std::vector<BufferId> inputs, outputs;
     for (size_t i = 0; i < stage.module.parameters.size(); ++i) inputs.push_back(plan_.input(i));
     for (size_t i = 0; i < stage.module.outputs.size(); ++i) outputs.push_back(plan_.output(i));
-    for (const auto& [input, output, copy] : find_updated_inputs(stage.module)) {
-      plan_.add_update(input, output);
-      destinations_[copy] = outputs[output];
+    for (const auto& [input, output, made, fits] : find_updated_inputs(stage.module)) {
+      plan_.add_update(input, output, fits);
+      destinations_[made] = outputs[output];
     }
     lower_module(stage.module, inputs, outputs);
     publish();

@@ -47,13 +47,16 @@ class NmsLowering {
     sort_if_long(one);
   }
 
-  // A block finds each 1,024 candidates by passes over all. That suits it only if it stops early.
+  // A block finds each 1,024 candidates by passes over all. That suits it only if it stops early, and if
+  // a sort would not be as quick as its first passes.
   void sort_if_long(Suppression& one) {
-    constexpr int64_t kLong = 1 << 15, kManyKept = 4096;
+    constexpr int64_t kLong = 1 << 15, kManyKept = 4096, kVeryLong = 1 << 17, kFewLists = 8;
     if (lowering_.region().outputs.size() > 1) return;
     const Value scores = one.scores();
-    one.is_sorted = both(both(less(kManyKept, plan_.bound(one.room)), less(kLong, plan_.bound(one.length()))),
-                         both(less(kLong, one.length()), less_equal(one.length(), UINT32_MAX)));
+    const Dim has_few_lists = less_equal(plan_.bound(scores.dim(0) * scores.dim(1)), kFewLists);
+    const Dim longest_unsorted = select(less(kManyKept, plan_.bound(one.room)), kLong, select(has_few_lists, kVeryLong, UINT32_MAX));
+    one.is_sorted = both(less(longest_unsorted, plan_.bound(one.length())),
+                         both(less(longest_unsorted, one.length()), less_equal(one.length(), UINT32_MAX)));
     plan_.when(one.is_sorted, [&] {
       one.order = plan_.add_arena({DType::kU32, scores.shape()});
       sort_rows(lowering_,
@@ -124,6 +127,9 @@ class NmsLowering {
     const int64_t sections = std::ssize(all_);
     const Ranker ranker(plan_, DType::kF32, longest_, most_room_, true);
     const BufferId boxes = plan_.add_scratch(DType::kF32, sections * blocks_ * most_room_ * 4);
+    constexpr int64_t kMostScanned = 1024;
+    const bool has_grid = most_room_.interval().max > kMostScanned;
+    const BufferId grids = has_grid ? plan_.add_scratch(DType::kI32, sections * blocks_ * most_room_ * 2) : 0;
     FusionKernel written(lowering_, "nms", ranker.threads, "kernels/nms.hpp");
     KernelWriter& kernel = written.kernel;
     ElementWriter& code = written.code;
@@ -134,13 +140,17 @@ class NmsLowering {
       const Code length = kernel.size(one.length()), room = kernel.size(one.room);
       kernel.assign(list, aggregate("", {length, code.element(one.instruction->inputs[2], {}),
                                          call(own_boxes + ".sub", {"i64(block_id()) * " + room, room})}));
+      if (has_grid) {
+        kernel.assign(list + ".grid_words", call(call("own_section", {sections}, {kernel.write(grids)}) + ".sub",
+                                                 {"i64(block_id()) * 2 * " + room, "i64(2) * " + room}));
+      }
       if (plan_.bound(one.is_sorted) == 0) return;
       code.when(kernel.size(one.is_sorted), [&] {
         kernel.assign(list + ".order", call(kernel.read(one.order) + ".sub", {"list * " + length, length}));
       });
     });
     const Code count =
-        code.let("i64", call("suppress", {ranker.threads, ranker.capacity, ranker.type},
+        code.let("i64", call("suppress", {ranker.threads, ranker.capacity, ranker.type, has_grid ? kMostScanned : 0},
                              {list, write_source(code, ranker), write_box_at(code), write_keep(code)}));
     code.when("thread_id() == 0", [&] {
       for_own(code, [&](const Suppression& one) {

@@ -248,7 +248,8 @@ class Repetition {
     code.when(again, [&] {
       set(kernel, first, next);
       set(kernel, planned_.begun, min(next + width(), most_trips_));
-      if (!planned_.is_counted)
+      // The device may have to end a counted loop too, within another.
+      if (!planned_.is_counted || plan_.is_in_nested_loop())
         kernel.run(call("wish_for_round",
                         {kernel.table(planned_.wish_slot), kernel.size(floor_div(next, width()) + 1)}));
     });

@@ -17,7 +17,7 @@ namespace {
 
 std::string reducer_of(const Instruction& reduction) {
   const op::Reduce& reduce = *reduction.as<op::Reduce>();
-  return reducer_name(reduce.kind, reduction.inputs[0].dtype(), reduce.last);
+  return reducer_name(reduce.kind, reduction.inputs[0].dtype(), reduce.last, Rows(reduction).length);
 }
 
 // A long reduction with few results is cut into parts, which a second launch joins.

@@ -170,15 +170,15 @@ std::string KernelWriter::span_lines() {
 
 // Weights come from memory that no run has touched lately, and wait for nothing.
 std::string KernelWriter::prefetch_lines() {
-  constexpr size_t kAlwaysBytes = 16 << 10, kMostBytes = 8 << 20;
+  constexpr size_t kAlwaysBytes = 16 << 10, kMostBytes = 12 << 20;
   std::string lines;
   for (const BufferId id : std::span(step_.reads).first(step_.reads.size() - awaited_.size())) {
     const size_t bytes = plan_.buffer(id).weights.bytes();
-    if (bytes == 0 || bytes > (prefetched_.contains(id) ? kMostBytes : kAlwaysBytes) ||
+    if (bytes == 0 || (bytes > kAlwaysBytes && !prefetched_.contains(id)) ||
         arguments_.size() >= kMostWords / 2)
       continue;
     lines +=
-        cat("  ", call("prefetch", {threads_}, {argument(id), argument(Dim(static_cast<int64_t>(bytes)))}),
+        cat("  ", call("prefetch", {threads_}, {argument(id), argument(Dim(static_cast<int64_t>(std::min(bytes, kMostBytes))))}),
             ";\n");
   }
   return lines;
@@ -205,7 +205,7 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
-  const std::string first_lines = plan_.starts_early ? prefetch_lines() + "  await_earlier_kernels();\n" : "";
+  const std::string first_lines = plan_.starts_early ? cat(prefetch_lines(), "  await_earlier_kernels();\n", signals_late_ ? "" : "  let_later_kernels_start();\n") : "";
   step_.writes.insert(step_.writes.end(), finished_.begin(), finished_.end());
   const std::string maps = tile_map_lines();
 

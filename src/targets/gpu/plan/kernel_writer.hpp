@@ -43,6 +43,8 @@ class KernelWriter {
   void defer_faults() { defers_faults_ = true; }
   // Says that it starts only once the kernels before it have ended.
   void starts_late() { starts_late_ = true; }
+  // Says that it calls let_later_kernels_start() itself.
+  void signals_late() { signals_late_ = true; }
   // Has the grid fetch these weights into the cache while the kernel before it is still running.
   void prefetch(BufferId weights) { prefetched_.insert(weights); }
 
@@ -107,6 +109,7 @@ class KernelWriter {
   int resident_blocks_ = 0;
   bool defers_faults_ = false;
   bool starts_late_ = false;
+  bool signals_late_ = false;
   bool has_layer_table_ = false;
 };
 

@@ -111,14 +111,14 @@ BufferId PlanBuilder::add_weights(const Tensor& contents) {
                                                contents}));
 }
 
-void PlanBuilder::add_update(size_t input, size_t output) {
-  plan_.updates.push_back(
-      {input, output, *host_sizes_.insert(Dim::symbol("is_in_place", {0, 1}, std::nullopt, 0)).first});
+void PlanBuilder::add_update(size_t input, size_t output, const Dim& fits) {
+  plan_.updates.push_back({input, output, host_known(fits) ? fits : 0,
+                           *host_sizes_.insert(Dim::symbol("is_in_place", {0, 1}, std::nullopt, 0)).first});
 }
 
 Dim PlanBuilder::is_in_place(BufferId from, BufferId to) const {
   for (const Update& update : plan_.updates) {
-    if (input(update.input) == from && output(update.output) == to) return update.is_in_place;
+    if (input(update.input) == from && output(update.output) == to && update.fits != 0) return update.is_in_place;
   }
   return from == to || from == buffer(to).starts_with ? 1 : 0;
 }

@@ -62,7 +62,7 @@ class PlanBuilder {
   BufferId input(size_t position) const { return plan_.inputs[position]; }
   BufferId output(size_t position) const { return plan_.outputs[position]; }
 
-  void add_update(size_t input, size_t output);
+  void add_update(size_t input, size_t output, const Dim& fits);
   // Over host symbols: whether the elements of `from` are already the first ones of `to`.
   Dim is_in_place(BufferId from, BufferId to) const;
 
@@ -115,6 +115,7 @@ class PlanBuilder {
     std::function<void(const TripEnd&)> end_trip, end_round;
   };
   void add_loop(PlannedLoop loop, std::optional<Layers> layers, const Dim& is_active, const LoopSteps& steps);
+  bool is_in_nested_loop() const { return open_loops_.size() > 1; }
   size_t wish_slot(const Instruction& loop) const { return wish_slots_.at(&loop); }
 
   // What must hold before a kernel with these inputs may touch memory.

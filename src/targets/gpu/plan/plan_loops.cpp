@@ -7,6 +7,7 @@
 #include "base/switches.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/gpu/kernels/loop_words.hpp"
 #include "targets/gpu/plan/plan_builder.hpp"
 
 namespace dg::gpu {
@@ -102,7 +103,7 @@ Dim PlanBuilder::block_limit(int64_t blocks) const {
 // They stand before all the words that a trip clears.
 void PlanBuilder::add_wish_slots(const Module& module) {
   for (const auto& instruction : module.instructions) {
-    if (instruction->as<op::Loop>() != nullptr) wish_slots_[instruction.get()] = add_counters(2);
+    if (instruction->as<op::Loop>() != nullptr) wish_slots_[instruction.get()] = add_counters(sizeof(dgk::LoopWords) / sizeof(int64_t));
     for (const Module& inner : instruction->modules) add_wish_slots(inner);
   }
 }

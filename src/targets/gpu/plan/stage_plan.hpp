@@ -48,6 +48,7 @@ struct PlannedTileMap {
   std::vector<Dim> extents;
   std::vector<Dim> steps;
   std::vector<int64_t> box;
+  std::vector<TileMap::Walk> walks;
 };
 
 struct KernelWork {
@@ -66,6 +67,7 @@ struct KernelWork {
 struct LibraryWork {
   std::function<Issue(Device&, const SizeValues&, std::span<const DeviceSpan>)> bind;
   std::vector<BufferId> buffers;  // whose spans `bind` gets
+  std::vector<Dim> sizes;         // all that it reads of the host's
 };
 
 struct Step {
@@ -84,7 +86,9 @@ struct Step {
 
 // Fills in a step's sizes and addresses. `kernel` is null for a library's step; `buffers` is by BufferId.
 Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& device, DeviceSpan table,
-                std::span<const DeviceSpan> buffers, const SizeValues& sizes);
+                std::span<const DeviceSpan> buffers, SizeEvaluator& sizes);
+// Equal wherever `bind_step` would give the same, and never empty.
+Extents signature_of(const Step& step, std::span<const DeviceSpan> buffers, SizeEvaluator& sizes);
 
 // A place in a kernel that can fault. Its two words hold whether it did, and the lowest bad index.
 struct FaultSite {
@@ -136,14 +140,14 @@ struct PlannedLoop {
   std::vector<Dim> results;  // the sizes that are final only once it has ended
   // A trip that fails leaves its words of the table as they are, and both of these 1.
   Dim is_open, has_failed;
-  // Two words for the host: whether another round is wanted, and the most that have been.
-  size_t wish_slot = 0;
+  size_t wish_slot = 0;  // of its dgk::LoopWords
 };
 
-// An output that is an input with some rows changed, which nothing else reads. It is made in the output's
-// buffer, and where the two are one, the host sets `is_in_place` and nothing is copied.
+// An output that is an input with some rows changed or added, which nothing else reads. It is made in the
+// output's buffer, and where the two are one, the host sets `is_in_place` and nothing is copied.
 struct Update {
   size_t input, output;  // by position
+  Dim fits;              // over host symbols: the elements that stay are at the same offsets in both
   Dim is_in_place;
 };
 

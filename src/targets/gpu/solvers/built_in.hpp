@@ -12,6 +12,7 @@ std::vector<Solver> simple_solvers();
 std::vector<Solver> tiled_solvers();
 Solver bulk_solver();
 Solver packed_solver();
+Solver decode_solver();
 // What those of the same names propose for attention.
 std::vector<Candidate> propose_direct_attention(const Problem& problem, const Machine& machine);
 std::vector<Candidate> propose_tiled_attention(TileUnit unit, const Problem& problem, const Machine& machine);

@@ -1,153 +1,148 @@
 #include <algorithm>
-#include <cmath>
+#include <numeric>
 
+#include "base/switches.hpp"
 #include "targets/gpu/solvers/built_in.hpp"
+#include "targets/gpu/solvers/bulk_tiling.hpp"
 #include "targets/gpu/solvers/contraction_writer.hpp"
+#include "targets/gpu/solvers/merged_groups.hpp"
 
 // The solver for kernels/bulk_gemm.hpp.
 namespace dg::gpu {
 namespace {
 
-constexpr int kBulkBytes = 128;  // of each row of a stage
-
-int64_t element_bytes(const Problem& problem) { return static_cast<int64_t>(size_of(problem.dtype)); }
-int64_t bulk_depth(const Problem& problem) { return kBulkBytes / element_bytes(problem); }
-
-struct BulkTiling {
-  int rows, columns;
-  int groups;  // the warpgroups of a team
-  int teams;
-
-  int stage_bytes() const { return (rows + columns) * kBulkBytes; }
-  int threads() const { return 128 * ((groups * teams) + 1); }
-  // Small tiles leave room for a second block, of this kernel or of the next.
-  bool runs_alone() const { return groups * teams > 1; }
-  int stages(const Architecture& architecture) const {
-    constexpr int kMost = 8, kReserved = 2048;
-    return std::min(
-        kMost,
-        ((static_cast<int>(architecture.shared_bytes) / (runs_alone() ? 1 : 2)) - kReserved) / stage_bytes());
-  }
-  int registers() const { return !runs_alone() ? 0 : groups * teams == 3 ? 160 : 232; }
-  Dim tiles(const Problem& problem) const {
-    return problem.row_tiles(rows) * ceil_div(problem.filters, columns);
-  }
-  std::string name() const { return cat(rows, 'x', columns, teams > 1 ? "_t2" : ""); }
-};
-
-constexpr auto kBulkTilings = std::to_array<BulkTiling>({
-    {64, 32, 1, 1},
-    {64, 64, 1, 1},
-    {64, 96, 1, 1},
-    {64, 128, 1, 1},
-    {128, 64, 2, 1},
-    {128, 96, 2, 1},
-    {128, 128, 2, 1},
-    {128, 192, 2, 1},
-    {128, 256, 2, 1},
-    {192, 192, 3, 1},
-    {128, 64, 1, 2},
-    {128, 96, 1, 2},
-    {128, 128, 1, 2},
-    {128, 192, 1, 2},
-});
+// In microseconds. The kernels after a longer one would hold compute units idle that other branches can use.
+constexpr double kLongestEarlySignal = 6;
 
 // The map takes the filters of each group of 4 x run in an order that leaves each lane adjacent ones.
-PlannedTileMap weight_map(const Site& site, const Stored& weights, const BulkTiling& tiling, int64_t run) {
+PlannedTileMap weight_map(const Site& site, const Problem& shape, const Stored& weights, const BulkTiling& tiling,
+                          int64_t run) {
   const Dim& row = weights.at.row_step;
   return {site.at_fixed_address(weights.buffer),
-          element_bytes(site.problem),
+          static_cast<int64_t>(size_of(shape.dtype)),
           weights.at.offset,
-          {site.problem.channels, 2, 4, run / 2,
-           floor_div(site.problem.filters, 4 * run) * site.problem.weight_matrices()},
+          {shape.depth(), 2, 4, run / 2, floor_div(shape.filters, 4 * run) * shape.groups * shape.weight_matrices()},
           {row, run * row, 2 * row, 4 * run * row},
-          {bulk_depth(site.problem), 2, 4, run / 2, tiling.columns / (4 * run)}};
+          {tiling.depth(shape), 2, 4, run / 2, tiling.columns / (4 * run)}};
 }
 
-// Rows beyond the true count are read too, as far as the buffer has them; they reach no result that is
-// stored.
-PlannedTileMap input_map(const Site& site, const BulkTiling& tiling) {
-  const Problem& problem = site.problem;
-  const BufferId buffer = site.at_fixed_address(site.buffer_of(problem.x.source));
-  const auto& [offset, batch, step] = problem.x.at;
-  const Dim rows_in_buffer =
-      floor_div(site.plan.buffer(buffer).capacity - offset - problem.channels, step) + 1;
-  return {buffer, element_bytes(problem),
-          offset, {problem.channels, min(site.plan.bound(problem.batch), rows_in_buffer)},
-          {step}, {bulk_depth(problem), tiling.rows}};
+// Rows or images beyond the true count are read too, as far as the buffer has them; they reach no result that
+// is stored.
+PlannedTileMap input_map(const Site& site, const Problem& shape, const BulkTiling& tiling) {
+  const BufferId buffer = site.at_fixed_address(site.buffer_of(shape.x.source));
+  const auto& [offset, batch, step] = shape.x.at;
+  const Dim channels = shape.groups * shape.channels;
+  PlannedTileMap map = {buffer, static_cast<int64_t>(size_of(shape.dtype)), offset, {channels}, {step},
+                        {tiling.depth(shape), tiling.pixels()}, {tiling.walks.rbegin(), tiling.walks.rend()}};
+  for (auto axis = shape.axes.rbegin(); axis != shape.axes.rend(); ++axis) map.extents.push_back(axis->input);
+  if (map.walks.size() == 1) {
+    map.walks.emplace_back();
+    map.extents.emplace_back(1);
+  }
+  Dim pixels = 1;
+  for (const Dim& extent : std::span(map.extents).subspan(1)) {
+    pixels = pixels * max(extent, 1);
+    map.steps.push_back(pixels * step);
+  }
+  const Dim pixels_in_buffer = floor_div(site.plan.buffer(buffer).capacity - offset - channels, step) + 1;
+  map.extents.push_back(min(site.plan.bound(shape.batch), floor_div(pixels_in_buffer, pixels)));
+  return map;
 }
 
-void lower_bulk(const Site& site, const BulkTiling& tiling, int compute_units) {
+// The most taps that lie before the input and after it, for each axis in turn.
+Extents most_cut_taps(const Problem& problem) {
+  const std::vector<TileMap::Walk> walks = walks_of(problem).value();
+  Extents most;
+  for (size_t a = 0; a < walks.size(); ++a) {
+    const int64_t taps = problem.axes[a].taps.constant(), dilation = problem.axes[a].dilation;
+    for (const int64_t outside : {int64_t{-walks[a].lower}, walks[a].upper + ((taps - 1) * dilation)})
+      most.push_back(std::clamp<int64_t>((outside + dilation - 1) / dilation, 0, taps));
+  }
+  return most;
+}
+
+int64_t kinds_of_border(const Extents& most_cut) {
+  return std::transform_reduce(most_cut.begin(), most_cut.end(), int64_t{1}, std::multiplies(),
+                               [](int64_t most) { return most + 1; });
+}
+
+bool is_cut_off(const Problem& problem, const Extents& most_cut, int64_t kind, int64_t tap) {
+  bool is_cut = false;
+  for (size_t a = problem.axes.size(); a-- > 0;) {
+    const int64_t taps = problem.axes[a].taps.constant(), own = std::exchange(tap, tap / taps) % taps;
+    const auto take = [&](int64_t most) { return std::exchange(kind, kind / (most + 1)) % (most + 1); };
+    const int64_t after = take(most_cut[(2 * a) + 1]), before = take(most_cut[2 * a]);
+    is_cut |= own < before || own >= taps - after;
+  }
+  return is_cut;
+}
+
+Tensor sums_at_borders(const Problem& problem, const Extents& most_cut, const Tensor& weights) {
+  const int64_t kinds = kinds_of_border(most_cut), filters = problem.groups * problem.filters.constant();
+  const int64_t taps = problem.taps().constant(), channels = problem.channels.constant();
+  std::vector<uint32_t> of_taps;  // they wrap around as the kernel's sums do
+  for (const int8_t* tap = weights.data<int8_t>(); std::ssize(of_taps) < filters * taps; tap += channels)
+    of_taps.push_back(std::accumulate(tap, tap + channels, int64_t{0}) * problem.fill);
+  Tensor sums = Tensor::zeros(DType::kI32, {kinds, filters});
+  for (int64_t i = 0; i < kinds * taps; ++i) {
+    if (!is_cut_off(problem, most_cut, i / taps, i % taps)) continue;
+    for (int64_t filter = 0; filter < filters; ++filter)
+      sums.data<uint32_t>()[(i / taps * filters) + filter] += of_taps[(filter * taps) + (i % taps)];
+  }
+  return sums;
+}
+
+// A dgk::BorderSums.
+Code border_sums(const Site& site, KernelWriter& writer) {
   const Problem& problem = site.problem;
-  const int64_t run =
-      vector_width(tiling.columns / 4, vector_width(floor_div(problem.filters, 4), widest_store(problem)));
-  const Stored weights = site.weights(false);
-  const PlannedTileMap x_map = input_map(site, tiling);
-  const PlannedTileMap weights_map = weight_map(site, weights, tiling, run);
-  KernelWriter writer = start_contraction(site, problem, weights, tiling.threads(), run);
+  if (problem.fill == 0 || problem.axes.empty()) return "{}";
+  const Extents most_cut = most_cut_taps(problem);
+  const BufferId sums = site.repack(problem.weights.value(), cat("borders ", problem.fill, ' ', join(most_cut)),
+                                    std::bind_front(sums_at_borders, std::cref(problem), most_cut));
+  return aggregate("", {writer.read(sums), aggregate("", Terms(most_cut.begin(), most_cut.end()))});
+}
+
+void lower_bulk(const Site& site, const BulkTiling& tiling, int64_t merged, int compute_units, bool is_long) {
+  const Problem shape = with_merged_groups(site.problem, merged);
+  const int64_t widest = widest_store(shape) * (size_of(shape.result_dtype()) == 1 ? 2 : 1);
+  const int64_t run = vector_width(tiling.columns / 4, vector_width(floor_div(shape.filters, 4), widest));
+  const Stored weights = merged_weights(site, merged);
+  const PlannedTileMap x_map = input_map(site, shape, tiling);
+  const PlannedTileMap weights_map = weight_map(site, shape, weights, tiling, run);
+  KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(), run);
   writer.include("kernels/bulk_gemm.hpp");
+  if (switch_on("X_BASE")) writer.include("kernels/a_base.hpp");
   writer.cooperative();
   if (tiling.runs_alone()) writer.set_resident_blocks(1);
-  const int stages = tiling.stages(site.plan.architecture());
-  writer.run(call("bulk_gemm",
-                  {tiling.rows, tiling.columns, tiling.groups, tiling.teams, stages, run, tiling.registers()},
-                  {"problem", writer.tile_map(x_map), writer.tile_map(weights_map)}));
-  constexpr int kBarrierBytes = 256;
-  const Dim blocks =
-      min(site.plan.bound(tiling.tiles(problem)), compute_units * (tiling.runs_alone() ? 1 : 2));
-  std::move(writer).launch({blocks, 1, 1}, (stages * tiling.stage_bytes()) + kBarrierBytes);
-}
-
-double estimate_bulk(const BulkTiling& tiling, const Problem& problem, const Machine& machine) {
-  constexpr double kLaunch = 1.9, kCyclesPerMicrosecond = 1700, kFirstLoad = 900;
-  constexpr double kUnitBytesPerCycle = 64, kCacheBytesPerCycle = 6000, kStoredBytesPerCycle = 24,
-                   kOperationsPerCycle = 40;
-  const double tiles = problem.typically(tiling.tiles(problem));
-  const double rounds = std::ceil(tiles / machine.compute_units);
-  const double elements = tiling.rows * tiling.columns;
-  const double bytes_per_cycle =
-      std::min(kUnitBytesPerCycle, kCacheBytesPerCycle * rounds / std::max(tiles, 1.0));
-  const auto depth = static_cast<double>(bulk_depth(problem));
-  const double step =
-      std::max(elements * depth / peak_rate(TileUnit::kWgmma, problem.dtype, machine.architecture),
-               tiling.stage_bytes() / bytes_per_cycle);
-  const double products = std::ceil(problem.typically(problem.channels) / depth) * step;
-  const Epilogue& epilogue = problem.epilogue;
-  const double moved = static_cast<double>(size_of(problem.result_dtype()) * (1 + epilogue.loads));
-  const double ending = elements * std::max(moved / kStoredBytesPerCycle,
-                                            static_cast<double>(epilogue.operations) / kOperationsPerCycle);
-  const bool overlaps = tiling.teams > 1 || !tiling.runs_alone();
-  const double each = overlaps ? std::max(products, ending) : products + ending;
-  return kLaunch + ((kFirstLoad + products + ending + ((rounds - 1) * each)) / kCyclesPerMicrosecond);
+  if (is_long) writer.signals_late();
+  Terms operands = {writer.tile_map(x_map), writer.tile_map(weights_map),
+                    call("Index", {writer.size(tiling.pitch(shape))}), border_sums(site, writer)};
+  if (const Value streamed = shape.epilogue.streamed) {
+    operands.insert(operands.end(), {call("view_as", {"const u8"}, {writer.read(site.buffer_of(streamed))}),
+                                     size_of(streamed.dtype())});
+  }
+  const Code blocks =
+      instance("BulkTiling", {tiling.rows, tiling.columns, tiling.depth(shape), tiling.groups, tiling.teams, tiling.stages,
+                              run, tiling.registers(), tiling.shifts, tiling.shifts_at_once, tiling.dilation});
+  writer.run(call("bulk_gemm", {blocks}, {"problem", aggregate("", operands)}));
+  std::move(writer).launch({min(site.plan.bound(tiling.tiles(shape)), compute_units * (tiling.runs_alone() ? 1 : 2)), 1, 1},
+                           tiling.shared_bytes());
 }
 
 std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machine) {
-  constexpr int64_t kFilterGroup = 8;
-  const int64_t chunk = 16 / element_bytes(problem);
-  const auto suits = [&](const Matrices& at) {
-    return at.offset.is_constant() && at.row_step.is_constant() && at.row_step != 0 &&
-           at.alignment(chunk) == chunk;
-  };
-  // With that many channels, no GPU holds rows enough to overflow the engine's 32-bit coordinates.
-  if (!takes(TileUnit::kWgmma, problem.dtype, machine) || problem.is_in_map || !problem.axes.empty() ||
-      problem.instances != 1 || problem.groups != 1 || !problem.channels.is_constant() ||
-      problem.channels.constant() < bulk_depth(problem) || problem.channels.constant() % chunk != 0 ||
-      !problem.filters.is_constant() || problem.filters.constant() % kFilterGroup != 0 ||
-      !suits(problem.x.at) || (problem.by_filter && !suits(problem.by_filter->at))) {
-    return {};
-  }
+  constexpr int64_t kMostBorderKinds = 256;
   std::vector<Candidate> candidates;
-  for (const BulkTiling& tiling : kBulkTilings) {
-    const bool is_oversized = (tiling.rows > 64 && tiling.rows >= 2 * problem.typical_rows_of_matrix()) ||
-                              (tiling.columns > 32 && tiling.columns >= 2 * problem.filters.constant());
-    // A second team needs a second tile.
-    if (is_oversized ||
-        (tiling.teams > 1 && problem.typically(tiling.tiles(problem)) <= machine.compute_units))
-      continue;
-    candidates.push_back(
-        {tiling.name(), estimate_bulk(tiling, problem, machine),
-         [tiling, units = machine.compute_units](const Site& site) { lower_bulk(site, tiling, units); }});
+  for (const int64_t merged : merge_counts(problem)) {
+    const Problem shape = with_merged_groups(problem, merged);
+    for (const BulkTiling& tiling : bulk_tilings(shape, machine)) {
+      const double microseconds = estimate_microseconds(tiling, shape, machine);
+      candidates.push_back({tiling.name() + merge_suffix(merged), microseconds,
+                            [=, units = machine.compute_units](const Site& site) {
+                              lower_bulk(site, tiling, merged, units, microseconds > kLongestEarlySignal);
+                            }});
+    }
   }
+  if (!candidates.empty() && problem.fill != 0 && kinds_of_border(most_cut_taps(problem)) > kMostBorderKinds) return {};
   return candidates;
 }
 

@@ -25,6 +25,15 @@ Options shortlist(const Problem& problem, const Options& options) {
   const bool is_small =
       problem.multiplications() < kFewProducts && problem.typically(problem.depth()) <= kShortSum;
   const int most = best < kShort || is_small ? 2 : best < kLong ? 4 : 6;
+  if (switch_on("X_WIDE")) {
+    Options wide;
+    int bulk = 0, other = 0;
+    for (const Option& option : options) {
+      const double estimate = option.candidate.microseconds;
+      if (option.vendor() ? std::isfinite(estimate) : option.solver->name == "bulk" ? estimate < 1.8 * best && ++bulk <= (best < 6 ? 4 : 10) : estimate < 2.5 * best && ++other <= 3) wide.push_back(option);
+    }
+    return wide;
+  }
   std::map<const Solver*, int> counts;
   int own = 0;
   Options kept;
@@ -71,7 +80,7 @@ class Choices final : public SolverChoices {
         (device->info().backend != "sim" || options.exhaustive_tune)) {
       tuning_device_ = device;
       KernelSource kernels;
-      for (const char* header : {"bulk_gemm", "contraction_simple", "implicit_gemm", "tiled_attention"})
+      for (const char* header : {"bulk_gemm", "contraction_simple", "decode_attention", "packed_gemv", "implicit_gemm", "tiled_attention"})
         kernels.text += cat("#include \"kernels/", header, ".hpp\"\n");
       setting_ =
           cat(kernel_key(compiler, kernels), device->info().name, device->info().versions, options.tf32);

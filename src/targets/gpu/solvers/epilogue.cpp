@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "ir/edit.hpp"
 #include "ir/known_values.hpp"
+#include "ir/layout.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/pointwise.hpp"
@@ -82,6 +83,11 @@ Epilogue epilogue_of(const Instruction& fusion) {
     }
   }
   epilogue.text = join(names, " ");
+  for (const Value& parameter : region.parameters) {
+    if (parameter.shape() == hero.types[0].shape && parameter != view_of(hero.inputs[0]).source &&
+        parameter != view_of(hero.inputs[1]).source)
+      epilogue.streamed = parameter;
+  }
 
   const DType dtype = epilogue.result.dtype();
   const bool has_library_types = (dtype == hero.inputs[0].dtype() || dtype == DType::kF32) &&

@@ -15,6 +15,8 @@ struct Epilogue {
   // A parameter of the region that is added straight to the sums, and the value that this gives.
   Value residual;
   Value with_residual;
+  // A parameter with an element for each sum, however it is used.
+  Value streamed;
   // The slices that take the first and the second of each pair of sums, if it is a gate.
   Values halves;
   // Set if all that it does is activation(sums + residual), in the result's type: a library can do that.

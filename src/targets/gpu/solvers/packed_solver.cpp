@@ -40,31 +40,38 @@ void lower_packed(const Site& site, const PackedTiling& tiling) {
                   ceil_div(floor_div(problem.sums(), tiling.filters) * tiling.lanes, kPackedThreads));
 }
 
+// `each` counts a thread's loads for one filter.
+double estimate_packed(const PackedTiling& tiling, int64_t each, const Problem& problem, const Machine& machine) {
+  constexpr double kLaunch = 1.5, kLoad = 0.5, kForWeight = 2.4, kForInput = 3.5, kForJoin = 12;
+  const ComputeUnit& unit = machine.architecture.compute_unit;
+  const auto filters = static_cast<double>(tiling.filters), lanes = static_cast<double>(tiling.lanes);
+  const double instructions =
+      (problem.typically(problem.channels) / lanes * ((filters * kForWeight) + kForInput)) + ((filters + 4) * kForJoin);
+  const double threads = problem.typically(problem.sums()) / filters * lanes;
+  const double turns = std::max(threads / (machine.compute_units * unit.f32_lanes), 1.5);
+  return kLaunch + (kLoad * static_cast<double>(each) / static_cast<double>(tiling.unroll)) +
+         (instructions * turns / unit.cycles_per_microsecond);
+}
+
 std::vector<Candidate> propose_packed(const Problem& problem, const Machine& machine) {
   if (problem.packed == nullptr || sum_type(problem.dtype) != DType::kF32 ||
       !problem.channels.is_constant() || problem.channels == 0)
     return {};
   const op::Dequantize& op = *problem.packed->as<op::Dequantize>();
-  const Architecture& architecture = machine.architecture;
   const int64_t words = std::min<int64_t>(op.block * op.bits / 32, 4);
   const int64_t loads = problem.channels.constant() * op.bits / 32 / words;
-  const auto lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(loads), architecture.wave_size);
-  // The kernel numbers the lanes of all results in the type of its offsets.
-  if (problem.has_small_offsets() && problem.sums().interval().max >= kMostSmallOffset / lanes) return {};
+  const auto most_lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(loads), kPackedThreads);
+  const int64_t most_filters = vector_width(problem.filters, 8);
   std::vector<Candidate> candidates;
-  for (int64_t filters = problem.epilogue.sums_per_result(); filters <= vector_width(problem.filters, 4);
-       filters *= 2) {
-    const int64_t each = (loads + lanes - 1) / lanes;
-    const PackedTiling tiling = {filters, lanes, words, std::min(each, 8 / filters)};
-    // Three instructions for each weight, and as many for each element of a row.
-    constexpr double kLaunch = 1.5, kLoad = 0.5, kInstructions = 3;
-    const ComputeUnit& unit = architecture.compute_unit;
-    const double work = problem.multiplications() * kInstructions * (1 + (1 / static_cast<double>(filters))) /
-                        (machine.compute_units * unit.f32_lanes * unit.cycles_per_microsecond);
-    candidates.push_back(
-        {cat("filters", filters),
-         kLaunch + (kLoad * static_cast<double>(each) / static_cast<double>(tiling.unroll)) + work,
-         [tiling](const Site& site) { lower_packed(site, tiling); }});
+  for (int64_t lanes = most_lanes; lanes >= std::min<int64_t>(most_lanes, 16); lanes /= 2) {
+    // The kernel numbers the lanes of all results in the type of its offsets.
+    if (problem.has_small_offsets() && problem.sums().interval().max >= kMostSmallOffset / lanes) continue;
+    for (int64_t filters = most_filters; filters >= std::max(most_filters / 4, problem.epilogue.sums_per_result()); filters /= 2) {
+      const int64_t each = (loads + lanes - 1) / lanes;
+      const PackedTiling tiling = {filters, lanes, words, std::min(each, 8 / filters)};
+      candidates.push_back({cat("filters", filters, "_lanes", lanes), estimate_packed(tiling, each, problem, machine),
+                            [tiling](const Site& site) { lower_packed(site, tiling); }});
+    }
   }
   return candidates;
 }

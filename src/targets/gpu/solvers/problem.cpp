@@ -180,6 +180,11 @@ Dim Problem::row_tiles(int64_t height) const {
   return min(batch, ceil_div(batch, height) + row_groups->count - 1);
 }
 
+Shape Problem::image_sizes() const {
+  const Value images = instruction->inputs[0];
+  return instruction->as<op::Conv>() != nullptr ? axes_of(images.shape(), 1, images.rank() - 1) : Shape();
+}
+
 Dim Problem::taps() const {
   Dim count = 1;
   for (const Axis& axis : axes) count = count * axis.taps;
@@ -267,6 +272,9 @@ std::vector<Problem> find_problems(const Stage& stage, bool size_classes) {
   for (Problem& problem : finder.problems) {
     for (const Dim& symbol : used_symbols(*problem.fusion))
       problem.host_driven &= host_sizes.contains(symbol);
+    problem.host_knows_images = std::ranges::all_of(problem.image_sizes(), [&](const Dim& size) {
+      return std::ranges::all_of(size.symbols(), [&](const Dim& symbol) { return host_sizes.contains(symbol); });
+    });
     std::ranges::move(at_typical_sizes(problem, host_sizes, size_classes), std::back_inserter(all));
   }
   return all;

@@ -70,6 +70,7 @@ struct Problem {
 
   // The host knows its sizes, and that it runs.
   bool host_driven = false;
+  bool host_knows_images = false;  // their sizes, if not their number
   bool is_in_map = false;  // each trip then has its own operands
   // Over host symbols: the sizes for which it stands.
   Dim size_class = 1;
@@ -82,6 +83,8 @@ struct Problem {
   Dim weight_matrices() const { return row_groups ? row_groups->count : instances; }
   // At most so many tiles cover the rows, if none has two matrices of weights.
   Dim row_tiles(int64_t height) const;
+  // Of a convolution's images, or empty.
+  Shape image_sizes() const;
   double typical_rows_of_matrix() const { return typically(rows()) / (row_groups ? row_groups->count : 1); }
   Dim taps() const;
   Dim depth() const { return taps() * channels; }

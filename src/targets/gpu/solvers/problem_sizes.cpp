@@ -13,12 +13,14 @@ namespace {
 
 // What is best for a few rows, for a part of the GPU and for all of it differs severalfold.
 struct SizeClass {
-  int64_t most_rows;
+  int64_t most;
   int64_t tried_at;
 };
 constexpr std::array<SizeClass, 4> kProductClasses = {
     {{16, 4}, {512, 192}, {3072, 1536}, {kUnbounded, 6144}}};
+constexpr std::array<SizeClass, 3> kImageClasses = {{{1, 1}, {16, 4}, {kUnbounded, 128}}};
 constexpr std::array<SizeClass, 2> kAttentionClasses = {{{16384, 2304}, {kUnbounded, 73728}}};
+constexpr std::array<SizeClass, 2> kQueryClasses = {{{8, 4}, {kUnbounded, 128}}};
 
 int64_t value_of(const Dim& size, const SizeValues& values) try {
   return values.evaluate(size);
@@ -80,33 +82,56 @@ Problem moderated(Problem problem) {
   return problem;
 }
 
+// The problem once for each class that `size` can reach. `limit` tells a problem the most that `size` is.
+std::vector<Problem> in_classes(const Problem& problem, const Dim& size, std::span<const SizeClass> classes,
+                                const DimSet& host_sizes, const std::function<void(Problem&, int64_t)>& limit) {
+  const Dim bound = upper_bound(size, [&](const Dim& symbol) { return host_sizes.contains(symbol); });
+  if (bound.is_constant()) return {problem};
+  std::vector<Problem> all;
+  int64_t fewest = 0;
+  for (const auto [most, tried_at] : classes) {
+    Problem own = problem;
+    own.size_class = both(problem.size_class, both(fewest == 0 ? Dim(1) : less_equal(fewest, bound),
+                                                   most == kUnbounded ? Dim(1) : less_equal(bound, most)));
+    // The intervals then tell kernels that offsets are small, and how many tiles there can be.
+    if (limit && most != kUnbounded) limit(own, most);
+    const int64_t usual = value_of(size, problem.typical);
+    if (usual < fewest || usual > most) aim(size, tried_at, own.typical);
+    if (own.size_class != 0) all.push_back(std::move(own));
+    fewest = most == kUnbounded ? most : most + 1;
+  }
+  return all;
+}
+
+void limit_batch(Problem& problem, int64_t most) { problem.batch = min(problem.batch, most); }
+
+std::vector<Problem> by_size(const Problem& problem, const DimSet& host_sizes) {
+  if (problem.attention) {
+    std::vector<Problem> all = in_classes(problem, problem.batch, kQueryClasses, host_sizes, limit_batch);
+    if (all.back().batch.interval().max <= kQueryClasses[0].most) return all;
+    const Problem many = all.back();
+    all.pop_back();
+    std::ranges::move(in_classes(many, many.instances * many.batch, kAttentionClasses, host_sizes, nullptr),
+                      std::back_inserter(all));
+    return all;
+  }
+  if (problem.instruction->as<op::Conv>() != nullptr) {
+    const Dim images = problem.instruction->inputs[0].dim(0);
+    const Dim rows_of_image = problem.axes.empty() ? element_count(problem.image_sizes()) : 1;
+    return in_classes(problem, images, kImageClasses, host_sizes,
+                      [&](Problem& own, int64_t most) { own.batch = min(images, most) * rows_of_image; });
+  }
+  if (problem.instances != 1 || !problem.filters.is_constant() || !problem.channels.is_constant()) return {problem};
+  return in_classes(problem, problem.batch, kProductClasses, host_sizes, limit_batch);
+}
+
 }  // namespace
 
 std::vector<Problem> at_typical_sizes(const Problem& problem, const DimSet& host_sizes, bool size_classes) {
   Problem usual = problem;
   for (const Dim& symbol : used_symbols(*problem.fusion)) usual.typical.bind(symbol, typical(symbol));
-  const bool has_fixed_weights = (problem.instruction->as<op::MatMul>() != nullptr || problem.row_groups) &&
-                                 problem.instances == 1 && problem.filters.is_constant() &&
-                                 problem.channels.is_constant();
-  const Dim rows = problem.instances * problem.batch;
-  const Dim bound = upper_bound(rows, [&](const Dim& symbol) { return host_sizes.contains(symbol); });
-  if (!size_classes || bound.is_constant() || !(has_fixed_weights || problem.attention))
-    return {moderated(usual)};
-
-  std::vector<Problem> all;
-  int64_t fewest = 0;
-  for (const auto [most, tried_at] :
-       problem.attention ? std::span<const SizeClass>(kAttentionClasses) : kProductClasses) {
-    Problem own = usual;
-    own.size_class = both(fewest == 0 ? Dim(1) : less_equal(fewest, bound),
-                          most == kUnbounded ? Dim(1) : less_equal(bound, most));
-    // Its interval then tells kernels that offsets are small, and how many tiles there can be.
-    if (!problem.attention) own.batch = min(problem.batch, most);
-    const int64_t usual_rows = value_of(rows, usual.typical);
-    if (usual_rows < fewest || usual_rows > most) aim(rows, tried_at, own.typical);
-    if (own.size_class != 0) all.push_back(moderated(std::move(own)));
-    fewest = most == kUnbounded ? most : most + 1;
-  }
+  std::vector<Problem> all = size_classes ? by_size(usual, host_sizes) : std::vector{usual};
+  std::ranges::transform(all, all.begin(), moderated);
   return all;
 }
 

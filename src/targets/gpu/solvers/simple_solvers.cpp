@@ -46,7 +46,8 @@ std::vector<Candidate> propose_gemv(const Problem& problem, const Machine& machi
   const int64_t loads = std::max<int64_t>(1, problem.typical.evaluate(problem.channels) / width);
   const auto most_lanes = std::min<int64_t>(std::bit_ceil<uint64_t>(loads), machine.architecture.wave_size);
   std::vector<Candidate> candidates;
-  for (int64_t lanes = most_lanes; lanes >= std::max<int64_t>(1, most_lanes / 4); lanes /= 4) {
+  for (const int64_t lanes : {most_lanes, most_lanes / 4, loads >= 2 * kThreads ? int64_t{kThreads} : 0}) {
+    if (lanes == 0) continue;
     // The kernel numbers the lanes of all results in the type of its offsets.
     if (problem.has_small_offsets() && problem.sums().interval().max >= kMostSmallOffset / lanes) continue;
     const int64_t each = (loads + lanes - 1) / lanes;
@@ -57,7 +58,7 @@ std::vector<Candidate> propose_gemv(const Problem& problem, const Machine& machi
       launch(std::move(writer), "gemv", {lanes, width, unroll},
              floor_div(site.problem.sums(), site.problem.epilogue.sums_per_result()) * lanes);
     };
-    const double turns = 1 + static_cast<double>(each) / 4;
+    const double turns = (lanes > most_lanes ? 2 : 1) + static_cast<double>(each) / 4;
     candidates.push_back({cat("lanes", lanes), estimate(problem, machine, turns, 2.0 * width), lower});
   }
   return candidates;

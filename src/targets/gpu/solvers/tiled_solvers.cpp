@@ -1,7 +1,6 @@
-#include <cstring>
-
 #include "targets/gpu/solvers/built_in.hpp"
 #include "targets/gpu/solvers/contraction_writer.hpp"
+#include "targets/gpu/solvers/merged_groups.hpp"
 #include "targets/gpu/solvers/tiling.hpp"
 
 namespace dg::gpu {
@@ -14,49 +13,11 @@ constexpr std::array<std::string_view, 5> kSolverNames = {"fma", "mma", "wgmma",
 // longer kernel more than its early start gains.
 constexpr double kLongestEarlyStart = 4;
 
-// The same result with every `count` groups as one, whose weights are zero between the original groups.
-Problem with_merged_groups(Problem problem, int64_t count) {
-  problem.groups /= count;
-  problem.channels = problem.channels * count;
-  problem.filters = problem.filters * count;
-  return problem;
-}
-
-BufferId merged_weights(const Site& site, int64_t count) {
-  const int64_t taps = site.problem.taps().constant();
-  const int64_t filters = site.problem.filters.constant();
-  const size_t run = site.problem.channels.constant() * size_of(site.problem.dtype);
-  return site.repack(
-      *site.problem.weights, cat("merged ", count, " of ", filters), [&](const Tensor& weights) {
-        Tensor merged = Tensor::zeros(weights.dtype(), {weights.count() * count});
-        for (int64_t i = 0; i < site.problem.groups * filters * taps; ++i) {
-          const int64_t place = i / taps / filters % count;
-          std::memcpy(merged.data() + (i * count + place) * run, weights.data() + i * run, run);
-        }
-        return merged;
-      });
-}
-
-// Groups of a few channels reach the matrix units only together. In exact f32 they stay apart, because a zero
-// weight would carry an infinity or a NaN from one group into the others.
-std::vector<int64_t> merge_counts(TileUnit unit, const Problem& problem) {
-  std::vector<int64_t> counts = {1};
-  if (unit == TileUnit::kFma || size_of(problem.dtype) > 2 || !problem.weights) return counts;
-  constexpr int64_t kMostWide = 32;
-  for (int64_t count = 2; count <= std::min(problem.groups, kMostWide); ++count) {
-    const int64_t widest = count * std::max(problem.channels.constant(), problem.filters.constant());
-    if (problem.groups % count == 0 && widest >= 16 && widest <= kMostWide) counts.push_back(count);
-  }
-  return counts;
-}
-
 void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged, bool starts_late) {
   const Problem shape = with_merged_groups(site.problem, merged);
   const Architecture& architecture = site.plan.architecture();
   const Dim tiles = tiling.tiles(shape);
-  const Stored weights = merged > 1 ? Stored{merged_weights(site, merged),
-                                             Matrices::dense(1, shape.groups * shape.filters, shape.depth())}
-                                    : site.weights(false);
+  const Stored weights = merged_weights(site, merged);
   const int64_t run = std::min<int64_t>(
       widest_store(shape), tiling.columns / tiling.waves_across / lanes_across(tiling.unit, architecture));
   KernelWriter writer =
@@ -84,12 +45,12 @@ void lower_tiled(const Site& site, const Tiling& tiling, int64_t merged, bool st
 
 std::vector<Candidate> propose_tiled(TileUnit unit, const Problem& problem, const Machine& machine) {
   std::vector<Candidate> candidates;
-  for (const int64_t merged : merge_counts(unit, problem)) {
+  for (const int64_t merged : unit == TileUnit::kFma ? Extents{1} : merge_counts(problem)) {
     const Problem shape = with_merged_groups(problem, merged);
     for (const Tiling& tiling : tilings(unit, shape, machine)) {
       const double microseconds = estimate_microseconds(tiling, shape, machine);
       const bool starts_late = microseconds > kLongestEarlyStart;
-      candidates.push_back({tiling.name() + (merged > 1 ? cat("_g", merged) : ""), microseconds,
+      candidates.push_back({tiling.name() + merge_suffix(merged), microseconds,
                             [=](const Site& site) { lower_tiled(site, tiling, merged, starts_late); }});
     }
   }

@@ -103,9 +103,9 @@ Trial::Trial(Bench& bench, const StagePlan& plan, std::span<const std::string> c
   auto next_code = code.begin();
   for (const Step& step : plan.steps) {
     const auto* work = std::get_if<KernelWork>(&step.work);
-    steps_.push_back(bind_step(step,
-                               work != nullptr ? bench.device.load(*next_code++, work->source.name) : nullptr,
-                               bench.device, table_.span, spans, bench.problem.typical));
+    const auto kernel = work != nullptr ? bench.device.load(*next_code++, work->source.name) : nullptr;
+    SizeEvaluator sizes(bench.problem.typical);
+    if (sizes(step.when) != 0) steps_.push_back(bind_step(step, kernel, bench.device, table_.span, spans, sizes));
   }
 }
 

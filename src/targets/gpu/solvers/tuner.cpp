@@ -17,8 +17,9 @@
 namespace dg::gpu {
 namespace {
 
-// A library costs its loading at each start, which a gain within the noise does not repay.
-constexpr double kVendorHandicap = 1.05;
+// A library costs its loading at each start, which a gain within the noise does not repay. It also takes up to
+// milliseconds over each new size, and images whose size varies seldom recur.
+double vendor_handicap(const Problem& problem) { return static_extents(problem.image_sizes()) ? 1.05 : 1.5; }
 
 // How far a right result may lie from the plain kernel's, relative to 1 + its magnitude. The seeded sums are
 // about 1, so one missing product moves them by about 1 / sqrt(depth).
@@ -148,8 +149,8 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
   const std::span<Entry> entries = std::span(heat.entries).subspan(1);
   Bench bench(heat.seeded, device);
   time_entries(bench, entries, description);
-  std::ranges::stable_sort(entries, {}, [](const Entry& entry) {
-    return entry.microseconds * (entry.option->vendor() ? kVendorHandicap : 1);
+  std::ranges::stable_sort(entries, {}, [&](const Entry& entry) {
+    return entry.microseconds * (entry.option->vendor() ? vendor_handicap(problem) : 1);
   });
 
   const Tensor expected = Trial(bench, plain.plan, plain.code).result(0xff);

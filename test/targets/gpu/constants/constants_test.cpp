@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "targets/gpu/device/vendor/driver_constants.hpp"
 #include "targets/gpu/devices/cuda/driver_types.hpp"
 #include "targets/gpu/solvers/cublas_constants.hpp"
 #include "targets/gpu/solvers/cudnn_backend.hpp"
@@ -37,8 +38,22 @@ TEST(Constants, AreTheCudaDrivers) {
   EXPECT_SAME(offsetof(LaunchConfig, stream), offsetof(CUlaunchConfig, hStream));
   EXPECT_SAME(offsetof(LaunchConfig, attributes), offsetof(CUlaunchConfig, attrs));
   EXPECT_SAME(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+  EXPECT_SAME(kNotReady, CUDA_ERROR_NOT_READY);
+  EXPECT_SAME(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v2));
+  EXPECT_SAME(offsetof(KernelNode, shared_bytes), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes));
+  EXPECT_SAME(offsetof(KernelNode, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
+#if CUDA_VERSION >= 12040
+  EXPECT_SAME(kConditionalNode, CU_GRAPH_NODE_TYPE_CONDITIONAL);
+  EXPECT_SAME(kWhile, CU_GRAPH_COND_TYPE_WHILE);
+  EXPECT_SAME(sizeof(ConditionalNode), sizeof(CUgraphNodeParams));
+  EXPECT_SAME(offsetof(ConditionalNode, condition), offsetof(CUgraphNodeParams, conditional.handle));
+  EXPECT_SAME(offsetof(ConditionalNode, bodies), offsetof(CUgraphNodeParams, conditional.phGraph_out));
+  EXPECT_SAME(offsetof(ConditionalNode, context), offsetof(CUgraphNodeParams, conditional.ctx));
+#endif
   EXPECT_SAME(kNotInterleaved, CU_TENSOR_MAP_INTERLEAVE_NONE);
-  EXPECT_SAME(kSwizzle128Bytes, CU_TENSOR_MAP_SWIZZLE_128B);
+  EXPECT_SAME(tile_swizzle(32), CU_TENSOR_MAP_SWIZZLE_32B);
+  EXPECT_SAME(tile_swizzle(64), CU_TENSOR_MAP_SWIZZLE_64B);
+  EXPECT_SAME(tile_swizzle(128), CU_TENSOR_MAP_SWIZZLE_128B);
   EXPECT_SAME(kPromote256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
   EXPECT_SAME(kFillWithZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   EXPECT_SAME(tile_element_type(1), CU_TENSOR_MAP_DATA_TYPE_UINT8);

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "base/stop.hpp"
 #include "base/switches.hpp"
 #include "ir/text.hpp"
 #include "support/tensors.hpp"
@@ -32,7 +33,9 @@ class Loops : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     if (GetParam() == "gpu" && !gpu_present()) GTEST_SKIP() << "this machine has no GPU";
-    target_ = make_target(GetParam() == "gpu" ? open_gpu() : open_simulator(GetParam()));
+    const std::shared_ptr<Device> device = GetParam() == "gpu" ? open_gpu() : open_simulator(GetParam());
+    repeats = device->info().repeats;
+    target_ = make_target(device);
   }
 
   void compile(const std::string& text) {
@@ -51,6 +54,7 @@ class Loops : public testing::TestWithParam<std::string> {
   }
 
   std::unique_ptr<Context> context;
+  bool repeats = false;
 
  private:
   std::shared_ptr<Target> target_;
@@ -58,6 +62,7 @@ class Loops : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Loops, WaitsGrowWithTheLogarithmOfTheTripsAndASteadyRunHasNone) {
+  const ScopedSwitch on_host("GPU_HOST_LOOPS", "1");
   compile(kUntil);
   const RunStats first = until(1000);
   EXPECT_EQ(first.host_syncs, 9);
@@ -69,6 +74,46 @@ TEST_P(Loops, WaitsGrowWithTheLogarithmOfTheTripsAndASteadyRunHasNone) {
   EXPECT_LT(until(3).kernel_launches, 20);
   EXPECT_EQ(until(3).host_syncs, 0);
   EXPECT_EQ(until(12).host_syncs, 3);
+}
+
+TEST_P(Loops, ADeviceThatRepeatsTheBodyItselfNeverWaits) {
+  if (!repeats) GTEST_SKIP() << "the host repeats loops for this device";
+  compile(kUntil);
+  for (const int64_t trips : {1000, 1000, 1000, 3, 1, 12, 12, 12, 700}) {
+    const RunStats stats = until(trips);
+    EXPECT_EQ(stats.host_syncs, 0) << trips;
+    EXPECT_GE(stats.kernel_launches, trips) << trips;
+  }
+}
+
+TEST_P(Loops, EachTripOfOneMayRunAnotherForAsLongAsItsDataSays) {
+  compile(R"(graph(%last: i64[], %start: i64[]) {
+    %sum = loop[carried=1](%start, %last) graph(%i: i64[], %before: i64[], %end: i64[]) {
+      %after = loop[carried=1](%before, %i) graph(%j: i64[], %inner: i64[], %inner_end: i64[]) {
+        %more = add(%inner, %j)
+        %goes_on = less(%j, %inner_end)
+        return %goes_on, %more }
+      %again = less(%i, %end)
+      return %again, %after }
+    return %sum })");
+  for (const int64_t trips : {9, 9, 9, 2, 30}) {
+    const RunStats stats = until(trips);
+    if (repeats) {
+      EXPECT_EQ(stats.host_syncs, 0) << trips;
+    }
+  }
+}
+
+TEST_P(Loops, OneWithNoEndCanBeStopped) {
+  const ScopedSwitch limit("MAX_LOOP_ITERATIONS", "1000000000000");
+  compile(kUntil);
+  until(5);
+  {
+    int polls = 0;
+    const StopScope scope([&] { return ++polls > 2; });
+    EXPECT_THROW(context->run({{test::i64({}, {kUnbounded}), test::i64({}, {0})}}), Stopped);
+  }
+  until(40);
 }
 
 TEST_P(Loops, OneWithNoEndFailsAtItsLimit) {
@@ -118,7 +163,7 @@ TEST_P(Loops, ChangingSizesSettleAtASteadyCapacity) {
   EXPECT_EQ(run_all().second, bytes);
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Loops, testing::Values("gfx942", "gpu"),
+INSTANTIATE_TEST_SUITE_P(On, Loops, testing::Values("gfx942", "sm_90", "gpu"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

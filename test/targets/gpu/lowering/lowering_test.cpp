@@ -1,6 +1,8 @@
 #include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "base/switches.hpp"
 #include "base/text.hpp"
 #include "ir/text.hpp"
@@ -105,6 +107,38 @@ TEST_P(Lowered, ALoopOverEightyClassesIsAFewLaunches) {
                                 test::seeded(DType::kF32, {80, 200}, 2, 0, 0.6),
                                 Tensor::from_floats(DType::kF32, {}, {0.5})}),
             10);
+}
+
+// Boxes of very different sizes, some empty and some alike, so that most survive and the grid has every level.
+TEST_P(Lowered, NmsKeepsThousandsOfBoxes) {
+  constexpr int64_t kBoxes = 3000;
+  const Tensor boxes = test::seeded(DType::kF32, {1, kBoxes, 4}, 1, -300, 300);
+  const Tensor sizes = test::seeded(DType::kF32, {kBoxes, 2}, 2, 0, 1);
+  for (int64_t i = 0; i < 2 * kBoxes; ++i) {
+    const int64_t box = i / 2, corner = (4 * box) + (i % 2);
+    if (box % 7 == 6) boxes.set_float(corner, boxes.float_at(corner - 4) + 0.5);
+    const double size = box % 50 == 0 ? 0 : std::exp2(1 + (box / 7 % 7) + sizes.float_at(i));
+    boxes.set_float(corner + 2, boxes.float_at(corner) + (box % 9 == 0 ? -size : size));
+  }
+  for (const double limit : {0.5, 0.2, 0.01}) {
+    expect_right(R"(graph(%boxes: f32[1, 3000, 4], %scores: f32[1, 2, 3000], %limit: f32[]) {
+      %kept = nms[per_class=3000](%boxes, %scores, %limit)
+      return %kept })",
+                 {boxes, test::seeded(DType::kF32, {1, 2, kBoxes}, 3), Tensor::from_floats(DType::kF32, {}, {limit})});
+  }
+}
+
+// Sizes that are new share a recording, whose launches are amended; those that recur get their own.
+TEST_P(Lowered, NewAndRecurringSizesMayComeInAnyOrder) {
+  std::string text = "graph<n in 0..5000>(%x0: f32[n, 8]) {";
+  for (int i = 0; i < 14; ++i)
+    text += cat("%t", i, " = cumulate(%x", i, ") %x", i + 1, " = tanh(%t", i, ")\n");
+  text += "return %x14 }";
+  const std::unique_ptr<Context> context = compile(parse_module(text));
+  for (const int64_t rows : {5, 9, 3, 0, 700, 9, 701, 701, 701, 701, 2, 1500, 5, 701, 0, 1}) {
+    const Tensors inputs = {test::seeded(DType::kF32, {rows, 8}, rows, 0, 0.01)};
+    EXPECT_TRUE(same_tensors(context->run(inputs), test::run(text, inputs), 1e-4)) << rows;
+  }
 }
 
 TEST_P(Lowered, ScattersByTheSameRowsShareASortAndStoreNoMessages) {

@@ -60,6 +60,20 @@ TEST_P(Updates, ACacheThatIsItsOwnOutputIsNeitherCopiedNorHeldTwice) {
   EXPECT_LT(in_place.device_bytes, 50000 * 8 * 5);
 }
 
+TEST_P(Updates, AMaskMayChooseTheRowThatChanges) {
+  const RunStats stats = decode(R"(graph(%cache: f32[50000, 8], %row: f32[1, 8], %at: i64[1]) {
+    %places = iota[count=50000]()
+    %wanted = broadcast[shape={50000}](%at)
+    %is_new = equal(%places, %wanted)
+    %column = reshape[shape={50000, 1}](%is_new)
+    %mask = broadcast[shape={50000, 8}](%column)
+    %rows = broadcast[shape={50000, 8}](%row)
+    %filled = where(%mask, %rows, %cache)
+    return %filled })",
+                                true);
+  EXPECT_LT(stats.device_bytes, 50000 * 8 * 5);
+}
+
 TEST_P(Updates, AnotherReaderStillSeesTheOldCache) {
   EXPECT_EQ(decode(decoder("%cache"), true).host_syncs, 0);
 }

@@ -55,22 +55,28 @@ class AttentionSweep : public testing::TestWithParam<std::tuple<std::string, std
         candidates_for(parse_module(text), solver, machine_of(*device->compiler(), device.get(), {}));
     if (names.empty()) return false;
     if (!on_gpu) names = {one_of(names)};
-    for (const std::string& name : names) {
-      const ScopedSwitch force("FORCE_SOLVERS", name);
-      const auto program = make_target(device)->compile(parse_module(text), {});
-      EXPECT_EQ(solver_of(*program), name);
-      const std::unique_ptr<Context> context = program->make_context();
-      for (const auto& [m, n] : {std::pair(9, 270), {133, 17}, {3, 0}, {0, 3}, {1, 1}}) {
-        const test::Tensors inputs = {
-            test::seeded(dtype, {2, m, depth}, 1), test::seeded(dtype, {2, n, depth}, 2),
-            test::seeded(dtype, {2, n, width}, 3), test::seeded(DType::kF32, {1, m, 1}, 4, -1.5, 1.5),
-            test::seeded(DType::kF32, {2, 1, n}, 5)};
-        EXPECT_TRUE(
-            test::same_tensors(context->run(inputs), test::run(text, inputs), Case{dtype}.tolerance()))
-            << name << " with m = " << m << " and n = " << n << " on" << text;
-      }
-    }
+    for (const std::string& name : names) compare(text, name, {{9, 270}, {133, 17}, {3, 0}, {0, 3}, {1, 1}});
     return true;
+  }
+
+  // At each pair of numbers of queries and keys.
+  void compare(const std::string& text, const std::string& name,
+               const std::vector<std::pair<int64_t, int64_t>>& sizes) const {
+    const Module module = parse_module(text);
+    const DType dtype = module.parameters[1].dtype();
+    const int64_t depth = module.parameters[1].dim(2).constant(), width = module.parameters[2].dim(2).constant();
+    const ScopedSwitch force("FORCE_SOLVERS", name);
+    const auto program = make_target(device)->compile(parse_module(text), {});
+    EXPECT_EQ(solver_of(*program), name);
+    const std::unique_ptr<Context> context = program->make_context();
+    for (const auto& [m, n] : sizes) {
+      const test::Tensors inputs = {
+          test::seeded(dtype, {2, m, depth}, 1), test::seeded(dtype, {2, n, depth}, 2),
+          test::seeded(dtype, {2, n, width}, 3), test::seeded(DType::kF32, {1, m, 1}, 4, -1.5, 1.5),
+          test::seeded(DType::kF32, {2, 1, n}, 5)};
+      EXPECT_TRUE(test::same_tensors(context->run(inputs), test::run(text, inputs), Case{dtype}.tolerance()))
+          << name << " with m = " << m << " and n = " << n << " on" << text;
+    }
   }
 
   const bool on_gpu = std::get<0>(GetParam()) == "gpu";
@@ -89,6 +95,26 @@ TEST_P(AttentionSweep, SeededProblemsEqualTheReference) {
   EXPECT_EQ(done, wanted);
 }
 
+class DecodeSweep : public AttentionSweep {};
+
+// Few queries, and from no keys to more than all the parts of a block take at once.
+TEST_P(DecodeSweep, FewQueriesOverManyKeys) {
+  for (const auto& [dtype, depth, width] :
+       {std::tuple(DType::kF16, 128, 128), {DType::kBF16, 64, 24}, {DType::kF32, 20, 3}}) {
+    const std::string text = absl::StrReplaceAll(kMaskedHeads, {{"m in 0..300", "m in 0..8"},
+                                                                {"n in 0..300", "n in 0..4096"},
+                                                                {"$T", cat(dtype)},
+                                                                {"$D", cat(depth)},
+                                                                {"$E", cat(width)},
+                                                                {"$Z", depth == 64 ? "none" : "masked"}});
+    std::vector<std::string> names =
+        candidates_for(parse_module(text), solver, machine_of(*device->compiler(), device.get(), {}));
+    ASSERT_FALSE(names.empty()) << text;
+    if (!on_gpu) names = {names.front(), names.back()};
+    for (const std::string& name : names) compare(text, name, {{1, 1100}, {5, 33}, {2, 0}, {0, 3}, {8, 1}});
+  }
+}
+
 std::string name_of_sweep(const testing::TestParamInfo<AttentionSweep::ParamType>& test) {
   return std::get<0>(test.param) + '_' + std::get<1>(test.param);
 }
@@ -103,6 +129,10 @@ INSTANTIATE_TEST_SUITE_P(Simulated, AttentionSweep,
                                                                                   {"gfx950", "mfma"},
                                                                                   {"gfx1100", "wmma"},
                                                                                   {"gfx1201", "wmma"}}),
+                         name_of_sweep);
+
+INSTANTIATE_TEST_SUITE_P(On, DecodeSweep,
+                         testing::Combine(testing::Values("sm_90", "gfx90a", "gpu"), testing::Values("decode")),
                          name_of_sweep);
 
 INSTANTIATE_TEST_SUITE_P(Real, AttentionSweep,

@@ -63,11 +63,20 @@ TEST_P(SizeClasses, RowsThatTheDataChoosesFollowTheirBound) {
              });
 }
 
-TEST_P(SizeClasses, AttentionIsRightOnBothSidesOfItsBorder) {
+TEST_P(SizeClasses, AConvolutionIsRightOnBothSidesOfEachBorder) {
+  solvers_at(R"(graph<n in 0..1000>(%x: f16[n, 4, 4, 16], %w: f16[8, 3, 3, 16]) {
+    %y = conv[strides={1, 1}, dilations={1, 1}, pads={1, 1}, output={4, 4}](%x, %w)
+    return %y })",
+             {2, 1, 0, 16, 17}, [](int64_t n) -> test::Tensors {
+               return {test::seeded(DType::kF16, {n, 4, 4, 16}, n), test::seeded(DType::kF16, {8, 3, 3, 16}, 1, -0.2, 0.2)};
+             });
+}
+
+TEST_P(SizeClasses, AttentionIsRightOnBothSidesOfEachBorder) {
   solvers_at(R"(graph<m in 0..100000>(%q: f16[2, m, 8], %k: f16[2, 3, 8], %v: f16[2, 3, 8]) {
     %y = attention(%q, %k, %v) graph(%products: f32[2, m, 3]) { return %products }
     return %y })",
-             {8193, 0, 8192}, [](int64_t m) -> test::Tensors {
+             {8193, 0, 8192, 8, 9}, [](int64_t m) -> test::Tensors {
                return {test::seeded(DType::kF16, {2, m, 8}, 1), test::seeded(DType::kF16, {2, 3, 8}, 2),
                        test::seeded(DType::kF16, {2, 3, 8}, 3)};
              });

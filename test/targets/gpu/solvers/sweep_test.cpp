@@ -205,6 +205,51 @@ TEST_P(BulkSweep, TheLargestTilings) {
   for (const std::string& name : names) EXPECT_TRUE(force_candidate(problem, name));
 }
 
+// Rows of 32, 64 and 128 bytes, borders that a zero point fills, groups, and strides, each with and without
+// pixels that the taps of a line share.
+TEST_P(BulkSweep, Convolutions) {
+  const Case::Axis same = {.input = 13, .output = 13, .taps = 3, .pad = 1};
+  const Case::Axis wide = {.input = 19, .output = 17, .taps = 4, .dilation = 2, .pad = 3};
+  const Case::Axis halved = {.input = 14, .output = 7, .taps = 3, .stride = 2, .pad = 1};
+  const Ending ending = {.bias = true, .residual = true};
+  int sharing = 0;
+  for (const Case& problem : std::vector<Case>{
+           {.dtype = kF16, .batch = 2, .channels = 128, .filters = 40, .axes = {same, same}, .epilogue = ending},
+           {.dtype = kF16, .batch = 3, .channels = 16, .filters = 64, .axes = {halved, wide}, .dynamic = true},
+           {.dtype = kBF16, .batch = 5, .channels = 32, .filters = 8, .axes = {wide}},
+           {.dtype = kF16, .groups = 8, .channels = 16, .filters = 16, .axes = {same, same}},
+           {.dtype = kI8, .batch = 2, .channels = 64, .filters = 32, .axes = {same, wide}, .fill = -128},
+           {.dtype = kI8, .channels = 32, .filters = 72, .axes = {halved, halved}, .fill = 5}}) {
+    const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
+    if (on_gpu && names.empty()) GTEST_SKIP() << "this GPU lacks " << solver;
+    std::array<std::vector<std::string>, 2> kinds;
+    for (const std::string& name : names) kinds.at(name.find("_h") == std::string::npos ? 0 : 1).push_back(name);
+    ASSERT_FALSE(kinds[0].empty());
+    sharing += kinds[1].empty() ? 0 : 1;
+    for (const std::vector<std::string>& kind : kinds) {
+      for (int i = 0; !kind.empty() && i < (on_gpu ? 3 : 1); ++i)
+        EXPECT_TRUE(force_candidate(problem, drawer.one_of(kind)));
+    }
+  }
+  EXPECT_EQ(sharing, 5);
+}
+
+TEST_P(BulkSweep, TeamsThatTakeManyTilesOfAConvolution) {
+  const Case::Axis same = {.input = 56, .output = 56, .taps = 3, .pad = 1};
+  const Case problem = {.dtype = kF16,
+                        .batch = on_gpu ? 24 : 9,
+                        .channels = on_gpu ? 64 : 16,
+                        .filters = on_gpu ? 72 : 40,
+                        .axes = {on_gpu ? same : Case::Axis{56, 56, 1}, same},
+                        .epilogue = {.bias = true, .residual = true}};
+  if (problem.candidates(solver, *device->compiler(), device.get()).empty())
+    GTEST_SKIP() << "this GPU lacks " << solver;
+  EXPECT_TRUE(force_candidate(problem, "bulk:128x64_t3_h"));
+  if (on_gpu) {
+    EXPECT_TRUE(force_candidate(problem, "bulk:256x64_t2"));
+  }
+}
+
 std::string name_of_case(const testing::TestParamInfo<Sweep::ParamType>& test) {
   return std::get<0>(test.param) + '_' + std::get<1>(test.param);
 }

@@ -13,6 +13,7 @@ namespace {
 constexpr int kOldestDriver = 12000;
 // Older ones cannot record such a launch in a graph.
 constexpr int kOldestForEarlyLaunch = 12030;
+constexpr int kOldestForWhile = 12040;
 
 // Of CUdevice_attribute and CUfunction_attribute.
 constexpr int kMultiprocessors = 16;
@@ -105,16 +106,51 @@ class CudaDriver final : public Driver {
     record_event_with_(event, stream, kEventAsNode);
   }
 
+  bool amend_node(Handle instance, Handle node, Handle function, const Grid& grid, void** arguments) const override {
+    const KernelNode amended = {function, grid.blocks, {grid.threads, 1, 1}, grid.shared_bytes, arguments};
+    return amend_node_.status(instance, node, &amended) == 0;
+  }
+
+  uint64_t make_condition(Handle graph) const override {
+    uint64_t condition = 0;
+    make_condition_(&condition, graph, context_, 0, 0);
+    return condition;
+  }
+
+  Handle add_while(Handle graph, std::span<const Handle> after, uint64_t condition, Handle& body) const override {
+    ConditionalNode wanted = {.condition = condition, .context = context_};
+    Handle node = nullptr;
+    add_node_(&node, graph, after.data(), after.size(), &wanted);
+    body = *wanted.bodies;
+    return node;
+  }
+
+  void begin_capture_into(Handle stream, Handle graph) const override {
+    begin_capture_into_(stream, graph, nullptr, nullptr, 0, kRelaxedCapture);
+  }
+
   TileMap::Words encode(const TileMap& map) const override {
     const std::vector<uint64_t> extents(map.extents.begin(), map.extents.end());
     const std::vector<uint32_t> box(map.box.begin(), map.box.end());
-    const std::vector<uint32_t> every_element(box.size(), 1);
+    std::vector<uint32_t> strides(extents.size(), 1);
     std::vector<uint64_t> byte_steps;
     for (const int64_t step : map.steps) byte_steps.push_back(step * map.element_bytes);
+    std::vector<int> lower, upper;
+    for (const TileMap::Walk& walk : map.walks) {
+      lower.push_back(walk.lower);
+      upper.push_back(walk.upper);
+      strides[lower.size()] = walk.stride;
+    }
+    const int type = tile_element_type(map.element_bytes), swizzle = tile_swizzle(map.box[0] * map.element_bytes);
+    void* const address = reinterpret_cast<void*>(map.address);
     alignas(64) TileMap::Words words{};
-    encode_tiled_(words.data(), tile_element_type(map.element_bytes), box.size(),
-                  reinterpret_cast<void*>(map.address), extents.data(), byte_steps.data(), box.data(),
-                  every_element.data(), kNotInterleaved, kSwizzle128Bytes, kPromote256Bytes, kFillWithZeros);
+    if (map.walks.empty()) {
+      encode_tiled_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(), box.data(),
+                    strides.data(), kNotInterleaved, swizzle, kPromote256Bytes, kFillWithZeros);
+    } else {
+      encode_pixels_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(), lower.data(),
+                     upper.data(), box[0], box[1], strides.data(), kNotInterleaved, swizzle, kPromote256Bytes, kFillWithZeros);
+    }
     return words;
   }
 
@@ -142,7 +178,8 @@ class CudaDriver final : public Driver {
             .name = name.data(),
             .versions = cat(architecture.name, ", ", driver, ", ", compiler->version()),
             .ordinal = ordinal,
-            .compute_units = attribute(kMultiprocessors)};
+            .compute_units = attribute(kMultiprocessors),
+ .repeats = version >= kOldestForWhile};
     Call<size_t*, int>(cuda_, "cuDeviceTotalMem_v2")(&info.memory_bytes, device_);
   }
 
@@ -159,6 +196,7 @@ class CudaDriver final : public Driver {
     create_stream.bind(cuda_, "cuStreamCreate");
     destroy_stream.bind(cuda_, "cuStreamDestroy_v2");
     wait_for_stream.bind(cuda_, "cuStreamSynchronize");
+    query_stream.bind(cuda_, "cuStreamQuery");
     wait_for_device.bind(cuda_, "cuCtxSynchronize");
     create_event.bind(cuda_, "cuEventCreate");
     destroy_event.bind(cuda_, "cuEventDestroy_v2");
@@ -175,6 +213,10 @@ class CudaDriver final : public Driver {
     instantiate_graph.bind(cuda_, "cuGraphInstantiateWithFlags");
     launch_graph.bind(cuda_, "cuGraphLaunch");
     destroy_instance.bind(cuda_, "cuGraphExecDestroy");
+    if (!info.repeats) return;
+    make_condition_.bind(cuda_, "cuGraphConditionalHandleCreate");
+    add_node_.bind(cuda_, "cuGraphAddNode");
+    begin_capture_into_.bind(cuda_, "cuStreamBeginCaptureToGraph");
   }
 
   VendorLibrary cuda_ = initialize();
@@ -185,6 +227,13 @@ class CudaDriver final : public Driver {
   Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
        int, int, int>
       encode_tiled_{cuda_, "cuTensorMapEncodeTiled"};
+  Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*, uint32_t, uint32_t,
+       const uint32_t*, int, int, int, int>
+      encode_pixels_{cuda_, "cuTensorMapEncodeIm2col"};
+  Call<Handle, Handle, const KernelNode*> amend_node_{cuda_, "cuGraphExecKernelNodeSetParams_v2"};
+  Call<uint64_t*, Handle, Handle, unsigned, unsigned> make_condition_;
+  Call<Handle*, Handle, const Handle*, size_t, ConditionalNode*> add_node_;
+  Call<Handle, Handle, const Handle*, const void*, size_t, int> begin_capture_into_;
   Call<Handle, Handle, unsigned> record_event_with_{cuda_, "cuEventRecordWithFlags"};
   Call<Handle*> get_context_{cuda_, "cuCtxGetCurrent"};
   Call<Handle> set_context_{cuda_, "cuCtxSetCurrent"};

@@ -103,6 +103,7 @@ class HipDriver final : public Driver {
     create_stream.bind(hip_, "hipStreamCreateWithFlags");
     destroy_stream.bind(hip_, "hipStreamDestroy");
     wait_for_stream.bind(hip_, "hipStreamSynchronize");
+    query_stream.bind(hip_, "hipStreamQuery");
     wait_for_device.bind(hip_, "hipDeviceSynchronize");
     create_event.bind(hip_, "hipEventCreateWithFlags");
     destroy_event.bind(hip_, "hipEventDestroy");

@@ -2,11 +2,13 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/stop.hpp"
 #include "base/text.hpp"
 #include "targets/gpu/device/checks.hpp"
 #include "targets/gpu/devices/sim/sim.hpp"
 #include "targets/gpu/devices/sim/sim_kernel.hpp"
 #include "targets/gpu/devices/sim/sim_memory.hpp"
+#include "targets/gpu/kernels/loop_words.hpp"
 
 namespace dg::gpu::sim {
 namespace {
@@ -83,6 +85,28 @@ class SimQueue final : public Queue {
     }
   }
 
+  bool amend(Recording& recording, size_t task, const Launch& launch) override {
+    auto& recorded = dynamic_cast<SimRecording&>(recording);
+    const auto* before = recorded.tasks[task].issue.target<Launch>();
+    if (before == nullptr || before->kernel != launch.kernel) return false;
+    recorded.commands[task].clear();
+    SimQueue recorder(memory_, &recorded.commands[task]);
+    launch(recorder);
+    return true;
+  }
+
+  void repeat(DeviceSpan words, const std::vector<Task>& body) override {
+    const std::shared_ptr<const Recording> round = SimQueue(memory_).record(body);
+    issue([memory = memory_, words, round](Shuffler&) {
+      auto& state = *reinterpret_cast<dgk::LoopWords*>(memory->resolve(words));
+      SimQueue queue(memory);
+      for (state.wish = 1; std::exchange(state.wish, 0) != 0; check_stop()) queue.replay(*round);
+      state.launches += queue.counters().launches;
+    });
+  }
+
+  bool is_idle() const override { return true; }
+
   void wait() override {
     check_not_recording(recorded_ != nullptr, "wait");
     ++counters_.waits;
@@ -144,7 +168,8 @@ class SimDevice final : public Device {
               .name = cat("simulated ", architecture.name),
               .versions = cat("wave ", architecture.wave_size, ", ", compiler_->version()),
               .compute_units = kComputeUnits,
-              .memory_bytes = Memory::capacity()} {}
+              .memory_bytes = Memory::capacity(),
+ .repeats = architecture.vendor == Vendor::kNvidia} {}
 
   const DeviceInfo& info() const override { return info_; }
   std::shared_ptr<const Compiler> compiler() const override { return compiler_; }
@@ -158,16 +183,22 @@ class SimDevice final : public Device {
   }
 
   TileMap::Words encode(const TileMap& map) const override {
-    constexpr int64_t kAlignment = 16, kMostBox = 256;
+    constexpr int64_t kAlignment = 16, kMostBox = 256, kMostPixels = 1024;
     dgk::platform::TileMapFields fields = {reinterpret_cast<const unsigned char*>(map.address),
-                                           static_cast<int>(map.box.size()),
+                                           static_cast<int>(map.extents.size()),
                                            static_cast<int>(map.element_bytes)};
     for (int axis = 0; axis < fields.axes; ++axis) {
       fields.extents[axis] = map.extents[axis];
       fields.steps[axis] = (axis == 0 ? 1 : map.steps[axis - 1]) * map.element_bytes;
-      fields.box[axis] = static_cast<int>(map.box[axis]);
-      if ((axis == 0 ? map.address : fields.steps[axis]) % kAlignment != 0 || map.box[axis] > kMostBox)
-        throw DeviceError() << "a tile map is misaligned, or its box is too large";
+      if ((axis == 0 ? map.address : fields.steps[axis]) % kAlignment != 0) throw DeviceError() << "a tile map is misaligned";
+    }
+    if (std::ranges::max(map.box) > (map.walks.empty() ? kMostBox : kMostPixels))
+      throw DeviceError() << "a tile map's box is too large";
+    std::ranges::copy(map.box, fields.box);
+    for (size_t i = 0; i < map.walks.size(); ++i) {
+      fields.lower[i] = static_cast<signed char>(map.walks[i].lower);
+      fields.upper[i] = static_cast<signed char>(map.walks[i].upper);
+      fields.strides[i] = static_cast<signed char>(map.walks[i].stride);
     }
     TileMap::Words words{};
     static_assert(sizeof fields <= sizeof words);

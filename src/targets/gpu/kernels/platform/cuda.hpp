@@ -34,11 +34,10 @@ DG_DEVICE u64* without_sign(i64* address) { return reinterpret_cast<u64*>(addres
 }  // namespace platform
 
 #if __CUDA_ARCH__ >= 900
-// Returns once they have ended and their writes can be seen. The kernels after this one may then start.
-DG_DEVICE void await_earlier_kernels() {
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-  asm volatile("griddepcontrol.launch_dependents;");
-}
+// Returns once they have ended and their writes can be seen.
+DG_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+// They start once each block has called this, or has ended.
+DG_DEVICE void let_later_kernels_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 
 // Into the L2 cache. The first blocks share the work, since the others may start much later.
 template <int Threads>
@@ -96,6 +95,8 @@ template <class T>
 DG_DEVICE T atomic_max(T* address, platform::Plain<T> value) {
   return atomicMax(address, value);
 }
+
+DG_DEVICE i32 atomic_exchange(i32* address, i32 value) { return atomicExch(address, value); }
 
 DG_DEVICE f32 to_f32(f16 value) {
   f32 result;

@@ -61,6 +61,10 @@ DG_DEFINE_ATOMIC(max)
 DG_DEFINE_ATOMIC(or)
 #undef DG_DEFINE_ATOMIC
 
+DG_DEVICE i32 atomic_exchange(i32* address, i32 value) {
+  return __hip_atomic_exchange(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 DG_DEVICE f32 to_f32(f16 value) { return bit_cast<_Float16>(value); }
 DG_DEVICE f16 to_f16(f32 value) { return bit_cast<f16>(static_cast<_Float16>(value)); }
 DG_DEVICE bf16 to_bf16(f32 value) { return platform::round_to_bf16(value); }

@@ -117,6 +117,21 @@ struct Span {
     return bit_cast<Vector<N>>(raw);
   }
 
+  // For what is read once: the caches give it up first, and keep the later kernels' code and data.
+  template <int N, class Index>
+  DG_DEVICE Vector<N> load_once(Index offset) const {
+#if DG_CUDA
+    if constexpr (sizeof(Vector<N>) == 16) {
+      Vec<u32, 4> raw;
+      asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
+          : "=r"(raw.v[0]), "=r"(raw.v[1]), "=r"(raw.v[2]), "=r"(raw.v[3])
+          : "l"(aligned_at<N>(offset)));
+      return bit_cast<Vector<N>>(raw);
+    }
+#endif
+    return load<N>(offset);
+  }
+
   // Not for shared memory.
   template <int N, class Index>
   DG_DEVICE void store(Index offset, const Vector<N>& vector) const {

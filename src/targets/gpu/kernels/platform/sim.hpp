@@ -81,6 +81,7 @@ DG_DEVICE bool sync_block_or(bool flag, int line = __builtin_LINE()) {
 }
 DG_DEVICE void fence() {}
 DG_DEVICE void await_earlier_kernels() {}
+DG_DEVICE void let_later_kernels_start() {}
 template <int Threads>
 DG_DEVICE void prefetch(u64 /*address*/, u64 /*bytes*/) {}
 
@@ -124,6 +125,8 @@ template <class T>
 DG_DEVICE T atomic_max(T* address, platform::Plain<T> value) {
   return platform::replace(address, value > *address ? value : *address);
 }
+
+DG_DEVICE i32 atomic_exchange(i32* address, i32 value) { return platform::replace(address, value); }
 
 DG_DEVICE int pop_count(u32 bits) { return __builtin_popcount(bits); }
 DG_DEVICE int pop_count(u64 bits) { return __builtin_popcountll(bits); }

@@ -29,7 +29,8 @@ struct TileMapFields {
   int element_bytes;
   long long extents[kMostAxes];
   long long steps[kMostAxes];
-  int box[kMostAxes];
+  short box[kMostAxes];
+  signed char lower[2], upper[2], strides[2];
 };
 
 // The state of the running thread, and the simulator's services.

@@ -19,6 +19,7 @@ static_assert(offsetof(PointerAttributes, type) == offsetof(hipPointerAttribute_
 
 // Graphs are not used before.
 static_assert(kRelaxedCapture == hipStreamCaptureModeRelaxed);
+static_assert(kNotReady == hipErrorNotReady);
 static_assert(kReplaceDependencies == hipStreamSetCaptureDependencies);
 static_assert(kKernelNode == hipGraphNodeTypeKernel && kChildGraphNode == hipGraphNodeTypeGraph);
 #else

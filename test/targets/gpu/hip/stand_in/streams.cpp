@@ -148,6 +148,13 @@ hipError_t hipStreamSynchronize(hipStream_t stream) {
   });
 }
 
+hipError_t hipStreamQuery(hipStream_t stream) {
+  return serve(__func__, [&] {
+    forbid_during_capture("a query");
+    finish(stream_of(stream));
+  });
+}
+
 hipError_t hipDeviceSynchronize() {
   return serve(__func__, [&] {
     forbid_during_capture("a wait");

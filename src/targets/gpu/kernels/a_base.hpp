@@ -1,0 +1,2 @@
+#pragma once
+#define X_BASE 1
