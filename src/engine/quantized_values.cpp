@@ -15,12 +15,6 @@ const onnx::NarrowType& fp8_type() {
   return *onnx::find_narrow_type(kFloat8E4M3Fn);
 }
 
-// Folding the IR's formula would take seconds and gigabytes for a transformer's weights.
-float nearest_value(const onnx::NarrowType& type, float x) {
-  const int exponent = std::max(std::ilogb(x), 1 - type.bias) - type.mantissa_bits;
-  return std::ldexp(std::nearbyint(std::ldexp(x, -exponent)), exponent);
-}
-
 }  // namespace
 
 Value rounded_activation(Builder& builder, Value x, const ValueRange& range, Quantization::Format format) {
@@ -47,8 +41,8 @@ Tensor rounded_weights(const Tensor& weights, bool filters_first, Quantization::
       }
     }
   };
-  const onnx::NarrowType* narrow = format == Quantization::Format::kFp8 ? &fp8_type() : nullptr;
-  const auto largest_code = static_cast<float>(narrow != nullptr ? narrow->largest : INT8_MAX);
+  const bool is_fp8 = format == Quantization::Format::kFp8;
+  const float largest_code = is_fp8 ? kLargestF8 : INT8_MAX;
   const float* from = weights.data<float>();
   std::vector<float> scales(filters, std::numeric_limits<float>::min());
   for_each_weight([&](int64_t at, int64_t filter) {
@@ -58,7 +52,7 @@ Tensor rounded_weights(const Tensor& weights, bool filters_first, Quantization::
   for_each_weight([&](int64_t at, int64_t filter) {
     const float steps = from[at] / scales[filter];
     rounded.data<float>()[at] =
-        (narrow != nullptr ? nearest_value(*narrow, steps) : std::nearbyint(steps)) * scales[filter];
+        (is_fp8 ? f8_to_float(float_to_f8(steps)) : std::nearbyint(steps)) * scales[filter];
   });
   return rounded;
 }
