@@ -36,7 +36,6 @@ Rules all_of(std::initializer_list<Rules> lists) {
 }
 
 bool is_for_gpu(const PassOptions& options) { return options.for_gpu; }
-bool is_for_cpu(const PassOptions& options) { return !options.for_gpu; }
 bool has_float8(const PassOptions& options) { return options.float8_products; }
 bool is_fast_gpu(const PassOptions& options) { return options.for_gpu && options.fast_math; }
 
@@ -46,7 +45,6 @@ const std::vector<Pass>& passes() {
       {.name = "simplify",
        .rules = all_of({folding(), algebra(), movement(), indexing(), control(), loops()}),
        .lasting = true},
-      {.name = "unpack", .rules = widened_weights(), .applies = is_for_cpu},
       {.name = "transformers", .rules = attention()},
       {.name = "layout", .rules = layout(), .lasting = true},
       {.name = "early_stop", .rules = limit()},

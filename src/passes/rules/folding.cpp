@@ -6,7 +6,6 @@
 #include "ir/edit.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/known_values.hpp"
-#include "ir/ops/contraction.hpp"
 #include "ir/ops/dequantize.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
@@ -110,28 +109,7 @@ Rewrite dequantize_as(Rewriter& rw, const Match& m) {
   return rw.rebuild(*m.input(0).instruction, dequantize, m.input(0).instruction->inputs);
 }
 
-bool has_only_products(Rewriter& rw, Value weights) {
-  return std::ranges::all_of(rw.graph.users(weights), [&](const Instruction* user) {
-    return user != nullptr && (user->as<op::MatMul>() != nullptr || (user->as<op::Transpose>() != nullptr &&
-                                                                     has_only_products(rw, user->result())));
-  });
-}
-
-Rewrite widen_weights(Rewriter& rw, const Match& m) {
-  if (m.result().dtype() == DType::kF32 && has_only_products(rw, m.result())) return decline();
-  std::vector<Tensor> inputs;
-  for (const Value input : m.root.inputs) {
-    const auto* constant = input.as<op::Constant>();
-    if (constant == nullptr) return decline();
-    inputs.push_back(constant->value);
-  }
-  SizeValues none;
-  return rw.constant(evaluate(m.root, inputs, none)[0]);
-}
-
 }  // namespace
-
-Rules widened_weights() { return {{"widen_weights", of<op::Dequantize>(), widen_weights}}; }
 
 Rules folding() {
   return {{"cse", anything(), merge_duplicate},

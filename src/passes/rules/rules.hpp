@@ -12,7 +12,6 @@ using match::Match;
 using match::of;
 
 Rules folding();
-Rules widened_weights();
 Rules algebra();
 Rules movement();
 Rules indexing();

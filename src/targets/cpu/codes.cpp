@@ -1,20 +1,29 @@
 #include "targets/cpu/codes.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ir/edit.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/dequantize.hpp"
+#include "ir/ops/movement.hpp"
+#include "ir/ops/pointwise.hpp"
 #include "ir/ops/sources.hpp"
 
 namespace dg::cpu {
 namespace {
 
-std::vector<Tensor> constants_of(const Instruction& dequantize) {
+std::vector<Tensor> constants_of(const Instruction& instruction) {
   std::vector<Tensor> inputs;
-  for (const Value& input : dequantize.inputs) inputs.push_back(input.as<op::Constant>()->value);
+  for (const Value& input : instruction.inputs) inputs.push_back(input.as<op::Constant>()->value);
   return inputs;
+}
+
+bool only_rearranges(const Instruction& instruction) {
+  return (instruction.as<op::Reshape>() || instruction.as<op::Transpose>() || instruction.as<op::Slice>() ||
+          instruction.as<op::Convert>()) &&
+         instruction.needs_no_check() && used_symbols(instruction).empty();
 }
 
 }  // namespace
@@ -41,19 +50,24 @@ Codes codes_of(const Instruction& dequantize) {
 
 void widen_other_codes(Module& module) {
   const Users users = find_users(module);
+  std::unordered_set<Value> widened;
   for (const auto& instruction : module.instructions) {
     std::ranges::for_each(instruction->modules, widen_other_codes);
     const Value weights = instruction->result();
     const auto found = users.find(weights);
-    if (found == users.end() || !is_constant_codes(weights)) continue;
+    if (found == users.end()) continue;
     const auto keeps_packed = [&](const Instruction* user) {
       return user != nullptr && reads_codes(*user) && user->inputs[1] == weights;
     };
-    if (std::ranges::all_of(found->second, keeps_packed)) continue;
+    if (!(only_rearranges(*instruction) && widened.contains(weights.input(0))) &&
+        (!is_constant_codes(weights) || std::ranges::all_of(found->second, keeps_packed)))
+      continue;
     SizeValues none;
     instruction->op = op::Constant{evaluate(*instruction, constants_of(*instruction), none)[0]};
     instruction->inputs.clear();
+    widened.insert(weights);
   }
+  if (!widened.empty()) tidy(module);
 }
 
 }  // namespace dg::cpu

@@ -13,7 +13,7 @@ bool reads_codes(const Instruction& instruction);
 
 Codes codes_of(const Instruction& dequantize);
 
-// Evaluates now each `dequantize` of constants that anything else reads.
+// Evaluates now each `dequantize` of constants that anything else reads, and what only rearranges that.
 void widen_other_codes(Module& module);
 
 }  // namespace dg::cpu
