@@ -194,6 +194,34 @@ std::optional<memory> memory_if(std::optional<bool> device) {
   return device ? std::optional(*device ? memory::device : memory::host) : std::nullopt;
 }
 
+bool is_dense(const nb::ndarray<nb::ro>& array) {
+  int64_t stride = 1;
+  for (size_t axis = array.ndim(); axis-- > 0; stride *= static_cast<int64_t>(array.shape(axis))) {
+    if (array.shape(axis) != 1 && array.stride(axis) != stride) return false;
+  }
+  return true;
+}
+
+// A whole run on NumPy's arrays, with no Python in between: a small model would take less time than that.
+// Empty, with nothing run, unless all are dense arrays of types that we have.
+std::optional<nb::list> eval_arrays(const program& model, const nb::dict& feed, nb::handle array_type) {
+  program_parameters inputs;
+  for (const auto [key, given] : feed) {
+    std::string name;
+    nb::ndarray<nb::ro> array;
+    if (!given.type().is(array_type) || !nb::try_cast(key, name) || !nb::try_cast(given, array, false) ||
+        !is_dense(array) || std::ranges::count(kTypes, array.dtype(), &ElementType::dlpack) == 0)
+      return std::nullopt;
+    inputs.add(name, import_array(array));
+  }
+  nb::list arrays;
+  for (const argument& result : stoppable([&] { return model.eval(inputs, memory::host); })) {
+    const nb::object owner = nb::cast(result, nb::rv_policy::copy);
+    arrays.append(export_view(nb::cast<const argument&>(owner), false));
+  }
+  return arrays;
+}
+
 void bind_errors(nb::module_& m) {
   const nb::exception<error> base(m, "Error", PyExc_RuntimeError);
   const nb::exception<model_error> model(m, "ModelError", base);
@@ -371,6 +399,7 @@ void bind_program(nb::module_& m) {
             });
           },
           "inputs"_a, "outputs"_a, "stream"_a, "device_results"_a.none())
+      .def("eval_arrays", eval_arrays)
       .def("profile",
            [](const program& self, const Inputs& inputs) {
              return stoppable([&] { return self.profile(parameters_of(inputs)); });

@@ -41,7 +41,7 @@ def _from_bits(type_string: str, bits: NDArray[Any]) -> "argument":
 def _from_numpy(array: NDArray[Any]) -> _core.argument:
     if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
-    if array.dtype.name == "bfloat16":
+    if array.dtype.kind not in "biuf" and array.dtype.name == "bfloat16":
         return _from_bits("bf16_type", array.view(numpy.uint16))._handle
     if array.dtype.kind not in "biuf":
         raise InputError(f"an array of {array.dtype} cannot be an argument")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy
+
 from . import _core
 from ._arguments import argument
 from ._core import InputError
@@ -80,6 +82,11 @@ class InferenceSession:
             provider.compile(parsed, self._settings.threads)
         self._program, self._provider = parsed, provider
         self._positions = {name: i for i, name in enumerate(parsed.get_output_names())}
+        handle = parsed._handle
+        self._has_plain_arrays = provider.stream is None and not any(
+            port.is_sequence or port.is_optional or port.layout.type_string() == "bf16_type"
+            for port in handle.inputs() + handle.outputs()
+        )
 
     def get_inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in self._program._handle.inputs()]
@@ -116,6 +123,10 @@ class InferenceSession:
         run_options: Any = None,
     ) -> list[Any]:
         """Gives the named outputs, or all: arrays, lists of them, or None if one is absent."""
+        if self._has_plain_arrays and run_options is None and type(input_feed) is dict:
+            positions = self._positions_of(output_names)
+            if (arrays := self._program._handle.eval_arrays(input_feed, numpy.ndarray)) is not None:
+                return [arrays[position] for position in positions] if positions else arrays
         outputs = self._run(output_names, input_feed, run_options, on_device=False)
         return [map_tensors(argument.numpy, output) for output in outputs]
 
@@ -163,6 +174,16 @@ class InferenceSession:
         )
         iobinding._outputs = list(map(iobinding._deliver, outputs, destinations.values()))
 
+    def _positions_of(self, names: Sequence[str] | None) -> list[int]:
+        positions = []
+        for name in names or ():
+            if name not in self._positions:
+                raise InputError(
+                    f"the model has no output '{name}'; it has {', '.join(self._positions)}"
+                )
+            positions.append(self._positions[name])
+        return positions
+
     def _run(
         self,
         names: Sequence[str] | None,
@@ -171,12 +192,8 @@ class InferenceSession:
         on_device: bool,
         buffers: Mapping[str, argument] | None = None,
     ) -> list[Output]:
-        for name in names or ():
-            if name not in self._positions:
-                raise InputError(
-                    f"the model has no output '{name}'; it has {', '.join(self._positions)}"
-                )
+        positions = self._positions_of(names)
         inputs = {name: as_input(value) for name, value in feed.items()}
         with under_run_options(run_options):
             outputs = self._program._start(inputs, self._provider.stream, on_device, buffers).wait()
-        return [outputs[self._positions[name]] for name in names] if names else outputs
+        return [outputs[position] for position in positions] if positions else outputs

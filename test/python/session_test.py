@@ -42,6 +42,20 @@ class SessionTest(unittest.TestCase):
         with self.assertRaisesRegex(dynagraph.InputError, "no output 'pickd'"):
             both_sessions()[0].run(["pickd"], FEED)
 
+    def test_takes_arrays_of_any_layout_and_gives_its_own(self) -> None:
+        session, values = both_sessions()[0], FEED["values"]
+        wanted = session.run(None, FEED)
+        frozen = values.copy()
+        frozen.flags.writeable = False
+        reversed_view = values[::-1].copy()[::-1]
+        for given in (frozen, reversed_view, values.repeat(2)[::2], values.astype(">f4")):
+            outputs = session.run(None, {**FEED, "values": given})
+            numpy.testing.assert_equal(outputs, wanted)
+            for output in outputs:
+                output[...] = 0
+        with self.assertRaisesRegex(dynagraph.InputError, "cannot be an argument"):
+            session.run(None, {**FEED, "values": values.astype("c8")})
+
     def test_binds(self) -> None:
         def script(session: Any) -> Any:
             picked, binding = numpy.zeros(1, "f4"), session.io_binding()
