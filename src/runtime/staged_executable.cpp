@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <iterator>
+#include <memory_resource>
 #include <unordered_map>
 #include <utility>
 
@@ -32,7 +34,10 @@ struct StagedProgram {
 
 // The tensors of one module's run. The host keeps its own copies of the small values that it computes.
 struct Frame {
-  using Tensors = std::unordered_map<Value, Tensor>;
+  using Tensors = std::pmr::unordered_map<Value, Tensor>;
+
+  explicit Frame(std::pmr::memory_resource* memory = std::pmr::get_default_resource())
+      : shared(memory), on_host(memory) {}
 
   static std::vector<Tensor> get(const Tensors& from, const Values& values) {
     std::vector<Tensor> tensors;
@@ -41,8 +46,8 @@ struct Frame {
     return tensors;
   }
 
-  static void put(Tensors& into, const Values& values, std::span<const Tensor> tensors) {
-    for (size_t i = 0; i < values.size(); ++i) into[values[i]] = tensors[i];
+  static void put(Tensors& into, const Values& values, std::vector<Tensor> tensors) {
+    for (size_t i = 0; i < values.size(); ++i) into.insert_or_assign(values[i], std::move(tensors[i]));
   }
 
   Tensors shared;
@@ -94,16 +99,21 @@ class StagedContext : public Context {
   }
 
  private:
-  Frame open_frame(const Schedule& schedule, std::span<const Tensor> inputs) {
+  Frame open_frame(const Schedule& schedule, std::span<const Tensor> inputs,
+                   std::pmr::memory_resource* memory = std::pmr::get_default_resource()) {
     bind_inputs(*schedule.module, inputs, sizes_);
-    Frame frame;
-    Frame::put(frame.shared, schedule.module->parameters, inputs);
+    Frame frame(memory);
+    for (size_t i = 0; i < inputs.size(); ++i)
+      frame.shared.emplace(schedule.module->parameters[i], inputs[i]);
     return frame;
   }
 
   std::vector<Tensor> run_inner(const Schedule& schedule, std::span<const Tensor> inputs, bool is_loop_body) {
-    Frame frame = open_frame(schedule, inputs);
-    if (is_loop_body) frame.on_host[schedule.module->parameters[0]] = inputs[0];
+    // A recurrent cell computes for less time than the heap would take over these.
+    std::array<std::byte, 4096> room;
+    std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+    Frame frame = open_frame(schedule, inputs, &memory);
+    if (is_loop_body) frame.on_host.emplace(schedule.module->parameters[0], inputs[0]);
     for (const auto& action : schedule.actions) perform(action, frame);
     return Frame::get(frame.shared, schedule.outputs);
   }
