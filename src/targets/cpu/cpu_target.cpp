@@ -46,6 +46,7 @@ class CpuRunner : public StageRunner {
   void begin(const RunOptions& options) override {
     workspace_.observer = options.observer;
     workspace_.stats = {};
+    workspace_.recycler.begin_run();
     failure_ = nullptr;
   }
 

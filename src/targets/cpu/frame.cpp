@@ -7,6 +7,7 @@
 #include "ir/evaluate.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
+#include "targets/cpu/recycler.hpp"
 
 namespace dg::cpu {
 
@@ -49,8 +50,9 @@ std::vector<Tensor> Frame::tensors(const Values& values) const {
 
 Tensor Frame::allocate(Value value) const {
   const auto place = places_.find(value);
-  if (place == places_.end()) return {value.dtype(), extents(value)};
-  return {value.dtype(), extents(value), place->second, Memory::kHost};
+  if (place != places_.end()) return {value.dtype(), extents(value), place->second, Memory::kHost};
+  return recycler != nullptr ? recycler->tensor(value.dtype(), extents(value))
+                             : Tensor(value.dtype(), extents(value));
 }
 
 void Frame::evaluate(const Instruction& instruction) {

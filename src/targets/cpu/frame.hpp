@@ -27,6 +27,7 @@ template <class T>
 using ValueMap = absl::flat_hash_map<Value, T, ValueHash>;
 
 class KeptReaders;
+class Recycler;
 
 // The stored values and the sizes of one run of a module.
 class Frame {
@@ -56,7 +57,9 @@ class Frame {
   void set(Value value, Tensor tensor) { stored_.insert_or_assign(value, std::move(tensor)); }
   // The same for a frame that outlives the tensor, and so must not keep its memory alive.
   void lend(Value value, const Tensor& tensor) {
-    stored_[value] = {tensor.dtype(), tensor.extents(), tensor.data(), Memory::kHost};
+    Tensor& own = stored_[value];
+    if (own.data() != tensor.data() || own.extents() != tensor.extents())
+      own = {tensor.dtype(), tensor.extents(), tensor.data(), Memory::kHost};
   }
   // The value is then no longer stored.
   Tensor take(Value value);
@@ -74,7 +77,8 @@ class Frame {
   void evaluate(const Instruction& instruction);
 
   SizeValues& sizes;
-  KeptReaders* kept = nullptr;  // those of the step that is running
+  KeptReaders* kept = nullptr;   // those of the step that is running
+  Recycler* recycler = nullptr;  // null only in a frame that is kept
 
  private:
   const Places& places_;

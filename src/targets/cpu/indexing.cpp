@@ -232,7 +232,12 @@ void scatter(const Instruction& instruction, Frame& frame) {
 }  // namespace
 
 void check_indices(const Instruction& gather, const Tensor& indices, const SizeValues& sizes) {
-  check_axis(gather, indices, sizes.evaluate(gather.inputs[0].dim(gather.as<op::Gather>()->axis)));
+  const int64_t axis = gather.as<op::Gather>()->axis;
+  const Shape& data = gather.inputs[0].shape();
+  for (int64_t other = 0; other < std::ssize(data); ++other) {
+    if (other != axis && sizes.evaluate(data[other]) == 0) return;
+  }
+  check_axis(gather, indices, sizes.evaluate(data[axis]));
 }
 
 std::optional<Operation> indexing_operation(const Instruction& instruction) {

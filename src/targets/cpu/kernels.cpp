@@ -84,6 +84,33 @@ void power_kernel(void* result, const void* const* operands, int64_t count) {
     to[at] = y[at] == 2 || y[at] == 3 ? by_products(at) : std::pow(x[at], y[at]);
 }
 
+template <Fn kFn>
+HWY_INLINE void apply_to_row(float* result, const float* x, float value, int64_t count) {
+  if constexpr (kFn == Fn::kDiv) {
+    if (suits_reciprocal(value)) {
+      const float reciprocal = 1 / value;
+      return for_each_vector(count, [=](auto d, int64_t at) HWY_ATTR {
+        hn::StoreU(quotient(d, hn::LoadU(d, x + at), value, reciprocal), d, result + at);
+      });
+    }
+  }
+  for_each_vector(count, [=](auto d, int64_t at) HWY_ATTR {
+    auto y = hn::LoadU(d, x + at);
+    if constexpr (kFn == Fn::kAdd) y = hn::Add(y, hn::Set(d, value));
+    if constexpr (kFn == Fn::kSub) y = hn::Sub(y, hn::Set(d, value));
+    if constexpr (kFn == Fn::kMul) y = hn::Mul(y, hn::Set(d, value));
+    if constexpr (kFn == Fn::kDiv) y = hn::Div(y, hn::Set(d, value));
+    hn::StoreU(y, d, result + at);
+  });
+}
+
+template <Fn kFn>
+void row_kernel(float* result, const float* x, const float* values, int64_t count, int64_t lead,
+                int64_t length) {
+  for (int64_t at = 0, end = lead; at < count; at = end, end += length)
+    apply_to_row<kFn>(result + at, x + at, *values++, std::min(end, count) - at);
+}
+
 // Plain loops, which the compiler vectorises for each instruction set.
 template <class Function, class Result, class... Operands>
 HWY_INLINE void apply(int64_t count, Result* result, const Operands*... operands) {
@@ -251,6 +278,16 @@ Kernel pointwise(Fn fn, DType dtype) {
   }
 }
 
+RowKernel by_rows(Fn fn) {
+  switch (fn) {
+    case Fn::kAdd: return row_kernel<Fn::kAdd>;
+    case Fn::kSub: return row_kernel<Fn::kSub>;
+    case Fn::kMul: return row_kernel<Fn::kMul>;
+    case Fn::kDiv: return row_kernel<Fn::kDiv>;
+    default: return nullptr;
+  }
+}
+
 template <class From, class To>
 Kernel conversion() {
   return loop([](From x) -> To {
@@ -353,7 +390,7 @@ void collect_tile(const float* planes, int64_t spacing, float* const* pixels, in
   }
 }
 
-constexpr Kernels kKernels = {pointwise, convert, add_bias, spread_tile, collect_tile};
+constexpr Kernels kKernels = {pointwise, convert, by_rows, add_bias, spread_tile, collect_tile};
 
 }  // namespace
 }  // namespace dg::cpu::HWY_NAMESPACE

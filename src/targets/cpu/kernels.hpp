@@ -16,10 +16,17 @@ inline void combine(Kernel kernel, void* result, const void* a, const void* b, i
   kernel(result, std::array{a, b}.data(), count);
 }
 
+// The same for a second operand that has one value for each row. Rows have `length` elements, but only `lead`
+// are left of the first.
+using RowKernel = void (*)(float* result, const float* x, const float* values, int64_t count, int64_t lead,
+                           int64_t length);
+
 struct Kernels {
   // These give null for what is left to the reference evaluation. `dtype` is that of the last operand.
   Kernel (*pointwise)(Fn fn, DType dtype);
   Kernel (*convert)(DType from, DType to);
+  // Of f32, with the bits that `pointwise` gives. Null for most functions.
+  RowKernel (*by_rows)(Fn fn);
 
   // To so many rows of f32 or i32 from `first` on.
   void (*add_bias)(const Tensor& sums, const Tensor& bias, int64_t first, int64_t rows);

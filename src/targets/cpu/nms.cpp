@@ -85,6 +85,7 @@ Extents suppress_list(const op::Nms& op, const std::vector<Tensor>& inputs, int6
   ranking.add(passed, keys.data());
   KeptBoxes kept;
   Extents numbers;
+  ranking.sort();
   for (const int64_t at : ranking.take_positions()) {
     if (std::ssize(numbers) == most) break;
     check_stop();

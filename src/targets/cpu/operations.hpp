@@ -43,7 +43,8 @@ std::optional<Operation> reduction_operation(const Instruction& instruction);
 std::optional<Operation> scan_operation(const Instruction& instruction);
 std::optional<Operation> selection_operation(const Instruction& instruction);
 
-// Throws the fault of a gather's bad indices. All are checked, whichever elements are read later.
+// Throws the fault of a gather's bad indices. All are checked, whichever elements are read later, unless its
+// result is empty.
 void check_indices(const Instruction& gather, const Tensor& indices, const SizeValues& sizes);
 
 // Whether a reduction takes whole rows of the last axes, and enough of them to share among the threads.

@@ -101,12 +101,14 @@ class Formula : public Reader {
   Formula(Value result, const Frame& frame) {
     terms_.reserve(16);
     add(result, false, frame);
+    find_rows();
     assign_buffers();
   }
 
   void rebind(const Frame& frame) override {
-    for (const Term& term : terms_) {
+    for (Term& term : terms_) {
       if (term.source) term.source->rebind(frame);
+      term.rows.kept = -1;
     }
     scalars_filled_ = 0;
   }
@@ -114,28 +116,37 @@ class Formula : public Reader {
   const void* read(const Positions& at, void* buffer) override {
     if (at.count() > scalars_filled_) fill_scalars(at.count());
     terms_.back().buffer = buffer;
+    const Run* range = at.runs().size() == 1 && at.runs()[0].stride == 1 ? at.runs().data() : nullptr;
     for (Term& term : terms_) {
-      if (term.kernel == nullptr) {
-        if (!term.is_scalar) term.elements = term.source->read(at, term.buffer);
-        continue;
+      if (term.kernel != nullptr) {
+        compute(term, at.count(), range != nullptr);
+      } else if (term.rows.length > 0 && range != nullptr) {
+        read_rows(term, *range);
+      } else if (!term.is_scalar) {
+        term.elements = term.source->read(at, term.buffer);
       }
-      const std::array operands = {terms_[term.operands[0]].elements, terms_[term.operands[1]].elements,
-                                   terms_[term.operands[2]].elements};
-      if (term.divides) check_divisors(*term.value.instruction, operands[1], at.count());
-      term.kernel(term.buffer, operands.data(), at.count());
-      term.elements = term.buffer;
     }
     return buffer;
   }
 
  private:
+  // Of a source whose rows each repeat one element, as a norm's mean does. A range reads that once for each.
+  struct Rows {
+    int64_t length = 0;  // 0 if it is not read in this way
+    int64_t lead = 0;    // what the range has of its first row
+    int64_t kept = -1;   // the row that `element` is of
+    float element = 0;
+  };
+
   // It has a source or a kernel.
   struct Term {
     Value value;
     bool is_scalar = false;  // its one element stands at every position
     bool divides = false;    // integers
     std::unique_ptr<Reader> source;
+    Rows rows;
     Kernel kernel = nullptr;
+    RowKernel row_kernel = nullptr;
     std::array<size_t, 3> operands{};
     size_t last_user = 0;
     void* buffer = nullptr;
@@ -163,6 +174,52 @@ class Formula : public Reader {
     }
     terms_.push_back(std::move(term));
     return terms_.size() - 1;
+  }
+
+  void find_rows() {
+    constexpr int64_t kLeastLength = 32;
+    for (Term& term : terms_) {
+      if (term.source && !term.is_scalar && term.source->repeats() >= kLeastLength)
+        term.rows.length = term.source->repeats();
+      if (term.kernel == nullptr) continue;
+      const auto* pointwise = term.value.as<op::Pointwise>();
+      if (pointwise != nullptr && term.value.dtype() == DType::kF32)
+        term.row_kernel = kernels().by_rows(pointwise->fn);
+      const Term& first = terms_[term.operands[0]];
+      if (term.row_kernel != nullptr && (pointwise->fn == Fn::kAdd || pointwise->fn == Fn::kMul) &&
+          (first.is_scalar || first.rows.length > 0))
+        term.operands = {term.operands[1], term.operands[0], term.operands[0]};
+      // Any other use needs all the elements.
+      for (size_t i = 0; i < (term.row_kernel != nullptr ? 1 : term.operands.size()); ++i)
+        terms_[term.operands[i]].rows.length = 0;
+    }
+  }
+
+  void read_rows(Term& term, const Run& range) {
+    Rows& rows = term.rows;
+    const int64_t first = range.start / rows.length;
+    rows.lead = ((first + 1) * rows.length) - range.start;
+    const int64_t count = rows.lead >= range.count ? 1 : 2 + ((range.count - rows.lead - 1) / rows.length);
+    term.elements = &rows.element;
+    if (count == 1 && first == rows.kept) return;
+    term.elements = term.source->read(starts_.assign({first * rows.length, count, rows.length}), term.buffer);
+    rows.kept = first + count - 1;
+    rows.element = static_cast<const float*>(term.elements)[count - 1];
+  }
+
+  void compute(Term& term, int64_t count, bool is_range) {
+    const Term& second = terms_[term.operands[1]];
+    const std::array operands = {terms_[term.operands[0]].elements, second.elements,
+                                 terms_[term.operands[2]].elements};
+    if (term.divides) check_divisors(*term.value.instruction, operands[1], count);
+    if (term.row_kernel != nullptr && (second.is_scalar || (is_range && second.rows.length > 0))) {
+      term.row_kernel(static_cast<float*>(term.buffer), static_cast<const float*>(operands[0]),
+                      static_cast<const float*>(operands[1]), count,
+                      second.is_scalar ? count : second.rows.lead, second.rows.length);
+    } else {
+      term.kernel(term.buffer, operands.data(), count);
+    }
+    term.elements = term.buffer;
   }
 
   // Terms take turns with few buffers, which then stay in the first level of cache.
@@ -196,6 +253,7 @@ class Formula : public Reader {
 
   std::vector<Term> terms_;
   std::vector<TileBuffer> buffers_;
+  Positions starts_;
   int64_t scalars_filled_ = 0;
 };
 
@@ -207,8 +265,9 @@ void Reader::read_into(const Positions& at, void* buffer, size_t width) {
 }
 
 void Reader::read_range(int64_t begin, int64_t end, std::byte* to, size_t width) {
-  for (int64_t at = begin; at < end; at += kTile)
-    read_into(range_.assign({at, std::min(kTile, end - at)}), to + ((at - begin) * width), width);
+  const int64_t most = longest_range();
+  for (int64_t at = begin; at < end; at += most)
+    read_into(range_.assign({at, std::min(most, end - at)}), to + ((at - begin) * width), width);
 }
 
 bool is_fusable(const Instruction& instruction) {

@@ -30,9 +30,12 @@ class Positions {
     runs_.clear();
     count_ = 0;
   }
-  const Positions& assign(Run run) {
-    clear();
-    add(run);
+  // Inline and field by field: a wider copy would wait until all the stores of the last tile had ended.
+  [[gnu::always_inline]] const Positions& assign(Run run) {
+    if (runs_.size() != 1) runs_.resize(1);
+    runs_[0].start = run.start;
+    runs_[0].count = count_ = run.count;
+    runs_[0].stride = run.count == 1 ? 1 : run.stride;
     return *this;
   }
 
@@ -82,6 +85,12 @@ class Reader {
   virtual void rebind(const Frame& frame) = 0;
   // Null unless the elements lie in memory.
   virtual const Slab* slab() const { return nullptr; }
+  // The positions form rows of this length, each of which repeats one element.
+  virtual int64_t repeats() const { return 1; }
+
+ protected:
+  // One that only copies from memory needs no buffers of its own, and may take more than a tile.
+  virtual int64_t longest_range() const { return kTile; }
 
  private:
   Positions range_;

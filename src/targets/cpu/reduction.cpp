@@ -155,8 +155,10 @@ void Reducer::start(int64_t results) {
 }
 
 void Reducer::add_rows(int64_t slice, int64_t column, int64_t first_row, int64_t end_row) {
-  // Only whole rows lie side by side.
-  const int64_t step = results_ == inner_ ? kTile / inner_ : 1;
+  if (first_row == end_row) return;
+  // What lies in memory needs no buffer. Only whole rows lie side by side.
+  const int64_t most = fold_ != nullptr && reader_->slab() != nullptr ? 32 * kTile : kTile;
+  const int64_t step = results_ == inner_ ? most / inner_ : 1;
   for (int64_t row = first_row; row < end_row; row += step) {
     const int64_t rows = std::min(step, end_row - row);
     tile_.assign({(((slice * length_) + row) * inner_) + column, rows * results_});

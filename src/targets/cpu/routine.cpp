@@ -127,10 +127,12 @@ class PendingGathers {
   }
 
   bool is_ready(const GatherSite& site) const {
-    const Dim rows = site.gather->inputs[0].dim(site.gather->as<op::Gather>()->axis);
     const auto is_undefined = [&](const Dim& symbol) { return undefined_.contains(symbol); };
+    const auto is_unknown = [&](const Dim& size) {
+      return std::ranges::any_of(size.symbols(), is_undefined);
+    };
     return !unwritten_.contains(op::without_reshapes(site.indices).instruction) &&
-           std::ranges::none_of(rows.symbols(), is_undefined);
+           std::ranges::none_of(site.gather->inputs[0].shape(), is_unknown);
   }
 
   std::map<size_t, GatherSite> sites_;  // by position
@@ -340,6 +342,7 @@ std::vector<Tensor> Routine::run(std::span<const Tensor> inputs, SizeValues& siz
   {
     arena.readers.resize(steps_.size());
     Frame frame(sizes, lay_out(arena, sizes), arguments_);
+    frame.recycler = &workspace.recycler;
     frame.reserve(inputs.size() + 8);
     for (size_t i = 0; i < inputs.size(); ++i) frame.set(module_->parameters[i], inputs[i]);
     for (const Step& step : steps_) {

@@ -10,6 +10,7 @@
 #include "runtime/target.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reader.hpp"
+#include "targets/cpu/recycler.hpp"
 
 namespace dg::cpu {
 
@@ -36,6 +37,7 @@ struct Workspace {
   std::unordered_map<const Routine*, Arena> arenas;
   std::function<void(const StepReport&)> observer;
   RunStats stats;
+  Recycler recycler;
 };
 
 // A stage or a branch of an `if`, as a step for each fusion. The module must outlive it.

@@ -12,6 +12,7 @@
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/ranking.hpp"
+#include "targets/cpu/recycler.hpp"
 #include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
@@ -76,20 +77,7 @@ class Sieve {
   Positions passed_;
 };
 
-void read_all(Reader& keys, const Extents& positions, Positions& tile, const Tensor& into) {
-  const size_t width = size_of(into.dtype());
-  std::byte* to = into.data();
-  tile.clear();
-  for (size_t i = 0; i < positions.size(); ++i) {
-    tile.add({positions[i], 1});
-    if (tile.count() < kTile && i + 1 < positions.size()) continue;
-    keys.read_into(tile, to, width);
-    to += tile.count() * width;
-    tile.clear();
-  }
-}
-
-void set_positions(Frame& frame, Value result, const Extents& positions) {
+void set_positions(Frame& frame, Value result, std::span<const int64_t> positions) {
   const Tensor tensor = frame.allocate(result);
   std::ranges::copy(positions, tensor.data<int64_t>());
   frame.set(result, tensor);
@@ -138,12 +126,11 @@ void select_segment(const Instruction& instruction, size_t segment, Frame& frame
   });
 
   frame.sizes.bind(instruction.symbols[segment], passed);
-  const Extents& positions = best.take_positions();
-  Positions tile;
   const Tensor values = frame.allocate(instruction.result(2 * segment));
-  if (!positions.empty()) read_all(*make_reader(keys, frame), positions, tile, values);
+  best.sort();
+  if (values.count() > 0) best.write_keys(*make_reader(keys, frame), values.data());
   frame.set(instruction.result(2 * segment), values);
-  set_positions(frame, instruction.result((2 * segment) + 1), positions);
+  set_positions(frame, instruction.result((2 * segment) + 1), best.take_positions());
 }
 
 void select_topk(const Instruction& instruction, Frame& frame) {
@@ -161,8 +148,9 @@ void topk(const Instruction& instruction, Frame& frame) {
   parallel_for(to.length > 0 ? to.count() : 0, from.length, [&](int64_t begin, int64_t end) {
     const std::unique_ptr<Reader> reader = make_reader(instruction.inputs[0], frame);
     const TileBuffer buffer;
-    const Tensor kept(values.dtype(), {to.length});
-    Ranking best(values.dtype(), to.length, topk.largest);
+    const Tensor kept = frame.recycler->tensor(values.dtype(), {to.length});
+    Ranking best(values.dtype(), to.length, topk.largest, frame.recycler);
+    best.reserve(from.length);
     Positions tile;
     for (int64_t lane = begin; lane < end; ++lane) {
       for (int64_t at = 0; at < from.length; at += kTile) {
@@ -170,8 +158,9 @@ void topk(const Instruction& instruction, Frame& frame) {
         tile.assign({from.offset(lane, at), std::min(kTile, from.length - at), from.inner});
         best.add(tile, reader->read(tile, buffer.data()));
       }
-      const Extents& positions = best.take_positions();
-      read_all(*reader, positions, tile, kept);
+      best.sort();
+      best.write_keys(*reader, kept.data());
+      const std::span<const int64_t> positions = best.take_positions();
       const int64_t first = to.offset(lane, 0);
       const int64_t origin = from.offset(lane, 0);
       copy_block(values.data() + (first * width), to.inner, kept.data(), {0, 1, 1, to.length, 1}, width);

@@ -108,6 +108,23 @@ HWY_INLINE V hyperbolic_tangent(D d, V x) {
   return hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Set(d, 0.625F)), hn::CopySignToAbs(far, x), near);
 }
 
+HWY_INLINE bool suits_reciprocal(float divisor) {
+  return HWY_NATIVE_FMA != 0 && divisor > 0x1p-40F && divisor < 0x1p40F;
+}
+
+// The bits of x / divisor, without the slow divider: one correction by the exact remainder rounds the product
+// rightly, unless something overflows or underflows.
+template <class D, class V>
+HWY_INLINE V quotient(D d, V x, float divisor, float reciprocal) {
+  const V estimate = hn::Mul(x, hn::Set(d, reciprocal));
+  // In this order, a zero keeps its sign.
+  const V excess = hn::MulSub(estimate, hn::Set(d, divisor), x);
+  const V corrected = hn::NegMulAdd(excess, hn::Set(d, reciprocal), estimate);
+  // An overflow has left NaN.
+  const auto is_safe = hn::Or(hn::Gt(hn::Abs(corrected), hn::Set(d, 0x1p-50F)), hn::Eq(x, hn::Zero(d)));
+  return HWY_LIKELY(hn::AllTrue(d, is_safe)) ? corrected : hn::Div(x, hn::Set(d, divisor));
+}
+
 // `usual` where x lies strictly between the limits, and the C library's value in the other lanes.
 template <class D, class V>
 HWY_INLINE V within(D d, V x, float low, float high, V usual, float (*exact)(float)) {

@@ -81,6 +81,8 @@ class BlockReader {
 
   void rebind(const Frame& frame) { source_->rebind(frame); }
 
+  bool is_in_memory() const { return slab_ != nullptr; }
+
   void begin(void* buffer) {
     next_ = buffer_ = static_cast<std::byte*>(buffer);
     wanted_.clear();
@@ -180,11 +182,19 @@ class Strided : public Reader {
     return blocks_.finish();
   }
 
+  int64_t repeats() const override {
+    const Axis& last = view_.axes.back();
+    return last.stride == 0 && last.index_stride == 0 ? last.extent : 1;
+  }
+
+ protected:
+  int64_t longest_range() const override { return blocks_.is_in_memory() ? 4 * kTile : kTile; }
+
  private:
   // Null unless the elements lie side by side in memory, or are all one that does.
   const void* in_place(const Run& run) {
     const Axis& last = view_.axes.back();
-    const bool repeats = last.stride == 0 && last.extent >= 2 * kTile;
+    const bool repeats = last.stride == 0 && last.extent >= 2 * kTile && run.count <= kTile;
     if (run.stride != 1 || (last.stride != 1 && !repeats) || last.index_stride != 0 ||
         run.count > last.extent)
       return nullptr;
@@ -292,16 +302,16 @@ class Repeating : public Reader {
     const std::vector<Axis>& axes = view.axes;
     if (view.indices != nullptr || axes.size() < 2) return false;
     const Axis& repeats = axes[axes.size() - 2];
-    return repeats.stride == 0 && axes.back().extent <= kTile &&
-           repeats.extent * axes.back().extent >= 8 * kTile;
+    const int64_t row = axes.back().extent;
+    return repeats.stride == 0 && row <= 4 * kTile && repeats.extent * row >= 4 * (row + kTile);
   }
 
   Repeating(std::unique_ptr<Reader> source, const Addressing& view, DType dtype)
-      : plain_(std::move(source), view, dtype), stretch_(dtype, {2 * kTile}), width_(size_of(dtype)) {
-    const std::vector<Axis>& axes = view.axes;
-    row_ = axes.back().extent;
-    span_ = row_ * axes[axes.size() - 2].extent;
-  }
+      : plain_(std::move(source), view, dtype),
+        width_(size_of(dtype)),
+        row_(view.axes.back().extent),
+        span_(row_ * view.axes[view.axes.size() - 2].extent),
+        stretch_(dtype, {row_ + kTile}) {}
 
   void rebind(const Frame& frame) override {
     plain_.rebind(frame);
@@ -316,7 +326,7 @@ class Repeating : public Reader {
     if (run.stride != 1 || run.count < kTile / 2 || run.start + run.count > first + span_)
       return plain_.read(at, buffer);
     if (first != kept_from_) {
-      plain_.read_range(first, first + (2 * kTile), stretch_.data(), width_);
+      plain_.read_range(first, first + stretch_.count(), stretch_.data(), width_);
       kept_from_ = first;
     }
     return stretch_.data() + (run.start % row_ * width_);
@@ -324,10 +334,10 @@ class Repeating : public Reader {
 
  private:
   Strided plain_;
-  Tensor stretch_;
   size_t width_;
   int64_t row_;
   int64_t span_;  // of all the repeats of one row
+  Tensor stretch_;
   int64_t kept_from_ = -1;
 };
 

@@ -254,11 +254,61 @@ TEST_F(Cpu, ACellIsReplayedWithNewInputsSizesAndFaults) {
     const uint64_t seed = runs.size();
     Tensors inputs = {seeded(DType::kF32, {5, n, 2}, seed), Tensor::from_ints(DType::kI64, {}, {5}),
                       seeded(DType::kF32, {n, 3}, seed), seeded(DType::kF32, {}, seed)};
-    EXPECT_THAT(error_of([&] { context->run(inputs); }), HasSubstr("index 5 is outside"));
+    EXPECT_THAT(error_of([&] { context->run(inputs); }),
+                HasSubstr(n > 0 ? "index 5 is outside" : "no error"));
     inputs[1] = seeded(DType::kI64, {}, seed, -5, 5);
     runs.emplace_back(context->run(inputs), run(module, inputs));
   }
   for (const auto& [found, wanted] : runs) EXPECT_TRUE(same_tensors(found, wanted, 1e-5));
+}
+
+TEST_F(Cpu, ALargeResultsMemoryIsUsedAgainOnlyOnceItIsDropped) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[1]) {
+      %y = broadcast[shape={9000000}](%x)
+      return %y
+    })");
+  auto context = compile(module)->make_context();
+  const auto filled = [&](double value) { return context->run(Tensors{f32({value})})[0]; };
+  const Tensor held = filled(1);
+  const std::byte* dropped = filled(2).data();
+  const Tensor decoy(DType::kF32, held.extents());  // which would take a block that had been freed
+  const Tensor last = filled(3);
+  context.reset();
+  EXPECT_EQ(last.data(), dropped);
+  EXPECT_EQ(held.float_at(8999999), 1);
+  EXPECT_EQ(last.float_at(8999999), 3);
+}
+
+TEST_F(Cpu, ALongSortRepeatsInRecycledMemory) {
+  const Module module = parse_module(R"(
+    graph(%x: f32[2000000]) {
+      %y, %at = topk[k=2000000, largest=false](%x)
+      return %y
+    })");
+  const auto context = compile(module)->make_context();
+  for (const uint64_t seed : {1, 2}) {
+    const Tensor x = seeded(DType::kF32, {2000000}, seed);
+    std::vector<double> sorted = x.floats();
+    std::ranges::sort(sorted);
+    EXPECT_TRUE(context->run(Tensors{x})[0].floats() == sorted);
+  }
+}
+
+TEST_F(Cpu, AGatherWithAnEmptyResultChecksNoIndex) {
+  const Module module = parse_module(R"(
+    graph<a in 0..9, b in 0..9>(%x: f32[a, 3, b], %at: i64[2]) {
+      %y = gather[axis=1](%x, %at)
+      return %y
+    })");
+  const auto context = compile(module)->make_context();
+  const Tensor at = Tensor::from_ints(DType::kI64, {2}, {1, 7});
+  for (const Extents& extents : {Extents{0, 3, 2}, {2, 3, 0}}) {
+    const Tensors inputs = {Tensor(DType::kF32, extents), at};
+    EXPECT_TRUE(same_tensors(context->run(inputs), run(module, inputs)));
+  }
+  const Tensors inputs = {seeded(DType::kF32, {2, 3, 2}, 1), at};
+  EXPECT_THAT(error_of([&] { context->run(inputs); }), HasSubstr("index 7 is outside"));
 }
 
 TEST_F(Cpu, ASmallStageChecksItsSizesBeforeItUsesThem) {

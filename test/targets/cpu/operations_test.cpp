@@ -181,6 +181,68 @@ TEST_F(CpuOperations, ProductsKeepWeightsOfFewBitsPacked) {
   }
 }
 
+TEST_F(CpuOperations, ArithmeticWithOneValueForEachRowHasTheSameBits) {
+  std::vector<double> values = {0, HUGE_VAL, 1, 3, 0x1.fffffep0, 0x1p-50, 0x1.fffffep127};
+  for (uint32_t bits = 1; bits < 0x7f800000; bits += 4000037) values.push_back(std::bit_cast<float>(bits));
+  for (size_t i = values.size(); i-- > 0;) values.push_back(-values[i]);
+  const auto count = std::ssize(values);
+  for (const char* name : {"add", "sub", "mul", "div"}) {
+    const Module module =
+        parse_module(cat("graph(%x: f32[1, ", count, "], %v: f32[", count, ", 1]) {\n",
+                         "%a = broadcast[shape={", count, ", ", count, "}](%x)\n", "%b = broadcast[shape={",
+                         count, ", ", count, "}](%v)\n", "%y = ", name, "(%a, %b)\nreturn %y\n}"));
+    const Tensors inputs = {f32(values).reshaped({1, count}), f32(values).reshaped({count, 1})};
+    const Tensor found = run_on_cpu(module, inputs)[0];
+    const Tensor wanted = run(module, inputs)[0];
+    for (int64_t i = 0; i < wanted.count(); ++i) {
+      ASSERT_TRUE(std::isnan(wanted.float_at(i)) ? std::isnan(found.float_at(i))
+                                                 : found.data<int32_t>()[i] == wanted.data<int32_t>()[i])
+          << name << " of " << values[i % count] << " and " << values[i / count];
+    }
+  }
+}
+
+TEST_F(CpuOperations, RowsOfOneValueMayBeComputedSharedOrReadOutOfOrder) {
+  for (const int64_t length : {31, 32, 100, 1024, 5000}) {
+    for (const char* last :
+         {"neg(%c)", "max(%c, %b)", "sub(%b, %c)", "transpose[permutation={0, 2, 1}](%c)"}) {
+      const Module module =
+          parse_module(cat("graph(%x: f32[2, 5, ", length, "], %v: f32[1, 5, 1]) {\n",
+                           "%w = abs(%v)\n%b = broadcast[shape={2, 5, ", length, "}](%w)\n",
+                           "%a = mul(%b, %x)\n%c = div(%a, %b)\n%y = ", last, "\nreturn %y\n}"));
+      ASSERT_TRUE(
+          matches(module, {seeded(DType::kF32, {2, 5, length}, 1), seeded(DType::kF32, {1, 5, 1}, 2)}));
+    }
+  }
+}
+
+TEST_F(CpuOperations, SortedKeysKeepTheirBits) {
+  const std::vector<double> kinds = {-0.0, 0, NAN, -NAN, HUGE_VAL, -HUGE_VAL, 1e-45, -1e-45, 0, -0.0, -3};
+  std::vector<double> values(4000);
+  for (double& value : values) value = kinds[between(0, std::ssize(kinds) - 1)];
+  const Tensor x = f32(values);
+  for (const char* largest : {"true", "false"}) {
+    const Tensors sorted =
+        run_on_cpu(parse_module(cat("graph(%x: f32[4000]) {\n%y, %at = topk[k=4000, largest=", largest,
+                                    "](%x)\nreturn %y, %at\n}")),
+                   {x});
+    for (int64_t i = 0; i < x.count(); ++i)
+      ASSERT_EQ(sorted[0].data<uint32_t>()[i], x.data<uint32_t>()[sorted[1].int_at(i)]) << i;
+  }
+}
+
+TEST_F(CpuOperations, OtherPackedWeightsAreWidenedAndRearrangedWhileCompiling) {
+  Module module;
+  Builder builder(module);
+  const Value x = module.add_parameter("x", {DType::kF32, {5, 32}});
+  const Values parts = {builder.constant(seeded(DType::kU8, {20, 16}, 1, 0, 255)),
+                        builder.constant(seeded(DType::kF32, {20, 2}, 2)), builder.scalar(DType::kU8, 8)};
+  const Value weights = builder.add_instruction(op::Dequantize{4, 16}, parts).result();
+  module.outputs = {builder.add(op::MatMul{}, {x, builder.transpose(weights, {1, 0})})};
+  EXPECT_THAT(steps_of(module), testing::ElementsAre("matmul"));
+  EXPECT_TRUE(matches(module, {seeded(DType::kF32, {5, 32}, 3)}, 1e-5));
+}
+
 TEST_F(CpuOperations, RecurrencesThatDoNotMeetGetALoopEach) {
   for (const auto& [added, loops] : {std::pair("%b", 2), {"%a", 1}}) {
     const Module module = parse_module(cat(R"(
