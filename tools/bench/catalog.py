@@ -203,7 +203,8 @@ def published(workload: str, what: str, size: str) -> Case:
 
 PUBLISHED = (
     published("minilm", "all-MiniLM-L6-v2", "128 tokens"),
-    # A value that rounds the other way is a whole step off, and a long input always has some.
+    # A value that rounds the other way is a whole step off, and a long input always has some:
+    # on 128 tokens, onnxruntime with and without its optimisations differs by up to 0.2.
     replace(
         published("minilm_int8", "all-MiniLM-L6-v2", "128 tokens"),
         precision="int8 as published",
@@ -222,6 +223,8 @@ ON_CPU = (
         for case in (*TRANSFORMERS, *IRREGULAR)
         if not case.suffix
     ),
+    on_cpu(RESNET_BATCH, 1),
+    replace(on_cpu(RETINANET_BATCH), most_runs=1),
     on_cpu(replace(RESNET_INT8, sizes=RESNET_BATCH.sizes), 1),
     *PUBLISHED,
 )

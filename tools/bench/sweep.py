@@ -90,17 +90,32 @@ def table(results: list[Result]) -> str:
 
 
 def growth_table(options: argparse.Namespace) -> str:
-    def own_ms(row: Row) -> float:
+    """Ten small runs are timed in turn with one large one, so both meet the same disturbances."""
+    clock = clock_for(options.threads)
+
+    def warmed(row: Row) -> Callable[[], object]:
         model, feed = row.build()
         run = partial(open_session(dynagraph, model, options.threads).run, None, feed)
         run()
-        return least_ms(run, clock_for(options.threads), 0.5)
+        return run
+
+    def mean_ms(run: Callable[[], object], repeats: int) -> float:
+        start = clock()
+        for _ in range(repeats):
+            run()
+        return 1e3 * (clock() - start) / repeats
+
+    def line(small: Row, large: Row) -> str:
+        run, run_large = warmed(small), warmed(large)
+        turns = [(mean_ms(run, 10), mean_ms(run_large, 1)) for _ in range(options.turns)]
+        ms, more = (statistics.median(times) for times in zip(*turns, strict=True))
+        ratio = statistics.median(b / a for a, b in turns)
+        return f"| {small.name} | {ms:.1f} | {more:.0f} | {ratio:.1f} |"
 
     lines = ["| Row | ms | Ten times the work | Ratio |", "| --- | --: | --: | --: |"]
     for small, large in zip(growing(1), growing(10), strict=True):
         if re.search(options.pattern, small.name):
-            ms, more = own_ms(small), own_ms(large)
-            lines.append(f"| {small.name} | {ms:.1f} | {more:.0f} | {more / ms:.1f} |")
+            lines.append(line(small, large))
     return "\n".join(lines)
 
 
