@@ -40,10 +40,10 @@ void run_contraction(const Instruction& instruction, Value root, const Method& m
   store(root, frame);
 }
 
-// Empty if the product is large enough to share among threads, or to need checks for a stop.
+// Empty if the product is large enough to repay setting up its blocks.
 Replay bind_product(const Instruction& instruction, Value root, const Method& method, Frame& frame) {
-  const int64_t most_products = thread_count() > 1 ? 1 << 18 : 1 << 22;
-  if (frame.count(instruction.result()) > most_products / frame.extents(instruction.inputs[0]).back())
+  constexpr int64_t kMostProducts = 1 << 22;
+  if (frame.count(instruction.result()) > kMostProducts / frame.extents(instruction.inputs[0]).back())
     return {};
   const Tensor result = frame.allocate(root);
   const Tensor sums = sums_for(instruction.result(), root, result, frame);

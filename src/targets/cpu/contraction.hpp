@@ -41,7 +41,7 @@ struct Operands {
 struct Method {
   std::string solver;
   std::function<bool(const Operands&)> compute;
-  // If it has this: the sums of so many rows with their bias, which may be null, on the calling thread.
+  // If it has this: the sums of so many rows with their bias, which may be null.
   std::function<void(const float* a, int64_t rows, const void* bias, float* sums)> multiply_rows;
 };
 

@@ -63,25 +63,30 @@ bool goes_backwards(const Tensor& weights) {
   return backwards;
 }
 
+int64_t cost_of(const Filters& filters, int64_t rows, int64_t columns) {
+  // Fewer wait for their weights, and take as long as this many.
+  constexpr int64_t kLeastCostlyRows = 8;
+  return std::max(rows, kLeastCostlyRows) * columns * (32 + (filters.stretches * filters.length)) / 32;
+}
+
 // In blocks of rows that stay in the cache and repay a reading of the weights.
 void multiply_blocks(const Work& work, const Operands& run) {
   constexpr int64_t kBlockRows = 96;
-  // Fewer wait for their weights, and take as long as this many.
-  constexpr int64_t kLeastCostlyRows = 8;
   const Filters& filters = work.filters;
   const int64_t threads = thread_count();
   const int64_t rows = run.sums.count() / filters.count / work.matrices;
   int64_t each = std::max<int64_t>((rows + (kBlockRows / 2)) / kBlockRows, 1);
-  // With few blocks the threads share out the columns, so that none reads all the weights.
-  const bool by_columns = each * work.matrices < 2 * threads && threads > 1 && work.panels > 1;
+  // With few blocks the threads share out the columns, so that none reads all the weights. Their sums then
+  // change hands for the epilogue, which is worse if those are the larger.
+  const bool by_columns = each * work.matrices < 2 * threads && threads > 1 && work.panels > 1 &&
+                          (work.matrices > 1 || run.inputs[1].bytes() > run.sums.bytes());
   const int64_t across = by_columns ? work.panels : 1;
   if (work.matrices == 1)
     each = std::min(rows,
                     by_columns ? std::max(each, threads / across) : (each + threads - 1) / threads * threads);
   const int64_t items = work.matrices * each * across;
   const auto start_of = [&](int64_t block) { return rows * block / each; };
-  const int64_t cost = std::max(rows / each, kLeastCostlyRows) * (filters.count / across) *
-                       (32 + (filters.stretches * filters.length)) / 32;
+  const int64_t cost = cost_of(filters, rows / each, filters.count / across);
   parallel_for(items, cost, [&](int64_t begin, int64_t stop) {
     const Finish finish = by_columns ? Finish() : run.finisher(Operands::kHasBias);
     const bool backwards = rows <= kFewRows && stop - begin == items && goes_backwards(run.inputs[1]);
@@ -205,9 +210,15 @@ Method direct_method(const Instruction& instruction, PreparedWeights& prepared) 
     const auto batch = real_panels(instruction, *weights, *packings);
     const int64_t each = rows / std::ssize(*batch);
     const bool backwards = each <= kFewRows && goes_backwards(*weights);
-    for (int64_t i = 0; i < std::ssize(*batch); ++i)
-      (*batch)[i].multiply(a + (i * each * filters.length), each, bias, sums + (i * each * filters.count),
-                           backwards);
+    const int64_t panels = batch->front().count();
+    const auto multiply_panels = [&](int64_t first, int64_t end) {
+      for (int64_t i = 0; i < std::ssize(*batch); ++i) {
+        (*batch)[i].multiply(a + (i * each * filters.length), each, bias, sums + (i * each * filters.count),
+                             first, end, backwards);
+      }
+    };
+    parallel_for(panels, std::ssize(*batch) * cost_of(filters, each, filters.count / panels),
+                 std::cref(multiply_panels));
   };
   return method;
 }

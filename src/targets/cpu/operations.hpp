@@ -20,7 +20,7 @@ struct Operation {
   size_t stored_inputs = 0;  // but for so many at the start
   std::string solver;
   // If it has this, it can give its results their memory in a frame that is kept, and leave the rest to a
-  // Replay, which takes one thread and sets up nothing.
+  // Replay, which sets up nothing.
   std::function<Replay(Frame&)> bind;
 };
 

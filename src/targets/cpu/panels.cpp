@@ -104,7 +104,8 @@ void Panels::multiply(const Rows& rows, int64_t first_panel, int64_t end_panel, 
   }
 }
 
-void Panels::multiply(const float* a, int64_t rows, const void* bias, float* product, bool backwards) const {
+void Panels::multiply(const float* a, int64_t rows, const void* bias, float* product, int64_t first_panel,
+                      int64_t end_panel, bool backwards) const {
   constexpr int64_t kMostRows = 192;
   constexpr int64_t kStart = 0;
   std::array<RowOffsets, kMostRows> offsets;
@@ -116,8 +117,9 @@ void Panels::multiply(const float* a, int64_t rows, const void* bias, float* pro
                       .offsets = std::span(offsets).first(block),
                       .stretches = {&kStart, 1},
                       .are_few = rows <= kFewRows};
-    if (!backwards) multiply(own, 0, count(), bias, product);
-    for (int64_t end = count(); backwards && end > 0; --end) multiply(own, end - 1, end, bias, product);
+    if (!backwards) multiply(own, first_panel, end_panel, bias, product);
+    for (int64_t end = end_panel; backwards && end > first_panel; --end)
+      multiply(own, end - 1, end, bias, product);
   }
 }
 

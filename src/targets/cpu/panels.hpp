@@ -45,9 +45,13 @@ class Panels {
 
   // `bias` may be null.
   void multiply(const Rows& rows, int64_t first_panel, int64_t end_panel, const void* bias, void* sums) const;
-  // product [rows, filters] = a [rows, length] times all the filters, on the calling thread. The order
-  // of the panels matters only to the cache.
-  void multiply(const float* a, int64_t rows, const void* bias, float* product, bool backwards = false) const;
+  // product [rows, filters] = a [rows, length] times all the filters, on the calling thread.
+  void multiply(const float* a, int64_t rows, const void* bias, float* product) const {
+    multiply(a, rows, bias, product, 0, count(), false);
+  }
+  // Only some panels of that. Their order matters only to the cache.
+  void multiply(const float* a, int64_t rows, const void* bias, float* product, int64_t first_panel,
+                int64_t end_panel, bool backwards) const;
 
  private:
   struct Place {

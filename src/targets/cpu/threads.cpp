@@ -29,6 +29,8 @@ constexpr double kLeastPiece = 8192;
 constexpr double kWorkBetweenStopChecks = 1 << 22;
 // With so many pieces for each thread, the others make up for one that is slow.
 constexpr double kPiecesForEachThread = 4;
+// But each piece sets up its own readers, so a thread has several only if they are this large.
+constexpr double kLeastFurtherPiece = 16 * kLeastPiece;
 
 thread_local int current_threads = 1;
 
@@ -83,9 +85,9 @@ class Job {
 // The helpers of one caller at a time. They never end, so it is never destroyed.
 class Team {
  public:
-  explicit Team(int helpers) {
+  explicit Team(int helpers) : shares_(helpers + 1) {
     try {
-      for (int i = 0; i < helpers; ++i) std::thread([this] { help(); }).detach();
+      for (int i = 1; i <= helpers; ++i) std::thread([this, i] { help(i); }).detach();
     } catch (const std::system_error& error) {
       log(LogLevel::kWarn, cat("the cpu target has fewer threads than it was given: ", error.what()));
     }
@@ -94,34 +96,50 @@ class Team {
   void run(Job& job) {
     job_ = &job;
     unfinished_ = job.pieces();
-    unclaimed_ = job.pieces();
+    for (size_t i = 0; i < shares_.size(); ++i)
+      shares_[i].unclaimed = start_of(i + 1, job) - start_of(i, job);
     ++jobs_;
     jobs_.notify_all();
-    take_pieces();
+    take_pieces(0);
     // To yield here would give the rest of our time slice to a neighbour.
     for (int left = unfinished_; left > 0; left = unfinished_) await_change(unfinished_, left, [] {});
   }
 
  private:
-  [[noreturn]] void help() {
+  // A thread starts with the same share of every job, so it finds in its own cache what it wrote in the last
+  // step, or the weights that it read in the last trip.
+  struct alignas(64) Share {
+    std::atomic<int> unclaimed = 0;
+  };
+
+  int start_of(size_t share, const Job& job) const {
+    return static_cast<int>(((job.pieces() * share) + shares_.size() - 1) / shares_.size());
+  }
+
+  [[noreturn]] void help(size_t own) {
     while (true) {
       const int seen = jobs_;
-      take_pieces();
+      take_pieces(own);
       await_change(jobs_, seen, std::this_thread::yield);
     }
   }
 
   // A claim keeps the job alive, since its caller waits for that piece.
-  void take_pieces() {
-    for (int left = unclaimed_--; left > 0; left = unclaimed_--) {
-      job_->run(job_->pieces() - left);
-      if (--unfinished_ == 0) unfinished_.notify_one();
+  void take_pieces(size_t own) {
+    for (size_t i = 0; i < shares_.size(); ++i) {
+      const size_t share = (own + i) % shares_.size();
+      std::atomic<int>& unclaimed = shares_[share].unclaimed;
+      if (unclaimed <= 0) continue;
+      for (int left = unclaimed--; left > 0; left = unclaimed--) {
+        job_->run(start_of(share + 1, *job_) - left);
+        if (--unfinished_ == 0) unfinished_.notify_one();
+      }
     }
   }
 
+  std::vector<Share> shares_;
   Job* job_ = nullptr;
   alignas(64) std::atomic<int> jobs_ = 0;
-  alignas(64) std::atomic<int> unclaimed_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
 };
 
@@ -167,7 +185,8 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
   if (count == 0) return;
   const int threads = thread_count();
   const double total = static_cast<double>(count) * static_cast<double>(cost);
-  const double shared = threads > 1 ? std::min(total / kLeastPiece, threads * kPiecesForEachThread) : 1;
+  const double each = std::clamp(total / kLeastFurtherPiece / threads, 1.0, kPiecesForEachThread);
+  const double shared = threads > 1 ? std::min(total / kLeastPiece, threads * each) : 1;
   auto pieces = static_cast<int>(
       std::min({std::max(shared, total / kWorkBetweenStopChecks), static_cast<double>(count), kMostPieces}));
   if (pieces <= 1) return work(0, count);

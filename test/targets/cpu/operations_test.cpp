@@ -243,6 +243,19 @@ TEST_F(CpuOperations, OtherPackedWeightsAreWidenedAndRearrangedWhileCompiling) {
   EXPECT_TRUE(matches(module, {seeded(DType::kF32, {5, 32}, 3)}, 1e-5));
 }
 
+TEST_F(CpuOperations, ThreadsShareTheWeightsOfAReplayedCell) {
+  Module module;
+  Builder builder(module);
+  const Value x = module.add_parameter("x", {DType::kF32, {2, 300}});
+  module.outputs = {builder.add(op::MatMul{}, {x, builder.constant(seeded(DType::kF32, {300, 1000}, 1))})};
+  const auto context = cpu::make_target()->compile(module.clone(), {.threads = 3})->make_context();
+  for (const uint64_t seed : {2, 3, 4}) {
+    const Tensors inputs = {seeded(DType::kF32, {2, 300}, seed)};
+    EXPECT_TRUE(same_tensors(context->run(inputs), run_on_cpu(module, inputs)));
+    EXPECT_TRUE(matches(module, inputs, 1e-4));
+  }
+}
+
 TEST_F(CpuOperations, RecurrencesThatDoNotMeetGetALoopEach) {
   for (const auto& [added, loops] : {std::pair("%b", 2), {"%a", 1}}) {
     const Module module = parse_module(cat(R"(
