@@ -52,8 +52,6 @@ constexpr auto kSwitches = std::to_array<SwitchInfo>({
      "Having no GPU is an error: nothing falls back to the CPU, and no test skips.", true},
     {"GPU_SERIAL_LAUNCH", "1", true, "Start no kernel before those that it depends on have ended."},
     {"GPU_HOST_LOOPS", "1", false, "Let the host repeat the bodies of loops, also where the device could."},
-    {"X_WIDE", "1", true, "x"},
-    {"X_BASE", "1", true, "x"},
     {"GPU_OPTIMIZE", "0|1|2|3", true, "The optimisation level of kernels; the default is 3."},
     {"GPU_DUMP_SRC", "1", false, "Print the source of each kernel."},
     {"GPU_COMPILE_PARALLEL", "N", false,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -28,8 +30,9 @@ class SizeValues {
 
  private:
   friend class SizeEvaluator;
+  using Numbers = absl::flat_hash_map<Dim, int64_t>;
 
-  std::unordered_map<Dim, int64_t> values_;
+  Numbers values_;
 };
 
 // Evaluates many expressions at values that do not change meanwhile, and each part that they share once.
@@ -38,6 +41,8 @@ class SizeEvaluator {
   explicit SizeEvaluator(const SizeValues& values) : values_(&values) {}
 
   const SizeValues& values() const { return *values_; }
+  // For when they have changed after all.
+  void restart() { done_.erase(done_.begin(), done_.end()); }
   int64_t operator()(const Dim& dim);
   Extents operator()(const std::vector<Dim>& shape);
 
@@ -45,7 +50,7 @@ class SizeEvaluator {
   int64_t compute(const Dim& dim);
 
   const SizeValues* values_;
-  std::unordered_map<Dim, int64_t> done_;
+  SizeValues::Numbers done_;
 };
 
 // Replaces symbols by expressions, and simplifies.

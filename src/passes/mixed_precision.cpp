@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "base/log.hpp"
-#include "base/parallel.hpp"
 #include "base/text.hpp"
+#include "base/threads.hpp"
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
 #include "ir/known_values.hpp"
@@ -44,13 +45,10 @@ bool tests_sign(const Instruction& test) {
 
 // Tensor::converted goes through double, which for all of a network's weights takes too long.
 Tensor rounded(const Tensor& weights, DType half) {
-  constexpr int64_t kPart = 1 << 17;
   Tensor result(half, weights.extents());
-  run_in_parallel((weights.count() + kPart - 1) / kPart, available_cores(), [&](size_t part) {
-    const auto first = static_cast<int64_t>(part) * kPart;
-    std::ranges::transform(std::span(weights.data<float>() + first, std::min(kPart, weights.count() - first)),
-                           result.data<uint16_t>() + first,
-                           half == DType::kF16 ? float_to_f16 : float_to_bf16);
+  parallel_for(weights.count(), 1, [&](int64_t first, int64_t end) {
+    std::transform(weights.data<float>() + first, weights.data<float>() + end,
+                   result.data<uint16_t>() + first, half == DType::kF16 ? float_to_f16 : float_to_bf16);
   });
   return result;
 }
@@ -282,12 +280,17 @@ class Narrower {
 bool can_hold(DType half, const Tensor& weights) {
   // Magnitudes are ordered as their bits are.
   constexpr uint32_t kInfinity = 0x7f800000;
-  uint32_t most = 0;
-  for (const uint32_t bits : std::span(weights.data<uint32_t>(), weights.count())) {
-    const uint32_t magnitude = bits & 0x7fffffff;
-    most = std::max(most, magnitude < kInfinity ? magnitude : 0);
-  }
-  const auto largest = std::bit_cast<float>(most);
+  float largest = 0;
+  std::mutex turn;
+  parallel_for(weights.count(), 1, [&](int64_t first, int64_t end) {
+    uint32_t most = 0;
+    for (const uint32_t bits : std::span(weights.data<uint32_t>() + first, end - first)) {
+      const uint32_t magnitude = bits & 0x7fffffff;
+      most = std::max(most, magnitude < kInfinity ? magnitude : 0);
+    }
+    const std::scoped_lock lock(turn);
+    largest = std::max(largest, std::bit_cast<float>(most));
+  });
   if (half == DType::kBF16) return std::isfinite(bf16_to_float(float_to_bf16(largest)));
   return std::isfinite(f16_to_float(float_to_f16(largest))) && (largest == 0 || largest >= 0x1p-14F);
 }

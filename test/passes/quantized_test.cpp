@@ -145,9 +145,9 @@ TEST(Requantize, AnInputRoundsAsTheModelSays) {
 
 TEST(FoldStrides, TheStepsOfAnImageBecomeItsChannels) {
   const auto stem = [](int64_t stride, int64_t output) {
-    return cat("graph<n in 0..3>(%x: f32[n, 13, 13, 3]) {", requantized("a", "%x", "u8", 114), weights({8, 7, 7, 3}),
-               "%y = conv[strides={", stride, ", ", stride, "}, dilations={1, 1}, pads={3, 3}, output={", output, ", ",
-               output, "}](%a, %w) return %y }");
+    return cat("graph<n in 0..3>(%x: f32[n, 13, 13, 3]) {", requantized("a", "%x", "u8", 114),
+               weights({8, 7, 7, 3}), "%y = conv[strides={", stride, ", ", stride,
+               "}, dilations={1, 1}, pads={3, 3}, output={", output, ", ", output, "}](%a, %w) return %y }");
   };
   EXPECT_THAT(to_text(checked_optimized(stem(2, 7), 1e-4)), testing::HasSubstr("i8[8, 4, 4, 16]"));
   expect_declined("fold_strides", "would not pay", stem(1, 13));
@@ -155,16 +155,18 @@ TEST(FoldStrides, TheStepsOfAnImageBecomeItsChannels) {
 
 TEST(PackedWeights, OfOneOperandShareAProduct) {
   const auto branch = [](int number) {
-    return absl::StrReplaceAll(R"(
+    return absl::StrReplaceAll(
+        R"(
       %codes$ = constant[value=u8[8, 32]{CODES}]()
       %scales$ = constant[value=f32[8, 1]{0.5, 1, 2, 0.25, $, 3, 1, 0.125}]()
       %w$ = dequantize[block=64](%codes$, %scales$, %zero)
       %y$ = matmul[transposed_b=true](%x, %w$))",
-                               {{"$", cat(number)}, {"CODES", join(seeded(DType::kU8, {256}, number, 0, 255).ints())}});
+        {{"$", cat(number)}, {"CODES", join(seeded(DType::kU8, {256}, number, 0, 255).ints())}});
   };
-  const Module module = checked_optimized(
-      cat("graph<n in 0..9>(%x: f32[n, 64]) { %zero = constant[value=u8[]{8}]()", branch(1), branch(2), "return %y1, %y2 }"),
-      1e-5);
+  const Module module =
+      checked_optimized(cat("graph<n in 0..9>(%x: f32[n, 64]) { %zero = constant[value=u8[]{8}]()", branch(1),
+                            branch(2), "return %y1, %y2 }"),
+                        1e-5);
   EXPECT_EQ(products_of(module), "f32");
   EXPECT_THAT(to_text(module), testing::HasSubstr("u8[16, 32]"));
 }
@@ -181,7 +183,7 @@ TEST(KeepCodes, ClippingAndMaxPoolingNeedNoSecondRounding) {
   expect_declined("keep_codes", "", text(71));
 }
 
-TEST(PackedWeights, StayPackedInsideAProductAndAreElseWidenedForTheCpu) {
+TEST(PackedWeights, StayPackedInsideAProduct) {
   const std::string text = R"(graph<n in 0..9>(%x: f32[n, 16]) {
     %codes = constant[value=u8[1, 8]{1, 35, 69, 103, 137, 171, 205, 239}]()
     %scales = constant[value=f32[1, 1]{0.5}]()
@@ -190,11 +192,6 @@ TEST(PackedWeights, StayPackedInsideAProductAndAreElseWidenedForTheCpu) {
     %y = matmul[transposed_b=true](%x, %w)
     return %y })";
   expect_kernels(text, "contraction(dequantize matmul)");
-  Module module = parse_module(text);
-  module.outputs.push_back(module.outputs[0].input(1));
-  module.output_names.clear();
-  optimize(module, {.for_gpu = false});
-  EXPECT_THAT(to_text(module), testing::HasSubstr("{-3.5, -4, -2.5, -3, -1.5, -2, -0.5, -1, 0.5, 0,"));
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ class Case:
     mixed: bool = False  # the sizes are timed in turn
     most_runs: int | None = None  # for the slow ones
     vendor: bool = True  # whether cuDNN and cuBLASLt may be used
-    python: str = ""  # the script that times it from Python, in place of the driver
+    python: tuple[str, ...] = ()  # the script that times it in place of the driver, and its flags
     data_set: int | None = None  # the only one to time, if not the first ones
     checked_set: int | None = None  # the only one to check, if not all
     suffix: str = ""  # tells apart the cases of one workload
@@ -242,7 +242,15 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "transformers": TRANSFORMERS,
     "norms": tuple(on_rows(kind, width) for kind in NORMS for width in ROW_WIDTHS),
     "python": (
-        replace(RESNET, what="ResNet-50, from Python", python="python_run.py", suffix="_python"),
+        replace(RESNET, what="ResNet-50, from Python", python=("python_run.py",), suffix="_python"),
+        replace(
+            RETINANET,
+            what="RetinaNet, from Python",
+            sizes=("CUDA tensors", "NumPy arrays"),
+            peers=(),
+            python=("python_run.py", *AS_SET, "--numpy"),
+            suffix="_python",
+        ),
     ),
     "provider": (
         replace(RETINANET, what="RetinaNet, from the driver", peers=(), suffix="_driver"),
@@ -250,7 +258,7 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
             RETINANET,
             what="RetinaNet, from Python through onnxruntime",
             peers=(),
-            python="provider_run.py",
+            python=("provider_run.py",),
             suffix="_provider",
         ),
     ),
@@ -261,7 +269,17 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
     "decoders": DECODERS,
     "scans": SCANS,
     "growth": GROWTH,
-    "mixed-sizes": (replace(ANY_SIZE, mixed=True),),
+    "mixed-sizes": (
+        replace(ANY_SIZE, mixed=True),
+        replace(
+            ANY_SIZE,
+            what="Faster R-CNN, 21 classes, from Python",
+            sizes=("375 x 500 each time", "a new size near that each time"),
+            peers=(),
+            python=("python_run.py", *AS_SET, "--new-sizes"),
+            suffix="_new",
+        ),
+    ),
     "own-kernels": (
         replace(
             RETINANET, what="RetinaNet without cuDNN and cuBLASLt", vendor=False, suffix="_own"

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+LEAST_SHARE = 0.9  # that of `verify --detections --fp16`
+
 
 def read_array(stem: Path) -> Array:
     """From STEM.npy or STEM.pb."""

@@ -133,7 +133,12 @@ class Bench:
     def ready_python(self, case: Case) -> str:
         self.verify(case)
         command = [
-            *(sys.executable, HERE / case.python, self.exported(case.workload)),
+            *(
+                sys.executable,
+                HERE / case.python[0],
+                self.exported(case.workload),
+                *case.python[1:],
+            ),
             *("--target", self.options.target, *["--fp16"] * (case.precision == "fp16")),
             *self.standby_flags(),
         ]

@@ -11,12 +11,9 @@ from pathlib import Path
 
 import onnxruntime
 import standby
-from detection_metrics import Detections, matched_share, read_array
+from detection_metrics import LEAST_SHARE, Detections, matched_share, read_array
 from dynagraph import onnxruntime_ep
 from onnxruntime import OrtValue
-
-# That of `verify --detections --fp16`.
-LEAST_SHARE = 0.9
 
 
 def main() -> None:

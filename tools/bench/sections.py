@@ -74,8 +74,8 @@ def time_python(bench: Bench, case: Case, record: Report) -> None:
         raise StepFailed(f"{case.name}: {report['failures']}")
     checked = bench.verify(case)
     note_program(record, checked)
-    run = {**checked["runs"][0], "median_ms": report["ms"]["dynagraph"]["0"]}
-    record[OURS] = {"passed": report["passed"], "runs": [{key: run[key] for key in FIGURES}]}
+    runs = [{**checked["runs"][0], "median_ms": ms} for ms in report["ms"]["dynagraph"].values()]
+    record[OURS] = {"passed": report["passed"], "runs": [{k: r[k] for k in FIGURES} for r in runs]}
 
 
 def measure_speed(bench: Bench, case: Case, record: Report) -> None:

@@ -1,6 +1,7 @@
 #include "load.hpp"
 
 #include <fstream>
+#include <future>
 
 #include "base/error.hpp"
 #include "base/file.hpp"
@@ -66,8 +67,7 @@ void apply_compile_flags(const CommandLine& line, Recipe& recipe) {
   recipe.compile.threads = thread_count(line).value_or(recipe.compile.threads);
 }
 
-ChosenTarget choose_target(const CommandLine& line, const SavedProgram& source) {
-  if (const std::string name = target_name(line); !name.empty()) return open_target(name);
+ChosenTarget default_target(const SavedProgram& source) {
   ChosenTarget chosen = source.target.empty() ? open_target("auto") : source.reopen_target();
   if (log_enabled(LogLevel::kWarn)) trace("Target: " + chosen.target->description());
   return chosen;
@@ -95,12 +95,16 @@ Program load(const CommandLine& line) { return Program(with_load_flags(line, rea
 
 Program load_and_compile(const CommandLine& line, Report& report) {
   const Stopwatch watch;
+  const std::string name = target_name(line);
+  // A GPU takes longer to open than a model to read.
+  std::future<ChosenTarget> opened;
+  if (!name.empty()) opened = std::async(std::launch::async, open_target, name);
   const SavedProgram source = read_source(line);
   Recipe recipe = with_load_flags(line, source);
   apply_compile_flags(line, recipe);
-  const ChosenTarget target = choose_target(line, source);
   calibrate(line, recipe);
   Program program(std::move(recipe));
+  const ChosenTarget target = opened.valid() ? opened.get() : default_target(source);
   program.compile(target);
   source.note_rebuild(program);
   report.target = target.target->description();

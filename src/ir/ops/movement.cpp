@@ -5,6 +5,7 @@
 
 #include "base/stop.hpp"
 #include "base/text.hpp"
+#include "base/threads.hpp"
 #include "ir/evaluate.hpp"
 #include "ir/infer_context.hpp"
 #include "ir/ops/lanes.hpp"
@@ -27,15 +28,15 @@ void copy_strided(const Tensor& to, const Tensor& from, int64_t start, const Ext
       width == 4 ? copy_row<uint32_t>
                  : (width == 8 ? copy_row<uint64_t> : (width == 2 ? copy_row<uint16_t> : copy_row<uint8_t>));
   const int64_t length = to.extents().back();
-  const Extents rows(to.extents().begin(), to.extents().end() - 1);
-  Extents row(rows.size(), 0);
-  std::byte* next = to.data();
-  do {
-    const int64_t offset = std::inner_product(row.begin(), row.end(), strides.begin(), start);
-    copy(next, from.data() + (offset * width), length, strides.back());
-    next += length * width;
-    check_stop();
-  } while (next_index(row, rows));
+  const Extents outer(to.extents().begin(), to.extents().end() - 1);
+  parallel_for(to.count() / length, length, [&](int64_t first, int64_t end) {
+    Extents index = strides_of(outer);
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = first / index[axis] % outer[axis];
+    for (int64_t row = first; row < end; ++row, next_index(index, outer)) {
+      const int64_t offset = std::inner_product(index.begin(), index.end(), strides.begin(), start);
+      copy(to.data() + (row * length * width), from.data() + (offset * width), length, strides.back());
+    }
+  });
 }
 
 void require_sizes(InferContext& context, const Shape& shape) {
@@ -86,8 +87,12 @@ Traits Transpose::traits(const Instruction& /*instruction*/) { return {Precision
 
 void Transpose::evaluate(EvalContext& context) const {
   const Extents dense = strides_of(context.inputs[0].extents());
-  Extents strides;
-  for (const int64_t axis : permutation) strides.push_back(dense[axis]);
+  Extents strides, extents, moved;
+  for (const int64_t axis : permutation) {
+    strides.push_back(dense[axis]);
+    if (extents.emplace_back(context.inputs[0].extent(axis)) != 1) moved.push_back(axis);
+  }
+  if (std::ranges::is_sorted(moved)) return context.results.push_back(context.inputs[0].reshaped(extents));
   copy_strided(context.add_result(), context.inputs[0], 0, strides);
 }
 

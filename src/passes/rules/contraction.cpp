@@ -1,8 +1,10 @@
 // Folds padding, scales, biases and transposes into a convolution or a matrix product.
 
 #include "ir/ops/contraction.hpp"
+#include "base/threads.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 
@@ -63,15 +65,16 @@ Value combine_bias(Rewriter& rw, Fn fn, Value bias, Value other) {
 std::optional<Tensor> scaled_filters(const Tensor& weights, const std::vector<double>& scales) {
   Tensor scaled(DType::kF32, weights.extents());
   const int64_t each = weights.count() / std::ssize(scales);
-  const float* from = weights.data<float>();
-  float* to = scaled.data<float>();
-  bool finite = true;
-  for (const double scale : scales) {
-    for (int64_t i = 0; i < each; ++i, ++from, ++to) {
-      *to = static_cast<float>(*from * scale);
-      finite &= std::isfinite(*to);
+  std::atomic<bool> finite = true;
+  parallel_for(std::ssize(scales), each, [&](int64_t first, int64_t end) {
+    for (int64_t filter = first; filter < end; ++filter) {
+      const std::span to(scaled.data<float>() + (filter * each), each);
+      std::ranges::transform(
+          std::span(weights.data<float>() + (filter * each), each), to.begin(),
+          [scale = scales[filter]](float weight) { return static_cast<float>(weight * scale); });
+      if (!std::ranges::all_of(to, [](float weight) { return std::isfinite(weight); })) finite = false;
     }
-  }
+  });
   return finite ? std::optional(scaled) : std::nullopt;
 }
 

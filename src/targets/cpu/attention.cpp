@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/threads.hpp"
 #include "ir/builder.hpp"
 #include "ir/edit.hpp"
 #include "ir/ops/attention.hpp"
@@ -16,7 +17,6 @@
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/panels.hpp"
 #include "targets/cpu/reader.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

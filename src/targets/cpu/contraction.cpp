@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/threads.hpp"
 #include "ir/ops/dequantize.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/cpu/codes.hpp"
@@ -10,7 +11,6 @@
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reader.hpp"
 #include "targets/cpu/store.hpp"
-#include "targets/cpu/threads.hpp"
 #include "targets/cpu/winograd.hpp"
 
 namespace dg::cpu {

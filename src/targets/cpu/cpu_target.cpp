@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/switches.hpp"
+#include "base/threads.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
@@ -17,7 +18,6 @@
 #include "targets/cpu/onednn.hpp"
 #include "targets/cpu/reduction.hpp"
 #include "targets/cpu/routine.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

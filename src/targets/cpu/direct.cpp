@@ -6,12 +6,12 @@
 #include <array>
 #include <utility>
 
+#include "base/threads.hpp"
 #include "ir/ops/dequantize.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/cpu/codes.hpp"
 #include "targets/cpu/contraction.hpp"
 #include "targets/cpu/integers.hpp"
-#include "targets/cpu/threads.hpp"
 #include "targets/cpu/windows.hpp"
 
 namespace dg::cpu {

@@ -11,12 +11,12 @@
 #include <utility>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "ir/faults.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reader.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

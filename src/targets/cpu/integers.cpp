@@ -6,10 +6,10 @@
 #include <numeric>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/product_kernels.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "base/shared_library.hpp"
+#include "base/threads.hpp"
 #include "onednn/module.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "ir/faults.hpp"
 #include "ir/ops/roi_axis.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/kernels.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reduction.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/threads.hpp"
 #include "ir/edit.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/operations.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

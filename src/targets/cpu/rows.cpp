@@ -5,11 +5,11 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/threads.hpp"
 #include "ir/ops/fusion.hpp"
 #include "ir/ops/movement.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/reduction.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/reduction.hpp"
 #include "targets/cpu/operations.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

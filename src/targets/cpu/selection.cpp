@@ -7,13 +7,13 @@
 #include <mutex>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "ir/ops/lanes.hpp"
 #include "ir/ops/pointwise.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/operations.hpp"
 #include "targets/cpu/ranking.hpp"
 #include "targets/cpu/recycler.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

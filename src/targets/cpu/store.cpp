@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/threads.hpp"
 #include "ir/ops/movement.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/reader.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

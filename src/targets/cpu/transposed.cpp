@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "base/threads.hpp"
 #include "targets/cpu/blocks.hpp"
 #include "targets/cpu/contraction.hpp"
 #include "targets/cpu/integers.hpp"
 #include "targets/cpu/panels.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

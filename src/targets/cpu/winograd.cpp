@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "targets/cpu/kernels.hpp"
-#include "targets/cpu/threads.hpp"
 
 namespace dg::cpu {
 namespace {

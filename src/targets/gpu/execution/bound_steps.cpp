@@ -9,7 +9,7 @@ BoundSteps::BoundSteps(const CompiledStage& stage, Device& device, DeviceSpan ta
 
 void BoundSteps::aim(const SizeValues& sizes, std::vector<DeviceSpan> spans) {
   sizes_ = sizes;
-  evaluator_ = SizeEvaluator(sizes_);
+  evaluator_.restart();
   spans_ = std::move(spans);
   ++epoch_;
 }
@@ -18,7 +18,8 @@ const BoundSteps::Entry& BoundSteps::operator[](size_t step) {
   Entry& entry = entries_[step];
   if (entry.epoch == epoch_) return entry;
   const Step& planned = stage_.plan.steps[step];
-  const bool is_idle = evaluator_(planned.when) == 0 || (planned.stands_in_for && (*this)[*planned.stands_in_for].issue);
+  const bool is_idle =
+      evaluator_(planned.when) == 0 || (planned.stands_in_for && (*this)[*planned.stands_in_for].issue);
   Extents signature = is_idle ? Extents() : signature_of(planned, spans_, evaluator_);
   if (entry.version == 0 || signature != entry.signature) {
     entry.issue = is_idle ? nullptr : bind(step);

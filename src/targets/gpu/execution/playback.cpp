@@ -13,9 +13,9 @@ namespace {
 // A recording takes several microseconds to start, which this many steps make up for.
 constexpr int64_t kStepsOfRecording = 64;
 constexpr int64_t kFirstBatch = 4;
-// Of recordings that expect changes. The host amends a step sooner than the device runs one, so each can be
-// longer than all before it.
-constexpr size_t kFirstCut = 12, kCutGrowth = 3;
+// Of recordings that expect changes. The host amends one while the device runs the one before. It is a little
+// faster, so each can be half as long as all before it.
+constexpr size_t kFirstCut = 12;
 
 int64_t rounds_of_recording(const PlannedLoop& loop) {
   return std::max<int64_t>(kStepsOfRecording / static_cast<int64_t>(loop.end_step - loop.first_step), 1);
@@ -64,7 +64,8 @@ class Playback::Cutter {
 
   void add_rounds(const PlannedLoop& loop, int64_t rounds) {
     for (int64_t round = 0; round < rounds; ++round) {
-      if (const auto last = places_.find(loop.end_step - 1); round > 0 && last != places_.end()) barrier_ = last->second;
+      if (const auto last = places_.find(loop.end_step - 1); round > 0 && last != places_.end())
+        barrier_ = last->second;
       add_steps(loop.first_step, loop.end_step);
     }
   }
@@ -81,7 +82,7 @@ class Playback::Cutter {
 
   void add_step(size_t step) {
     const bool is_cut = playback_.steps_.evaluate(plan_.steps[step].when) != 0 && busy_steps_++ == next_cut;
-    if (is_cut) next_cut *= kCutGrowth;
+    if (is_cut) next_cut += next_cut / 2;
     if (is_cut || sections.empty() || sections.back().loop) start_section();
     Task task;
     for (const size_t earlier : plan_.steps[step].after) {
@@ -148,7 +149,9 @@ Issue Playback::repetition(size_t loop, Queue& queue) {
   Cutter cutter(*this, true);
   cutter.add_rounds(plan_.loops[loop], 1);
   refresh(cutter.sections[0], queue);
-  return [words = words_of(loop), body = std::move(cutter.sections[0].tasks)](Queue& to) { to.repeat(words, body); };
+  return [words = words_of(loop), body = std::move(cutter.sections[0].tasks)](Queue& to) {
+    to.repeat(words, body);
+  };
 }
 
 void Playback::refresh(Section& section, Queue& queue) {
@@ -157,7 +160,8 @@ void Playback::refresh(Section& section, Queue& queue) {
     Source& source = section.sources[task];
     const uint64_t version = source.is_loop ? steps_.epoch() : steps_[source.number].version;
     if (version == source.version) continue;
-    Issue& issue = section.tasks[task].issue = source.is_loop ? repetition(source.number, queue) : steps_[source.number].issue;
+    Issue& issue = section.tasks[task].issue =
+        source.is_loop ? repetition(source.number, queue) : steps_[source.number].issue;
     // An idle task still passes on the order among the others.
     if (!issue) issue = [](Queue&) {};
     const auto* launch = issue.target<Launch>();
@@ -180,7 +184,8 @@ void Playback::play(Sections& sections, const Run& run) {
     }
     refresh(section, run.queue);
     // Recording costs more than launching once.
-    const bool pays = (section.tasks.size() > 1 && (section.is_amendable || run.is_repeated)) || section.sources[0].is_loop;
+    const bool pays =
+        (section.tasks.size() > 1 && (section.is_amendable || run.is_repeated)) || section.sources[0].is_loop;
     if (!section.recording && options_.records && pays) section.recording = run.queue.record(section.tasks);
     if (section.recording) {
       run.queue.replay(*section.recording);

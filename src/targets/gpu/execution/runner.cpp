@@ -9,6 +9,7 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/stop.hpp"
+#include "base/threads.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 #include "targets/gpu/execution/output_places.hpp"
@@ -158,7 +159,8 @@ class Runner : public StageRunner {
 
   // A wait cannot be interrupted, and a loop may have no end.
   void await_loops() const try {
-    if (StopScope::current() == nullptr || std::ranges::none_of(started_, &StageState::ends_loops_on_device)) return;
+    if (StopScope::current() == nullptr || std::ranges::none_of(started_, &StageState::ends_loops_on_device))
+      return;
     while (!queue_->is_idle()) check_stop();
   } catch (const Stopped&) {
     stop_loops();
@@ -257,17 +259,18 @@ class Runner : public StageRunner {
     const Allocation& staged = staging_.emplace_back(pinned_pool_->take(to.bytes));
     staged_bytes_ += to.bytes;
     // The device takes one piece while the host writes the next. One core is slower than the bus.
-    constexpr size_t kMostThreads = 6, kBytesForThread = 3 << 19;
+    static const auto most_threads = static_cast<int>(std::min<size_t>(available_cores(), 4));
+    const ScopedThreads threads(to.bytes > 2 * kPieceBytes ? most_threads : 1);
     std::mutex turn;
-    const auto send = [&](size_t piece) {
-      const size_t done = piece * kPieceBytes, bytes = std::min(kPieceBytes, to.bytes - done);
-      std::memcpy(staged.host + done, from + done, bytes);
-      const std::scoped_lock lock(turn);
-      queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
-    };
-    const size_t pieces = (to.bytes + kPieceBytes - 1) / kPieceBytes;
-    if (pieces == 1) return send(0);
-    run_in_parallel(pieces, std::min({to.bytes / kBytesForThread, kMostThreads, available_cores()}), send);
+    const auto pieces = static_cast<int64_t>((to.bytes + kPieceBytes - 1) / kPieceBytes);
+    parallel_for(pieces, kPieceBytes, [&](int64_t first, int64_t end) {
+      for (size_t done = first * kPieceBytes; done < end * kPieceBytes; done += kPieceBytes) {
+        const size_t bytes = std::min(kPieceBytes, to.bytes - done);
+        std::memcpy(staged.host + done, from + done, bytes);
+        const std::scoped_lock lock(turn);
+        queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
+      }
+    });
   }
 
   void forget_inputs() {

@@ -55,9 +55,11 @@ void StageState::forget_instances() {
 // Amending a recording costs far less than making one, so sizes get their own only if they keep recurring.
 bool StageState::deserves_own_instance() {
   constexpr int kUsesInARow = 3, kUses = 32;
-  if (uses_.size() >= kMostInstances * kUses) uses_.clear();
+  constexpr size_t kMostCounted = 64;  // a recording holds memory of the driver's
+  if (uses_.size() > kMostCounted) uses_.clear();
   return (own_instances_.empty() && shared_instances_.empty()) || separates_buffers_ ||
-         uses_in_a_row_ >= kUsesInARow || ++uses_[host_sizes_] >= kUses;
+         uses_in_a_row_ >= kUsesInARow ||
+         (own_instances_.size() < kMostCounted && ++uses_[host_sizes_] >= kUses);
 }
 
 // What must agree for one Playback to serve several sizes.
@@ -73,7 +75,8 @@ Extents StageState::form_at(const SizeValues& sizes) const {
 }
 
 // Buffers that have outgrown their places will probably grow again, and each move changes their steps.
-MemoryPlan::Layout StageState::layout_with_room(const std::vector<size_t>& needs, std::vector<size_t> before) const {
+MemoryPlan::Layout StageState::layout_with_room(const std::vector<size_t>& needs,
+                                                std::vector<size_t> before) const {
   if (before.empty()) return stage_.memory.lay_out(needs);
   for (size_t i = 0; i < needs.size(); ++i) {
     if (needs[i] > before[i]) before[i] = needs[i] + (needs[i] / 4);
@@ -137,7 +140,8 @@ void StageState::prepare(const SizeValues& sizes, size_t room) {
   const Extents key = is_shared ? form_at(sizes) : host_sizes_;
   // Placing it may make the others be forgotten.
   auto known = instances.extract(key);
-  auto instance = known ? std::move(known.mapped()) : std::make_unique<Instance>(stage_, device_, table_.span);
+  auto instance =
+      known ? std::move(known.mapped()) : std::make_unique<Instance>(stage_, device_, table_.span);
   if (!known || instance->host_sizes != host_sizes_) place(*instance, sizes, room, is_shared);
   if (!known) {
     Playback::Options options = options_;
@@ -149,7 +153,8 @@ void StageState::prepare(const SizeValues& sizes, size_t room) {
 
 void StageState::stop_loops(Queue& other_queue) const {
   for (const PlannedLoop& loop : plan().loops)
-    other_queue.fill({table_.span.address + (loop.wish_slot * kWord) + offsetof(dgk::LoopWords, stop), kWord}, 1);
+    other_queue.fill({table_.span.address + (loop.wish_slot * kWord) + offsetof(dgk::LoopWords, stop), kWord},
+                     1);
   other_queue.wait();
 }
 
@@ -207,7 +212,9 @@ std::vector<Tensor> StageState::results_of(const Step& step, Queue& queue, SizeV
   return tensors;
 }
 
-bool StageState::guesses_rounds() const { return !options_.ends_on_device && std::ranges::any_of(guesses_, &Guess::is_trusted); }
+bool StageState::guesses_rounds() const {
+  return !options_.ends_on_device && std::ranges::any_of(guesses_, &Guess::is_trusted);
+}
 
 // A loop is taken to be steady until two runs differ, and again once two agree.
 void StageState::learn_rounds(const Outcome& outcome, const SizeValues& sizes) {

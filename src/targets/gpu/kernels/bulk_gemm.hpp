@@ -8,14 +8,15 @@
 // several teams of consumers, one multiplies while the others are in their epilogues.
 namespace dgk {
 
-template <int Rows, int Columns, int Depth, int Groups, int Teams, int Stages, int Run, int Registers, int Shifts,
-          int ShiftsAtOnce, int Dilation>
+template <int Rows, int Columns, int Depth, int Groups, int Teams, int Stages, int Run, int Registers,
+          int Shifts, int ShiftsAtOnce, int Dilation>
 struct BulkTiling {
   static constexpr int kRows = Rows, kColumns = Columns, kDepth = Depth, kStages = Stages;
   static constexpr int kGroups = Groups;  // the warpgroups of a team, which share a tile's rows
   static constexpr int kTeams = Teams;
-  static constexpr int kRun = Run;              // the map of the weights permutes the filters into such runs
-  static constexpr int kRegisters = Registers;  // that each consumer takes from the producer's warpgroup, or 0
+  static constexpr int kRun = Run;  // the map of the weights permutes the filters into such runs
+  static constexpr int kRegisters =
+      Registers;  // that each consumer takes from the producer's warpgroup, or 0
   // The taps along the last axis that one load of pixels serves, each `Dilation` rows further on. With more
   // than one, a tile's rows run through the padding of that axis too, and the results there are dropped.
   static constexpr int kShifts = Shifts, kDilation = Dilation;
@@ -117,7 +118,9 @@ class BulkGemm {
 
  private:
   DG_DEVICE static Panel shared() { return {{reinterpret_cast<T*>(dynamic_shared()), kAllRows * kDepth}}; }
-  DG_DEVICE static Panel weights(u32 stage, int shift) { return shared().from(stage * kStageRows + shift * kColumns); }
+  DG_DEVICE static Panel weights(u32 stage, int shift) {
+    return shared().from(stage * kStageRows + shift * kColumns);
+  }
   DG_DEVICE static Panel pixels(u32 slot) { return shared().from(kStages * kStageRows + slot * kSlotRows); }
   DG_DEVICE static Barriers& barriers() {
     return *reinterpret_cast<Barriers*>(dynamic_shared() + kAllRows * kDepth * sizeof(T));
@@ -151,7 +154,8 @@ class BulkGemm {
   // Where the first tap of a row lies.
   DG_DEVICE Pixel pixel_of(Index row) const {
     Pixel pixel = {};
-    if constexpr (kRank > 0) pixel.x = take_digit(row, operands_.pitch) * last_axis().stride - last_axis().pad;
+    if constexpr (kRank > 0)
+      pixel.x = take_digit(row, operands_.pitch) * last_axis().stride - last_axis().pad;
     if constexpr (kRank > 1) {
       const auto& axis = shape().axes[0];
       pixel.y = take_digit(row, axis.output) * axis.stride - axis.pad;
@@ -167,9 +171,10 @@ class BulkGemm {
     if (kIsPitched || size == 0) return;
     const Index columns = least<Index>(kColumns, shape().filters - place.first_filter);
     DG_NO_UNROLL
-    for (Index row = place.rows.first + lane_id(); row <= least<Index>(place.rows.first + kRows - 1, place.rows.last);
-         row += kWaveSize) {
-      const i64 first = (i64(row) * shape().row_size() + place.group * shape().filters + place.first_filter) * size;
+    for (Index row = place.rows.first + lane_id();
+         row <= least<Index>(place.rows.first + kRows - 1, place.rows.last); row += kWaveSize) {
+      const i64 first =
+          (i64(row) * shape().row_size() + place.group * shape().filters + place.first_filter) * size;
       for (int at = 0; at < columns * size; at += kLine) prefetch_line(operands_.streamed.at(first + at, 1));
     }
   }
@@ -194,7 +199,8 @@ class BulkGemm {
           if (lane_id() != 0) continue;
           Barrier& full = barriers().full[stage.place];
           full.arrive((kStageRows + (first == 0 ? kPixels : 0)) * kRowBytes);
-          if (first == 0) copy_input(slot.place, full, i32(place.group * shape().channels) + channel, pixel, tap);
+          if (first == 0)
+            copy_input(slot.place, full, i32(place.group * shape().channels) + channel, pixel, tap);
           DG_UNROLL
           for (int shift = 0; shift < Tiling::kShiftsAtOnce; ++shift) {
             copy_row_groups(weights(stage.place, shift).elements.data, operands_.weight_map, full,
@@ -226,14 +232,16 @@ class BulkGemm {
       DG_UNROLL
       for (int a = 0; a < kRank; ++a) {
         const auto& axis = shape().axes[a];
-        const Index outside[] = {-anchor.at[a], anchor.at[a] + (axis.taps - 1) * axis.dilation - axis.input + 1};
+        const Index outside[] = {-anchor.at[a],
+                                 anchor.at[a] + (axis.taps - 1) * axis.dilation - axis.input + 1};
         DG_UNROLL
         for (int end = 0; end < 2; ++end) {
           const Index cut = (greatest<Index>(outside[end], 0) + axis.dilation - 1) / axis.dilation;
           kind = kind * (border.most_cut[a][end] + 1) + i32(least<Index>(cut, border.most_cut[a][end]));
         }
       }
-      if (kind != 0) lanes.add_to_row(sums[r], border.sums.sub(kind * shape().row_size(), shape().row_size()));
+      if (kind != 0)
+        lanes.add_to_row(sums[r], border.sums.sub(kind * shape().row_size(), shape().row_size()));
     }
   }
 
@@ -266,27 +274,31 @@ class BulkGemm {
       // A barrier tells only two phases apart, so a team must not look ahead of the others.
       if (kTeams > 1 && tile != block_id()) barriers().turn[team].await(turns++ & 1);
 
+      // With several groups of products in one pass of this loop, ptxas 13.0 moves the epilogue's first
+      // instructions above the last wait.
       u32 earlier = 0;
-      i32 load = 0;
+      i32 step = 0, first = 0;
       DG_NO_UNROLL
       do {
+        barriers().full[stage.place].await(stage.parity);
+        begin_wgmma_group();
         DG_UNROLL
-        for (int first = 0; first < Tiling::kShifts; first += Tiling::kShiftsAtOnce, stage.advance()) {
-          barriers().full[stage.place].await(stage.parity);
-          begin_wgmma_group();
-          DG_UNROLL
-          for (int i = 0; i < Tiling::kShiftsAtOnce * kBlocksOfRows; ++i) {
-            const int shift = i / kBlocksOfRows, block = i % kBlocksOfRows;
-            Wgmma::issue(sums[block], pixels(slot.place).from(wave_row + 64 * block + (first + shift) * Tiling::kDilation),
-                         weights(stage.place, shift));
-          }
-          end_wgmma_group();
-          await_wgmma_groups<1>();
-          if (load > 0 || first > 0) release(barriers().empty[earlier]);
-          earlier = stage.place;
+        for (int i = 0; i < Tiling::kShiftsAtOnce * kBlocksOfRows; ++i) {
+          const int shift = i / kBlocksOfRows, block = i % kBlocksOfRows;
+          Wgmma::issue(sums[block],
+                       pixels(slot.place).from(wave_row + 64 * block + (first + shift) * Tiling::kDilation),
+                       weights(stage.place, shift));
         }
-        slot.advance();
-      } while (++load < loads());
+        end_wgmma_group();
+        await_wgmma_groups<1>();
+        if (step > 0) release(barriers().empty[earlier]);
+        earlier = stage.place;
+        stage.advance();
+        first = kStagesOfLoad == 1 || first + Tiling::kShiftsAtOnce == Tiling::kShifts
+                    ? 0
+                    : first + Tiling::kShiftsAtOnce;
+        if (first == 0) slot.advance();
+      } while (++step < loads() * kStagesOfLoad);
       if (kTeams > 1) release(barriers().turn[(team + 1) % kTeams]);
       DG_UNROLL
       for (int block = 0; block < kBlocksOfRows; ++block) Wgmma::settle(sums[block]);

@@ -1,18 +1,13 @@
 #pragma once
 
 #include "kernels/attention.hpp"
+#include "kernels/exchange.hpp"
 #include "kernels/parts.hpp"
 #include "kernels/rows.hpp"
 
 // Attention for a few queries, as in decoding. A block takes one query, and its threads share out the keys.
-// Many keys are cut into parts, which a second launch joins.
+// Many keys are cut into parts, which the last of their blocks joins.
 namespace dgk {
-
-template <int PartKeys, int MostParts, class Problem>
-DG_DEVICE Parts parts_of_keys(const Problem& problem) {
-  if (problem.keys <= PartKeys) return {problem.keys, PartKeys, 1};
-  return Parts::of(i64(problem.heads) * problem.queries, problem.keys, PartKeys, MostParts);
-}
 
 // `Lanes` threads share each key, and read `Width` elements at a time.
 template <int Threads, int Lanes, int Width, int Unroll, class Problem>
@@ -32,6 +27,8 @@ class DecodeAttention {
   };
 
  public:
+  static constexpr int kPartSize = Problem::kValueWidth + 2;
+
   DG_DEVICE DecodeAttention(const Problem& problem, Index row) : problem_(problem) {
     query_ = take_digit(row, problem.queries);
     head_ = row;
@@ -41,10 +38,7 @@ class DecodeAttention {
   DG_DEVICE void take_keys(Index first, Index end) {
     DG_NO_UNROLL
     for (; first < end; first += Unroll * kKeysAtOnce) take_some(first + Team::along(), end);
-    Vec<Largest, 1> of_block = {{{largest_}}};
-    Team::join(of_block);
-    rescale(of_block.v[0].value);
-    Team::join(sums_);
+    join_threads();
   }
 
   // `part` is null if these were all the keys; otherwise it gets the sums, the total and the largest score.
@@ -66,6 +60,24 @@ class DecodeAttention {
     part[Problem::kValueWidth + 1] = largest_;
   }
 
+  // In place of its own keys, takes what `finish` left for each part.
+  DG_DEVICE void take_parts(Span<const f32> parts, int count) {
+    largest_ = lowest<f32>();
+    sums_ = {};
+    for (int number = Team::along(); number < count; number += kKeysAtOnce) {
+      const Span<const f32> part = parts.sub(number * kPartSize, kPartSize);
+      rescale(math::fmax(largest_, part[kPartSize - 1]));
+      const f32 power = Problem::power(part[kPartSize - 1] - Problem::shift(largest_));
+      sums_.v[kTotal] += part[kPartSize - 2] * power;
+      DG_UNROLL
+      for (int i = 0; i < kTotal; ++i) {
+        const int at = column(i / Width) + i % Width;
+        if (at < Problem::kValueWidth) sums_.v[i] += part[at] * Problem::weight(power);
+      }
+    }
+    join_threads();
+  }
+
  private:
   DG_DEVICE static int column(int vector) { return (vector * Lanes + Team::across()) * Width; }
 
@@ -74,7 +86,8 @@ class DecodeAttention {
     DG_UNROLL
     for (int i = 0; i < Vectors; ++i) {
       to[i] = {};
-      if (exists && column(i) < RowWidth) to[i] = from.data.template load<Width>(from.start(head_) + row * from.step + column(i));
+      if (exists && column(i) < RowWidth)
+        to[i] = from.data.template load<Width>(from.start(head_) + row * from.step + column(i));
     }
   }
 
@@ -83,6 +96,13 @@ class DecodeAttention {
     largest_ = largest;
     DG_UNROLL
     for (int i = 0; i <= kTotal; ++i) sums_.v[i] *= i == kTotal ? factor : Problem::weight(factor);
+  }
+
+  DG_DEVICE void join_threads() {
+    Vec<Largest, 1> of_block = {{{largest_}}};
+    Team::join(of_block);
+    rescale(of_block.v[0].value);
+    Team::join(sums_);
   }
 
   DG_DEVICE void take_some(Index first, Index end) {
@@ -99,7 +119,8 @@ class DecodeAttention {
       f32 product = 0;
       DG_UNROLL
       for (int i = 0; i < kKeyVectors * Width; ++i)
-        product = multiply_add(widen(q_[i / Width].v[i % Width]), widen(keys[u][i / Width].v[i % Width]), product);
+        product =
+            multiply_add(widen(q_[i / Width].v[i % Width]), widen(keys[u][i / Width].v[i % Width]), product);
       DG_UNROLL
       for (int distance = Lanes / 2; distance > 0; distance /= 2) product += shuffle_xor(product, distance);
       const Index key = first + u * kKeysAtOnce;
@@ -114,7 +135,8 @@ class DecodeAttention {
       sums_.v[kTotal] += power;
       DG_UNROLL
       for (int i = 0; i < kTotal; ++i)
-        sums_.v[i] = multiply_add(Problem::weight(power), widen(values[u][i / Width].v[i % Width]), sums_.v[i]);
+        sums_.v[i] =
+            multiply_add(Problem::weight(power), widen(values[u][i / Width].v[i % Width]), sums_.v[i]);
     }
   }
 
@@ -125,40 +147,29 @@ class DecodeAttention {
   Vec<f32, kTotal + 1> sums_ = {};
 };
 
-template <int Threads, int Lanes, int Width, int Unroll, int PartKeys, int MostParts, class Problem>
-DG_DEVICE void decode_attention(const Problem& problem, Span<f32> of_parts) {
+// Up to `WholeKeys` keys are not worth cutting. `counters` has one for each query that may be cut.
+template <int Threads, int Lanes, int Width, int Unroll, int WholeKeys, int MostParts, class Problem>
+DG_DEVICE void decode_attention(const Problem& problem, Span<f32> of_parts, i64* counters) {
   using Index = typename Problem::Index;
-  constexpr int kPartSize = Problem::kValueWidth + 2;
-  const Parts parts = parts_of_keys<PartKeys, MostParts>(problem);
+  using Block = DecodeAttention<Threads, Lanes, Width, Unroll, Problem>;
+  DG_SHARED bool is_last;
+  const Index rows = problem.heads * problem.queries;
+  const Parts parts = problem.keys <= WholeKeys
+                          ? Parts{problem.keys, WholeKeys, 1}
+                          : Parts::of(rows, problem.keys, Threads / Lanes * Unroll, MostParts);
   const Index count = Index(parts.count);
-  for (Index task = block_id(); task < problem.heads * problem.queries * count; task += block_count()) {
+  for (Index task = block_id(); task < rows * count; task += block_count()) {
     Index row = task;
     const Index part = count == 1 ? 0 : take_digit(row, count);
-    DecodeAttention<Threads, Lanes, Width, Unroll, Problem> block(problem, row);
+    Block block(problem, row);
     block.take_keys(parts.first(part), parts.end(part));
-    block.finish(count == 1 ? nullptr : of_parts.at(task * kPartSize, kPartSize));
+    block.finish(count == 1 ? nullptr : of_parts.at(task * Block::kPartSize, Block::kPartSize));
+    if (count == 1 || !arrives_last(counters + row, count, is_last)) continue;
+    block.take_parts(
+        {of_parts.at(row * count * Block::kPartSize, count * Block::kPartSize), count * Block::kPartSize},
+        count);
+    block.finish(nullptr);
   }
-}
-
-template <int Threads, int PartKeys, int MostParts, class Problem>
-DG_DEVICE void join_attention_parts(const Problem& problem, Span<const f32> of_parts) {
-  using Index = typename Problem::Index;
-  constexpr int kWidth = Problem::kValueWidth, kPartSize = kWidth + 2;
-  const int count = parts_of_keys<PartKeys, MostParts>(problem).count;
-  if (count == 1) return;
-  for_each_item<Threads>(problem.heads * problem.queries * kWidth, [&](Index row) {
-    const Index column = take_digit<Index>(row, kWidth);
-    const Span<const f32> own = of_parts.sub(row * count * kPartSize, count * kPartSize);
-    f32 largest = lowest<f32>(), total = 0, sum = 0;
-    for (int part = 0; part < count; ++part) largest = math::fmax(largest, own[part * kPartSize + kWidth + 1]);
-    for (int part = 0; part < count; ++part) {
-      const f32 factor = Problem::power(own[part * kPartSize + kWidth + 1] - Problem::shift(largest));
-      total += own[part * kPartSize + kWidth] * factor;
-      sum += own[part * kPartSize + column] * Problem::weight(factor);
-    }
-    const Index query = take_digit(row, problem.queries);
-    problem.store(row, query, column, {{sum * problem.factor(total)}});
-  });
 }
 
 }  // namespace dgk

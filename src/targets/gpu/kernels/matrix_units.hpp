@@ -18,8 +18,8 @@
 //                                of `values` for each of its columns
 namespace dgk {
 
-// Rows of `Depth` elements, 32, 64 or 128 bytes. Each row's 16-byte chunks are permuted so that the same chunk of
-// eight rows lies in eight different banks; it is the permutation that wgmma expects.
+// Rows of `Depth` elements, 32, 64 or 128 bytes. Each row's 16-byte chunks are permuted so that the same
+// chunk of eight rows lies in eight different banks; it is the permutation that wgmma expects.
 template <class T, int Depth>
 struct Tile {
   static constexpr int kChunk = 16 / sizeof(T);
@@ -248,9 +248,6 @@ struct Wgmma : Mma {
     constexpr u32 kUnusedStride = 1U << 16;
     constexpr u64 kGroupStride = (8 * Chunks) << 32;
     constexpr u64 kSwizzleMode = (Chunks == 2 ? 3 : 8 / Chunks) << 62;
-#ifdef X_BASE
-    return (address | kUnusedStride) | kGroupStride | kSwizzleMode | u64(address >> 3 & (Chunks - 1)) << 49;
-#endif
     return (address | kUnusedStride) | kGroupStride | kSwizzleMode;
   }
 };

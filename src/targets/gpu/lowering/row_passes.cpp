@@ -130,4 +130,27 @@ std::vector<RowPass> RowPasses::held(bool loads_early) const {
   return apart;
 }
 
+Values RowPasses::row_operands() const {
+  std::unordered_set<const Instruction*> after_totals;
+  std::unordered_set<Value> in_results;
+  for (const auto& instruction : region_.instructions) {
+    const auto follows = [&](Value input) { return after_totals.contains(input.instruction); };
+    if (instruction->as<op::Reduce>() != nullptr || std::ranges::any_of(instruction->inputs, follows))
+      after_totals.insert(instruction.get());
+  }
+  Values open, operands;
+  for (const size_t number : row_results) open.push_back(region_.outputs[number]);
+  while (!open.empty()) {
+    const Value next = open.back();
+    open.pop_back();
+    if (next.rank() == 0 || !in_results.insert(next).second) continue;
+    if (!after_totals.contains(next.instruction)) {
+      operands.push_back(next);
+    } else if (next.instruction->op.form() == Form::kElementwise || next.as<op::Reshape>() != nullptr) {
+      open.insert(open.end(), next.instruction->inputs.begin(), next.instruction->inputs.end());
+    }
+  }
+  return operands;
+}
+
 }  // namespace dg::gpu

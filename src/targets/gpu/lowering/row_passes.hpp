@@ -21,6 +21,9 @@ struct RowPasses {
   // spare, all that needs no reduction is loaded in the first pass.
   std::vector<RowPass> held(bool loads_early) const;
 
+  // What the results of a row combine with its totals, one element of each.
+  Values row_operands() const;
+
   std::vector<RowPass> passes;
   std::vector<size_t> row_results;  // those with one element for each row
   RowWork work;

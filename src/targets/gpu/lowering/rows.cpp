@@ -47,6 +47,9 @@ class RowKernel {
     constexpr int64_t kMostLoadedEarly = 16;
     if (tiling.ragged && role != Role::kJoinsParts) repeat_constants(lowering.plan);
     open_rows();
+    // After the totals, each branch of the arithmetic would make the next of these loads wait.
+    for (const Value& operand : role == Role::kWhole ? passes.row_operands() : Values())
+      code().elements(operand, code().lanes_at(operand.shape(), row_, tiling_.row_lanes()));
     const bool holds = role == Role::kWhole && (tiling.holds_row || tiling.stash_bytes > 0);
     bool prefetches = holds && rows.whole && tiling.threads == 1024;
     for (const RowPass& pass :
@@ -253,12 +256,19 @@ class RowKernel {
   }
 
   void write_pass(const RowPass& pass) {
-    std::vector<Names> totals;
-    for (const Instruction* reduction : pass.reductions) {
-      const Code array = code().variable(instance("Vec", {reducer_of(*reduction), tiling_.row_lanes()}));
-      for (const Code& total : totals.emplace_back(elements_of_vector(array, tiling_.row_lanes())))
-        kernel().assign(total, reducer_of(*reduction) + "::none()");
-      arrays_[reduction] = array;
+    // Totals of one kind share an array, so that their threads are joined at once.
+    std::map<Code, std::vector<size_t>> kinds;
+    for (size_t i = 0; i < pass.reductions.size(); ++i) kinds[reducer_of(*pass.reductions[i])].push_back(i);
+    std::vector<Names> totals(pass.reductions.size());
+    std::vector<Code> arrays;
+    for (const auto& [reducer, members] : kinds) {
+      const int64_t count = tiling_.row_lanes() * std::ssize(members);
+      const Names all =
+          elements_of_vector(arrays.emplace_back(code().variable(instance("Vec", {reducer, count}))), count);
+      for (int64_t i = 0; i < count; ++i) {
+        kernel().assign(all[i], reducer + "::none()");
+        totals[members[i / tiling_.row_lanes()]].push_back(all[i]);
+      }
     }
     const auto earlier = kept_;
     for (const Value& value : pass.keeps) kept_[value] = array_for(value);
@@ -286,9 +296,10 @@ class RowKernel {
     if (stashes) stashed_ = kept_.at(pass.keeps[0]);
     for_each_vector(recalled, stashes ? stashed_ : "", writers);
 
+    for (const Code& array : arrays) kernel().run(call(team() + "::join", {array}));
+    if (!totals.empty()) last_totals_ = totals.back();
     for (size_t i = 0; i < totals.size(); ++i) {
       const Instruction& reduction = *pass.reductions[i];
-      kernel().run(call(team() + "::join", {arrays_.at(&reduction)}));
       Names& results = code().pinned[reduction.result()];
       for (const Code& total : totals[i])
         results.push_back(code().let(reduction.types[0].dtype, total + ".result()"));
@@ -328,10 +339,9 @@ class RowKernel {
 
   void store_row_results(const std::vector<size_t>& numbers) {
     if (role_ == Role::kFindsParts) {
-      const Names totals = elements_of_vector(arrays_.at(&hero_), tiling_.row_lanes());
       for (int64_t lane = 0; lane < tiling_.row_lanes(); ++lane)
         kernel().assign(part_of(kernel().write(parts_.totals), reducer_of(hero_), row_ + lane, "block_id(1)"),
-                        totals[lane]);
+                        last_totals_[lane]);
       return;
     }
     for (const size_t number : numbers) {
@@ -356,7 +366,7 @@ class RowKernel {
   Dim vectors_;   // in the row
   std::vector<std::pair<Value, BufferId>> repeated_;
   std::unordered_map<Value, Code> kept_;
-  std::unordered_map<const Instruction*, Code> arrays_;  // of each reduction's totals
+  Names last_totals_;
 };
 
 }  // namespace

@@ -16,8 +16,8 @@ Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& 
             .shared_bytes = static_cast<uint32_t>(work.shared_bytes),
             .starts_early = work.starts_early};
   for (size_t axis = 0; axis < 3; ++axis) {
-    grid.blocks[axis] = std::clamp<int64_t>(sizes(work.blocks[axis]), 1,
-                                            axis == 0 ? INT32_MAX / work.threads : 65535);
+    grid.blocks[axis] =
+        std::clamp<int64_t>(sizes(work.blocks[axis]), 1, axis == 0 ? INT32_MAX / work.threads : 65535);
   }
   std::vector<uint64_t> words = {table.address};
   for (const Argument& argument : work.arguments) {
@@ -28,8 +28,12 @@ Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& 
     // An empty buffer is never read, but its map must still be valid.
     const DeviceSpan span = buffers[planned.buffer];
     const uint64_t offset = sizes(planned.offset) * planned.element_bytes;
-    TileMap map = {offset < span.bytes ? span.address + offset : table.address, planned.element_bytes,
-                   sizes(planned.extents), sizes(planned.steps), planned.box, planned.walks};
+    TileMap map = {offset < span.bytes ? span.address + offset : table.address,
+                   planned.element_bytes,
+                   sizes(planned.extents),
+                   sizes(planned.steps),
+                   planned.box,
+                   planned.walks};
     for (int64_t& extent : map.extents) extent = std::max<int64_t>(extent, 1);
     for (size_t i = 0; i < map.walks.size(); ++i)
       map.extents[i + 1] = std::max<int64_t>(map.extents[i + 1], 1 + map.walks[i].lower - map.walks[i].upper);
@@ -40,8 +44,10 @@ Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& 
 
 Extents signature_of(const Step& step, std::span<const DeviceSpan> buffers, SizeEvaluator& sizes) {
   Extents values = {0};
+  values.reserve(64);
   const auto add_buffer = [&](BufferId id) {
-    values.insert(values.end(), {static_cast<int64_t>(buffers[id].address), static_cast<int64_t>(buffers[id].bytes)});
+    values.insert(values.end(),
+                  {static_cast<int64_t>(buffers[id].address), static_cast<int64_t>(buffers[id].bytes)});
   };
   const auto add_size = [&](const Dim& size) { values.push_back(sizes(size)); };
   if (const auto* library = std::get_if<LibraryWork>(&step.work)) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/switches.hpp"
 #include "targets/gpu/solvers/built_in.hpp"
 #include "targets/gpu/solvers/bulk_tiling.hpp"
 #include "targets/gpu/solvers/contraction_writer.hpp"
@@ -15,13 +14,14 @@ namespace {
 constexpr double kLongestEarlySignal = 6;
 
 // The map takes the filters of each group of 4 x run in an order that leaves each lane adjacent ones.
-PlannedTileMap weight_map(const Site& site, const Problem& shape, const Stored& weights, const BulkTiling& tiling,
-                          int64_t run) {
+PlannedTileMap weight_map(const Site& site, const Problem& shape, const Stored& weights,
+                          const BulkTiling& tiling, int64_t run) {
   const Dim& row = weights.at.row_step;
   return {site.at_fixed_address(weights.buffer),
           static_cast<int64_t>(size_of(shape.dtype)),
           weights.at.offset,
-          {shape.depth(), 2, 4, run / 2, floor_div(shape.filters, 4 * run) * shape.groups * shape.weight_matrices()},
+          {shape.depth(), 2, 4, run / 2,
+           floor_div(shape.filters, 4 * run) * shape.groups * shape.weight_matrices()},
           {row, run * row, 2 * row, 4 * run * row},
           {tiling.depth(shape), 2, 4, run / 2, tiling.columns / (4 * run)}};
 }
@@ -32,8 +32,13 @@ PlannedTileMap input_map(const Site& site, const Problem& shape, const BulkTilin
   const BufferId buffer = site.at_fixed_address(site.buffer_of(shape.x.source));
   const auto& [offset, batch, step] = shape.x.at;
   const Dim channels = shape.groups * shape.channels;
-  PlannedTileMap map = {buffer, static_cast<int64_t>(size_of(shape.dtype)), offset, {channels}, {step},
-                        {tiling.depth(shape), tiling.pixels()}, {tiling.walks.rbegin(), tiling.walks.rend()}};
+  PlannedTileMap map = {buffer,
+                        static_cast<int64_t>(size_of(shape.dtype)),
+                        offset,
+                        {channels},
+                        {step},
+                        {tiling.depth(shape), tiling.pixels()},
+                        {tiling.walks.rbegin(), tiling.walks.rend()}};
   for (auto axis = shape.axes.rbegin(); axis != shape.axes.rend(); ++axis) map.extents.push_back(axis->input);
   if (map.walks.size() == 1) {
     map.walks.emplace_back();
@@ -97,8 +102,9 @@ Code border_sums(const Site& site, KernelWriter& writer) {
   const Problem& problem = site.problem;
   if (problem.fill == 0 || problem.axes.empty()) return "{}";
   const Extents most_cut = most_cut_taps(problem);
-  const BufferId sums = site.repack(problem.weights.value(), cat("borders ", problem.fill, ' ', join(most_cut)),
-                                    std::bind_front(sums_at_borders, std::cref(problem), most_cut));
+  const BufferId sums =
+      site.repack(problem.weights.value(), cat("borders ", problem.fill, ' ', join(most_cut)),
+                  std::bind_front(sums_at_borders, std::cref(problem), most_cut));
   return aggregate("", {writer.read(sums), aggregate("", Terms(most_cut.begin(), most_cut.end()))});
 }
 
@@ -111,7 +117,6 @@ void lower_bulk(const Site& site, const BulkTiling& tiling, int64_t merged, int 
   const PlannedTileMap weights_map = weight_map(site, shape, weights, tiling, run);
   KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(), run);
   writer.include("kernels/bulk_gemm.hpp");
-  if (switch_on("X_BASE")) writer.include("kernels/a_base.hpp");
   writer.cooperative();
   if (tiling.runs_alone()) writer.set_resident_blocks(1);
   if (is_long) writer.signals_late();
@@ -121,12 +126,13 @@ void lower_bulk(const Site& site, const BulkTiling& tiling, int64_t merged, int 
     operands.insert(operands.end(), {call("view_as", {"const u8"}, {writer.read(site.buffer_of(streamed))}),
                                      size_of(streamed.dtype())});
   }
-  const Code blocks =
-      instance("BulkTiling", {tiling.rows, tiling.columns, tiling.depth(shape), tiling.groups, tiling.teams, tiling.stages,
-                              run, tiling.registers(), tiling.shifts, tiling.shifts_at_once, tiling.dilation});
+  const Code blocks = instance("BulkTiling", {tiling.rows, tiling.columns, tiling.depth(shape), tiling.groups,
+                                              tiling.teams, tiling.stages, run, tiling.registers(),
+                                              tiling.shifts, tiling.shifts_at_once, tiling.dilation});
   writer.run(call("bulk_gemm", {blocks}, {"problem", aggregate("", operands)}));
-  std::move(writer).launch({min(site.plan.bound(tiling.tiles(shape)), compute_units * (tiling.runs_alone() ? 1 : 2)), 1, 1},
-                           tiling.shared_bytes());
+  std::move(writer).launch(
+      {min(site.plan.bound(tiling.tiles(shape)), compute_units * (tiling.runs_alone() ? 1 : 2)), 1, 1},
+      tiling.shared_bytes());
 }
 
 std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machine) {
@@ -142,7 +148,8 @@ std::vector<Candidate> propose_bulk(const Problem& problem, const Machine& machi
                             }});
     }
   }
-  if (!candidates.empty() && problem.fill != 0 && kinds_of_border(most_cut_taps(problem)) > kMostBorderKinds) return {};
+  if (!candidates.empty() && problem.fill != 0 && kinds_of_border(most_cut_taps(problem)) > kMostBorderKinds)
+    return {};
   return candidates;
 }
 

@@ -13,10 +13,11 @@ struct BulkShape {
 };
 
 constexpr auto kBulkShapes = std::to_array<BulkShape>({
-    {64, 32, 1, 1},   {64, 64, 1, 1},   {64, 96, 1, 1},   {64, 128, 1, 1},  {128, 32, 1, 1},  {128, 64, 2, 1},
-    {128, 96, 2, 1},  {128, 128, 2, 1}, {128, 192, 2, 1}, {128, 256, 2, 1}, {192, 128, 3, 1}, {192, 192, 3, 1},
-    {256, 128, 2, 1}, {128, 64, 1, 2},  {128, 96, 1, 2},  {128, 128, 1, 2}, {128, 192, 1, 2}, {256, 32, 1, 2},
-    {256, 64, 1, 2},  {64, 128, 1, 3},  {128, 64, 1, 3},
+    {64, 32, 1, 1},   {64, 64, 1, 1},   {64, 96, 1, 1},   {64, 128, 1, 1},  {128, 32, 1, 1},
+    {128, 64, 2, 1},  {128, 96, 2, 1},  {128, 128, 2, 1}, {128, 192, 2, 1}, {128, 256, 2, 1},
+    {192, 128, 3, 1}, {192, 192, 3, 1}, {256, 128, 2, 1}, {128, 64, 1, 2},  {128, 96, 1, 2},
+    {128, 128, 1, 2}, {128, 192, 1, 2}, {256, 32, 1, 2},  {256, 64, 1, 2},  {64, 128, 1, 3},
+    {128, 64, 1, 3},
 });
 
 // What the engine's fields hold, for a corner of a walk and for the offset of a tap.
@@ -27,7 +28,8 @@ int64_t element_bytes(const Problem& problem) { return static_cast<int64_t>(size
 // The engine finds the size of the result from the corners, so they must be the same at every size.
 std::optional<TileMap::Walk> walk_of(const Problem& problem, const Problem::Axis& axis) {
   if (!axis.pad.is_constant() || !axis.taps.is_constant() || axis.taps == 0 || axis.stride > kLongestStride ||
-      (axis.taps.constant() - 1) * axis.dilation > kFarthestCorner || std::abs(axis.pad.constant()) > kFarthestCorner)
+      (axis.taps.constant() - 1) * axis.dilation > kFarthestCorner ||
+      std::abs(axis.pad.constant()) > kFarthestCorner)
     return std::nullopt;
   const int64_t lower = -axis.pad.constant();
   const int64_t least = problem.typical.evaluate(((axis.output - 1) * axis.stride) - axis.input) + lower + 1;
@@ -47,7 +49,8 @@ bool suits_engine(const Problem& problem) {
   constexpr double kSafeBytes = 64;
   const int64_t chunk = 16 / element_bytes(problem);
   const auto suits = [&](const Matrices& at) {
-    return at.offset.is_constant() && at.row_step.is_constant() && at.row_step != 0 && at.alignment(chunk) == chunk;
+    return at.offset.is_constant() && at.row_step.is_constant() && at.row_step != 0 &&
+           at.alignment(chunk) == chunk;
   };
   if (problem.is_in_map || problem.instances != 1 || problem.transposed || !problem.channels.is_constant() ||
       problem.channels == 0 || problem.channels.constant() % chunk != 0 || !problem.filters.is_constant() ||
@@ -55,7 +58,8 @@ bool suits_engine(const Problem& problem) {
       (problem.by_filter && !suits(problem.by_filter->at)) || (problem.fill != 0 && !problem.weights))
     return false;
   auto bytes = static_cast<double>(problem.x.at.row_step.constant() * element_bytes(problem));
-  for (const Problem::Axis& axis : problem.axes) bytes *= static_cast<double>(std::max<int64_t>(axis.input.interval().min, 1));
+  for (const Problem::Axis& axis : problem.axes)
+    bytes *= static_cast<double>(std::max<int64_t>(axis.input.interval().min, 1));
   return bytes >= kSafeBytes || problem.batch.interval().max <= INT32_MAX;
 }
 
@@ -88,16 +92,18 @@ std::optional<BulkTiling> with_shared_pixels(BulkTiling tiling, const Problem& p
   return tiling;
 }
 
-void add_if_useful(BulkTiling tiling, const Problem& problem, const Machine& machine, std::vector<BulkTiling>& all) {
+void add_if_useful(BulkTiling tiling, const Problem& problem, const Machine& machine,
+                   std::vector<BulkTiling>& all) {
   constexpr int kFewestStages = 3, kMostStages = 8, kReserved = 1024;
-  const int room = (static_cast<int>(machine.architecture.shared_bytes) / (tiling.runs_alone() ? 1 : 2)) - kReserved;
+  const int room =
+      (static_cast<int>(machine.architecture.shared_bytes) / (tiling.runs_alone() ? 1 : 2)) - kReserved;
   tiling.stages = kMostStages;
   while (tiling.shared_bytes() > room) --tiling.stages;
   const bool is_oversized = (tiling.rows > 64 && tiling.rows >= 2 * problem.typical_rows_of_matrix()) ||
                             (tiling.columns > 32 && tiling.columns >= 2 * problem.filters.constant());
   // Each further team needs a further tile.
-  const bool has_idle_team =
-      tiling.teams > 1 && problem.typically(tiling.tiles(problem)) <= (tiling.teams - 1) * machine.compute_units;
+  const bool has_idle_team = tiling.teams > 1 && problem.typically(tiling.tiles(problem)) <=
+                                                     (tiling.teams - 1) * machine.compute_units;
   if (tiling.stages >= kFewestStages && !is_oversized && !has_idle_team) all.push_back(std::move(tiling));
 }
 
@@ -118,7 +124,8 @@ int BulkTiling::shared_bytes() const {
   constexpr int kBarrierBytes = 256;
   const int stages_of_load = shifts / shifts_at_once;
   const int slots = (stages + (2 * stages_of_load) - 2) / stages_of_load;
-  return (((stages * shifts_at_once * columns) + (slots * ((pixels() + 7) / 8 * 8))) * row_bytes) + kBarrierBytes;
+  return (((stages * shifts_at_once * columns) + (slots * ((pixels() + 7) / 8 * 8))) * row_bytes) +
+         kBarrierBytes;
 }
 
 Dim BulkTiling::pitch(const Problem& problem) const {
@@ -153,28 +160,47 @@ std::vector<BulkTiling> bulk_tilings(const Problem& problem, const Machine& mach
   return all;
 }
 
-// The constants are fitted to times on an H200.
+// The constants are fitted to times on an H200, and are in cycles.
 double estimate_microseconds(const BulkTiling& tiling, const Problem& problem, const Machine& machine) {
-  constexpr double kLaunch = 1.9, kCyclesPerMicrosecond = 1700, kFirstLoad = 900;
-  constexpr double kUnitBytesPerCycle = 64, kCacheBytesPerCycle = 6000, kStoredBytesPerCycle = 24,
-                   kOperationsPerCycle = 60, kSharedBytesPerCycle = 128;
-  const double tiles = problem.typically(tiling.tiles(problem));
-  const double rounds = std::ceil(tiles / machine.compute_units);
-  const double elements = tiling.rows * tiling.columns;
-  const double bytes_per_cycle = std::min(kUnitBytesPerCycle, kCacheBytesPerCycle * rounds / std::max(tiles, 1.0));
-  const double depth = tiling.depth(problem);
+  constexpr double kLaunchMicroseconds = 1.2, kCyclesPerMicrosecond = 1700, kShortestStage = 300;
+  constexpr double kUnitBytes = 65, kCacheBytes = 6300, kMemoryBytes = 2900, kSharedBytes = 112;
+  constexpr double kStoredBytes = 27, kOperations = 55, kBytesLostInRow = 70;
+  constexpr double kEpilogueStart = 600, kLatencyOfOperation = 0.029;
+  const auto bytes = static_cast<double>(element_bytes(problem));
+  const double tiles = problem.typically(tiling.tiles(problem)),
+               rounds = std::ceil(tiles / machine.compute_units);
+  const double elements = tiling.rows * tiling.columns, depth = tiling.depth(problem);
+
+  const double bytes_per_cycle = std::min(kUnitBytes, kCacheBytes * rounds / std::max(tiles, 1.0));
   const double loaded = (static_cast<double>(tiling.pixels()) / tiling.shifts) + tiling.columns;
   const double read = tiling.rows / 64.0 * (64 + tiling.columns) * tiling.row_bytes;
-  const double step = std::max({elements * depth / peak_rate(TileUnit::kWgmma, problem.dtype, machine.architecture),
-                                loaded * std::max(tiling.row_bytes, 64) / bytes_per_cycle, read / kSharedBytesPerCycle});
-  const double products = problem.typically(problem.taps()) * std::ceil(problem.typically(problem.channels) / depth) * step;
-  const Epilogue& epilogue = problem.epilogue;
-  const double moved = static_cast<double>(size_of(problem.result_dtype()) * (epilogue.streamed ? 2 : 1));
+  const double step =
+      std::max({elements * depth / peak_rate(TileUnit::kWgmma, problem.dtype, machine.architecture),
+                loaded * std::max(tiling.row_bytes, 64) / bytes_per_cycle, read / kSharedBytes,
+                kShortestStage / tiling.shifts_at_once});
+  const double products =
+      problem.typically(problem.taps()) * std::ceil(problem.typically(problem.channels) / depth) * step;
+
+  // An epilogue takes the unit's bandwidth, and longer where one team must wait for its own loads.
+  const auto stored = static_cast<double>(size_of(problem.result_dtype()));
+  const auto operations = static_cast<double>(problem.epilogue.operations);
+  const double tensors = problem.epilogue.streamed ? 2 : 1;
   const double ending =
-      elements * std::max(moved / kStoredBytesPerCycle, static_cast<double>(epilogue.operations) / kOperationsPerCycle);
-  const bool overlaps = tiling.teams > 1 || !tiling.runs_alone();
-  const double each = overlaps ? std::max(products, ending) : products + ending;
-  return kLaunch + ((kFirstLoad + products + ending + ((rounds - 1) * each)) / kCyclesPerMicrosecond);
+      elements * std::max((stored + (kBytesLostInRow / tiling.columns)) * tensors / kStoredBytes,
+                          operations / kOperations);
+  const double waited = kEpilogueStart + (elements / tiling.groups * kLatencyOfOperation *
+                                          (operations + (stored * tensors * tensors)));
+  const double whole = products + std::max(ending, waited);
+  const double each = std::max({products, ending, whole / (tiling.runs_alone() ? tiling.teams : 2)});
+
+  Dim pixels = problem.batch;
+  for (const Problem::Axis& axis : problem.axes) pixels = pixels * axis.input;
+  const double traffic = (problem.typically(problem.groups * ((pixels * problem.channels) +
+                                                              (problem.filters * problem.depth()))) *
+                          bytes) +
+                         (problem.typically(problem.sums()) * stored * tensors);
+  return kLaunchMicroseconds +
+         (std::hypot(whole + ((rounds - 1) * each), traffic / kMemoryBytes) / kCyclesPerMicrosecond);
 }
 
 }  // namespace dg::gpu

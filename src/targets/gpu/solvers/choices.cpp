@@ -25,15 +25,6 @@ Options shortlist(const Problem& problem, const Options& options) {
   const bool is_small =
       problem.multiplications() < kFewProducts && problem.typically(problem.depth()) <= kShortSum;
   const int most = best < kShort || is_small ? 2 : best < kLong ? 4 : 6;
-  if (switch_on("X_WIDE")) {
-    Options wide;
-    int bulk = 0, other = 0;
-    for (const Option& option : options) {
-      const double estimate = option.candidate.microseconds;
-      if (option.vendor() ? std::isfinite(estimate) : option.solver->name == "bulk" ? estimate < 1.8 * best && ++bulk <= (best < 6 ? 4 : 10) : estimate < 2.5 * best && ++other <= 3) wide.push_back(option);
-    }
-    return wide;
-  }
   std::map<const Solver*, int> counts;
   int own = 0;
   Options kept;
@@ -80,7 +71,8 @@ class Choices final : public SolverChoices {
         (device->info().backend != "sim" || options.exhaustive_tune)) {
       tuning_device_ = device;
       KernelSource kernels;
-      for (const char* header : {"bulk_gemm", "contraction_simple", "decode_attention", "packed_gemv", "implicit_gemm", "tiled_attention"})
+      for (const char* header : {"bulk_gemm", "contraction_simple", "decode_attention", "packed_gemv",
+                                 "implicit_gemm", "tiled_attention"})
         kernels.text += cat("#include \"kernels/", header, ".hpp\"\n");
       setting_ =
           cat(kernel_key(compiler, kernels), device->info().name, device->info().versions, options.tf32);
@@ -124,6 +116,7 @@ class Choices final : public SolverChoices {
     Problem problem;
     Options options;
     std::string chosen;
+    int64_t uses = 0;
   };
   struct Use {
     Problem problem;
@@ -137,6 +130,7 @@ class Choices final : public SolverChoices {
     const std::string untuned = (own != options.end() ? *own : options.front()).name();
     const auto entry =
         decisions_.try_emplace(subject_of(problem, options), Decision{problem, options, untuned}).first;
+    ++entry->second.uses;
     uses_[problem.fusion].push_back({problem, std::move(options), &entry->second});
   }
 
@@ -168,7 +162,7 @@ class Choices final : public SolverChoices {
       open.push_back(&decision);
       contests.push_back({decision.problem,
                           exhaustive ? decision.options : shortlist(decision.problem, decision.options),
-                          menu_.plain(decision.problem)});
+                          menu_.plain(decision.problem), decision.uses});
     }
     const Options winners = tune(contests, *tuning_device_, options_.tf32);
     for (size_t i = 0; i < open.size(); ++i) {

@@ -1,5 +1,7 @@
 #include "targets/gpu/solvers/tiling.hpp"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -179,8 +181,10 @@ int Tiling::shared_bytes(const Problem& problem) const {
 }
 
 std::string Tiling::name() const {
-  return cat(rows, 'x', columns, 'x', depth, "_s", stages, copy_waves > 0 ? cat("_c", copy_waves) : "",
-             splits > 1 ? cat("_k", splits) : "");
+  // A start names tens of thousands, for which a stream is too slow.
+  return absl::StrCat(rows, "x", columns, "x", depth, "_s", stages,
+                      copy_waves > 0 ? absl::StrCat("_c", copy_waves) : "",
+                      splits > 1 ? absl::StrCat("_k", splits) : "");
 }
 
 std::vector<Tiling> tilings(TileUnit unit, const Problem& problem, const Machine& machine) {
@@ -212,7 +216,7 @@ std::vector<Tiling> tilings(TileUnit unit, const Problem& problem, const Machine
 
 double estimate_microseconds(const Tiling& tiling, const Problem& problem, const Machine& machine) {
   constexpr double kLaunch = 1.9;
-  constexpr double kLoadCycles = 250, kJoinCycles = 2400, kStoredBytesPerCycle = 18;
+  constexpr double kLoadCycles = 250, kJoinCycles = 2400, kStoredBytesPerCycle = 18, kOperationsPerCycle = 50;
   constexpr double kBlockLatency = 950, kBlockCycles = 300;
   const Architecture& architecture = machine.architecture;
   const ComputeUnit& unit = architecture.compute_unit;
@@ -229,10 +233,13 @@ double estimate_microseconds(const Tiling& tiling, const Problem& problem, const
   const double issuing = 36 + 4 * pieces_per_thread(tiling, architecture);
   const double in_turn = tiling.copy_waves > 0 ? std::max(busy, issuing) : busy + issuing;
   const double alone = std::max(in_turn, (kLoadCycles + busy) / look_ahead);
-  const double stored =
+  const double moving =
       static_cast<double>(tiling.rows * tiling.columns) *
       static_cast<double>(tiling.splits > 1 ? 4 + tiling.splits : size_of(problem.result_dtype())) *
       (problem.epilogue.loads > 0 ? 2 : 1) / kStoredBytesPerCycle;
+  const double stored =
+      std::max(moving, static_cast<double>(tiling.rows * tiling.columns * problem.epilogue.operations) /
+                           kOperationsPerCycle);
   const double latency = kBlockLatency + steps * alone + stored + (tiling.splits > 1 ? kJoinCycles : 0);
   const double throughput = blocks * (kBlockCycles + steps * busy + stored);
   // Blocks that share a compute unit hide most of each other's waits.

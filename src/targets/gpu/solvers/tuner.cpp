@@ -17,9 +17,14 @@
 namespace dg::gpu {
 namespace {
 
-// A library costs its loading at each start, which a gain within the noise does not repay. It also takes up to
-// milliseconds over each new size, and images whose size varies seldom recur.
-double vendor_handicap(const Problem& problem) { return static_extents(problem.image_sizes()) ? 1.05 : 1.5; }
+// A library takes tenths of a second to load at each start, which a gain within the noise or of a few
+// microseconds in a run does not repay. It also takes up to milliseconds over each new size, and images whose
+// size varies seldom recur.
+double with_handicap(double microseconds, const Problem& problem, int64_t uses) {
+  constexpr double kLeastGain = 5;
+  return (kLeastGain / static_cast<double>(uses)) +
+         (microseconds * (static_extents(problem.image_sizes()) ? 1.05 : 1.5));
+}
 
 // How far a right result may lie from the plain kernel's, relative to 1 + its magnitude. The seeded sums are
 // about 1, so one missing product moves them by about 1 / sqrt(depth).
@@ -82,9 +87,11 @@ struct Entry {
 // A contest's plans. The plain kernel's is the first.
 struct Heat {
   SeededProblem seeded;
+  int64_t uses;
   std::vector<Entry> entries;
 
-  Heat(const Contest& contest, const Architecture& architecture, bool tf32) : seeded(contest.problem, tf32) {
+  Heat(const Contest& contest, const Architecture& architecture, bool tf32)
+      : seeded(contest.problem, tf32), uses(contest.uses) {
     entries.push_back({&contest.plain, seeded.plan(contest.plain, architecture)});
     for (const Option& option : contest.entrants)
       entries.push_back({&option, seeded.plan(option, architecture)});
@@ -150,7 +157,8 @@ const Option& run_heat(Heat& heat, Device& device, bool tf32) {
   Bench bench(heat.seeded, device);
   time_entries(bench, entries, description);
   std::ranges::stable_sort(entries, {}, [&](const Entry& entry) {
-    return entry.microseconds * (entry.option->vendor() ? vendor_handicap(problem) : 1);
+    return entry.option->vendor() ? with_handicap(entry.microseconds, problem, heat.uses)
+                                  : entry.microseconds;
   });
 
   const Tensor expected = Trial(bench, plain.plan, plain.code).result(0xff);

@@ -10,6 +10,7 @@ struct Contest {
   Problem problem;
   Options entrants;
   Option plain;
+  int64_t uses = 1;  // in the model
 };
 
 // For each contest, the fastest entrant that on seeded inputs gives the same bits twice and agrees with the

@@ -54,6 +54,10 @@ class GraphWriter {
     const double range = is_float(dtype) ? scale : std::min<double>(highest_integer(dtype), 1e9);
     const Tensor values = test::seeded(dtype, values_.evaluate(shape), operands_.size(),
                                        is_unsigned(dtype) ? 0 : -range, range);
+    // Some matrix units keep only 14 bits of a sum of these. On such a grid that loses nothing at any depth.
+    const double steps = operands_.empty() ? 8 : 32;
+    for (int64_t i = 0; dtype == DType::kF8 && i < values.count(); ++i)
+      values.set_float(i, std::round(values.float_at(i) * steps) / steps);
     if (!constant) graph_.inputs.push_back(values);
     operands_.push_back(constant
                             ? builder_.constant(values)
@@ -175,7 +179,7 @@ test::Tensors Case::inputs() const { return GraphWriter(*this).write().inputs; }
 
 double Case::tolerance() const {
   if (dtype == DType::kF64) return 1e-13;
-  if (dtype == DType::kF8) return 3e-3;  // some matrix units keep 14 bits of its sums
+  if (dtype == DType::kF8) return 1e-5;
   if (dtype == DType::kF32) return tf32 ? 3e-3 : 1e-5;
   return epilogue.widen ? 5e-5 : dtype == DType::kF16 ? 1e-3 : 8e-3;
 }

@@ -1,4 +1,4 @@
-#include "targets/cpu/threads.hpp"
+#include "base/threads.hpp"
 
 #include <gmock/gmock.h>
 
@@ -14,12 +14,12 @@ namespace {
 
 constexpr int64_t kCostly = 1 << 20;
 
-TEST(CpuThreads, CallersSideBySideEachCoverTheirRangeOnce) {
+TEST(Threads, CallersSideBySideEachCoverTheirRangeOnce) {
   run_in_parallel(3, 3, [](size_t /*caller*/) {
-    const cpu::ScopedThreads threads(4);
+    const ScopedThreads threads(4);
     for (int64_t count = 0; count < 200; ++count) {
       std::vector<int> visits(count);
-      cpu::parallel_for(count, kCostly, [&](int64_t begin, int64_t end) {
+      parallel_for(count, kCostly, [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) ++visits[i];
       });
       ASSERT_THAT(visits, testing::Each(1));
@@ -27,24 +27,23 @@ TEST(CpuThreads, CallersSideBySideEachCoverTheirRangeOnce) {
   });
 }
 
-TEST(CpuThreads, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
-  const cpu::ScopedThreads threads(2);
+TEST(Threads, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
+  const ScopedThreads threads(2);
   std::atomic<int64_t> done = 0;
-  cpu::parallel_for(8, kCostly, [&](int64_t begin, int64_t end) {
+  parallel_for(8, kCostly, [&](int64_t begin, int64_t end) {
     while (begin == 0 && done < 7) std::this_thread::yield();
     done += end - begin;
   });
   EXPECT_EQ(done, 8);
 }
 
-TEST(CpuThreads, TheFirstRangeThatFailsIsReported) {
-  const cpu::ScopedThreads threads(4);
+TEST(Threads, TheFirstRangeThatFailsIsReported) {
+  const ScopedThreads threads(4);
   const auto fail_from_five = [](int64_t begin, int64_t /*end*/) {
     if (begin >= 5) throw RunError() << "item " << begin;
   };
   for (int trial = 0; trial < 50; ++trial)
-    ASSERT_THAT(error_of([&] { cpu::parallel_for(16, kCostly, fail_from_five); }),
-                testing::EndsWith("item 5"));
+    ASSERT_THAT(error_of([&] { parallel_for(16, kCostly, fail_from_five); }), testing::EndsWith("item 5"));
 }
 
 }  // namespace

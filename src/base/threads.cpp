@@ -1,7 +1,7 @@
 // Threads claim pieces of work as they come free, and the caller waits only for pieces that have been begun.
 // So a thread that has lost its core to another program holds up nobody, as it would at a barrier of OpenMP.
 
-#include "targets/cpu/threads.hpp"
+#include "base/threads.hpp"
 
 #include <pthread.h>
 
@@ -20,7 +20,7 @@
 #include "base/stop.hpp"
 #include "base/text.hpp"
 
-namespace dg::cpu {
+namespace dg {
 namespace {
 
 // Handing a piece to another thread takes about as long as one takes over this many elements.
@@ -89,7 +89,7 @@ class Team {
     try {
       for (int i = 1; i <= helpers; ++i) std::thread([this, i] { help(i); }).detach();
     } catch (const std::system_error& error) {
-      log(LogLevel::kWarn, cat("the cpu target has fewer threads than it was given: ", error.what()));
+      log(LogLevel::kWarn, cat("there are fewer threads than were asked for: ", error.what()));
     }
   }
 
@@ -198,4 +198,4 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
   job.throw_if_failed();
 }
 
-}  // namespace dg::cpu
+}  // namespace dg

@@ -3,8 +3,9 @@
 #include <cstdint>
 #include <functional>
 
-// The target's only pool of threads. oneDNN is given pieces of work on these, and starts none of its own.
-namespace dg::cpu {
+// The only pool of threads, for short jobs. oneDNN is given pieces of work on these, and starts none of its
+// own.
+namespace dg {
 
 // How many threads work for the calling thread. Within `parallel_for` it is 1.
 int thread_count();
@@ -26,4 +27,4 @@ class ScopedThreads {
 // A single item keeps the caller's threads. Of several failures, that of the first range is rethrown.
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t begin, int64_t end)>& work);
 
-}  // namespace dg::cpu
+}  // namespace dg

@@ -1,2 +1,0 @@
-#pragma once
-#define X_BASE 1
