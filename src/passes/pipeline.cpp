@@ -61,6 +61,7 @@ const std::vector<Pass>& passes() {
       {.name = "stored_codes", .rules = stored_codes()},
       {.name = "float8", .rules = float8_operands(), .applies = has_float8},
       {.name = "requantization", .rules = requantization(), .applies = is_fast_gpu},
+      {.name = "packing", .rules = packed_weights(), .applies = is_for_gpu},
       {.name = "cells", .rules = cells(), .applies = is_for_gpu},
       {.name = "mixed_precision", .transform = use_mixed_precision},
       {.name = "wider_pixels", .rules = folded_strides(), .applies = is_for_gpu},

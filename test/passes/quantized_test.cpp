@@ -171,6 +171,18 @@ TEST(PackedWeights, OfOneOperandShareAProduct) {
   EXPECT_THAT(to_text(module), testing::HasSubstr("u8[16, 32]"));
 }
 
+TEST(PackedWeights, ThoseWithAScaleForEachFilterArePackedAgain) {
+  const auto product = [](const std::string& filters) {
+    return cat("graph<n in 0..2>(%x: f32[n, 4096]) {", filters,
+               "%y = matmul[transposed_b=true](%x, %w) return %y }");
+  };
+  EXPECT_THAT(to_text(checked_optimized(product(weights({64, 4096}, -8, 16)), 1e-4), {.most_elements = 0}),
+              testing::HasSubstr("u8[64, 2048]"));
+  EXPECT_THAT(to_text(checked_optimized(product(weights({64, 4096}, -200, 251)), 1e-3), {.most_elements = 0}),
+              testing::HasSubstr("u8[64, 4096]"));
+  expect_declined("pack_weights", "", product(weights({64, 4096}, -500, 1009)));
+}
+
 TEST(KeepCodes, ClippingAndMaxPoolingNeedNoSecondRounding) {
   const auto text = [](int second_zero) {
     return cat("graph<n in 0..9>(%x: f32[n, 6, 2]) {", requantized("a", "%x", "u8", 70), R"(

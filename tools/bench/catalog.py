@@ -27,6 +27,7 @@ class Case:
     precision: str = "fp16"  # a key of PRECISION_FLAGS, or else the model's own
     weights: str = "seeded"
     check: tuple[object, ...] = ()  # flags of `verify`
+    checked: bool = True
     steps: int = 0  # the tolerance of a quantised output, in its steps
     mixed: bool = False  # the sizes are timed in turn
     most_runs: int | None = None  # for the slow ones
@@ -58,7 +59,10 @@ def in_fp32(workload: str, what: str, *sizes: str) -> Case:
 
 def calibrated(case: Case, precision: str) -> Case:
     """The workload's own data sets are the calibration data."""
-    return replace(case, precision=precision, peers=(), suffix="_" + precision.split(",")[0])
+    # Quantised, a detector with seeded weights finds other boxes, whatever runs it.
+    checked = case.check != AS_SET or case.weights == "trained"
+    suffix = "_" + precision.split(",")[0]
+    return replace(case, precision=precision, peers=(), suffix=suffix, checked=checked)
 
 
 def selection(workload: str, what: str, *sizes: str, peers: tuple[str, ...]) -> Case:
@@ -285,7 +289,13 @@ SECTIONS: dict[str, tuple[Case, ...]] = {
             RETINANET, what="RetinaNet without cuDNN and cuBLASLt", vendor=False, suffix="_own"
         ),
     ),
-    "accuracy": (replace(TRAINED, precision="fp16"), RETINANET, *FULL_DETECTORS, *SMALL_DETECTORS),
+    "accuracy": (
+        replace(TRAINED, precision="fp16"),
+        calibrated(TRAINED, INT8),
+        RETINANET,
+        *FULL_DETECTORS,
+        *SMALL_DETECTORS,
+    ),
     "start-up": (RETINANET, EXPERTS, TRAINED),
     "same-bits": (SELECT, POST, RETINANET, *SMALL_DETECTORS, RESNET, EFFICIENTNET),
     "cpu": ON_CPU,

@@ -108,7 +108,8 @@ class Bench:
             check = ("--rtol", 0, "--atol", case.steps * output_step(folder / "model.onnx"))
         if case.checked_set is not None:
             folder /= f"test_data_set_{case.checked_set}"
-        return self.drive("verify", case, ["verify", *check, "--data", folder], driver)
+        words = ["verify", *check] if case.checked else ["run"]
+        return self.drive("verify", case, [*words, "--data", folder], driver)
 
     def time(self, case: Case, driver: str = OURS, purpose: str = "time") -> Report:
         words = ["time", *["--mixed"] * case.mixed, "--data", self.timed_data(case)]

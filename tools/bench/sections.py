@@ -119,7 +119,11 @@ def measure_precision(bench: Bench, case: Case, record: Report) -> None:
         folder = outputs_after_check(bench, replace(case, precision=name))
         return mean_average_precision([Detections.read(folder / s.name) for s in scenes], truth)
 
-    record[OURS] = {"scenes": len(scenes), "map": precision("fp16"), "fp32": precision("fp32")}
+    record[OURS] = {
+        "scenes": len(scenes),
+        "map": precision(case.precision),
+        "fp32": precision("fp32"),
+    }
 
 
 def measure_accuracy(bench: Bench, case: Case, record: Report) -> None:

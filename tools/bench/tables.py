@@ -38,7 +38,7 @@ def label(record: Record) -> str:
 
 def check(result: Record) -> str:
     if "passed" not in result:
-        return "not recorded"
+        return "not checked"
     share = result.get("matched_share", 1)
     verdict = "right" if result["passed"] else "**DIFFERS**"
     return verdict + (f", {share:.1%} of rows" if share < 1 else "")

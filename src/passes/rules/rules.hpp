@@ -29,6 +29,7 @@ Rules quantized();
 Rules stored_codes();
 Rules float8_operands();
 Rules requantization();
+Rules packed_weights();
 Rules folded_strides();
 
 Rules limit();
