@@ -259,7 +259,7 @@ class Runner : public StageRunner {
     const Allocation& staged = staging_.emplace_back(pinned_pool_->take(to.bytes));
     staged_bytes_ += to.bytes;
     // The device takes one piece while the host writes the next. One core is slower than the bus.
-    static const auto most_threads = static_cast<int>(std::min<size_t>(available_cores(), 4));
+    static const auto most_threads = static_cast<int>(std::min<size_t>(available_cores(), 8));
     const ScopedThreads threads(to.bytes > 2 * kPieceBytes ? most_threads : 1);
     std::mutex turn;
     const auto pieces = static_cast<int64_t>((to.bytes + kPieceBytes - 1) / kPieceBytes);

@@ -26,9 +26,17 @@ class WasteFinder {
   Waste waste;
 
  private:
-  bool can_be_large(const Dim& count, DType dtype) const try {
+  // A table of pairs is seldom near its bound, since its share falls with the square of theirs.
+  bool can_be_large(const Dim& count, const TensorType& type) const try {
+    constexpr int64_t kLargeTableBytes = 32 << 20;
+    const auto follows_data = [&](const Dim& size) {
+      return !std::ranges::all_of(size.symbols(), is_on_host_);
+    };
+    const int64_t bytes = std::ranges::count_if(type.shape, follows_data) > 1
+                              ? std::min(large_bytes_, kLargeTableBytes)
+                              : large_bytes_;
     return supposed_.evaluate(upper_bound(count, is_on_host_, limits_)) >
-           large_bytes_ / static_cast<int64_t>(size_of(dtype));
+           bytes / static_cast<int64_t>(size_of(type.dtype));
   } catch (const RunError&) {
     return true;
   }
@@ -54,7 +62,7 @@ class WasteFinder {
       if (instruction->as<op::Parameter>() != nullptr || instruction->op.form() == Form::kSource) continue;
       for (const TensorType& type : instruction->types) {
         for (const Dim& size : joined(type.shape, {type.count()})) {
-          if (!can_be_large(size, type.dtype)) continue;
+          if (!can_be_large(size, type)) continue;
           has_large = true;
           for (const Dim& symbol : size.symbols()) add(symbol, *instruction);
         }

@@ -1,3 +1,4 @@
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
 #include "base/switches.hpp"
@@ -69,6 +70,14 @@ TEST_P(Capacity, GrowsOnceAndThenCostsNoWait) {
   EXPECT_EQ(expect_right(masks(3, 3)), 0);
   EXPECT_LT(context->stats().device_bytes, 4 << 20);
   EXPECT_EQ(context->stats().sizes.at(0).bound, 439);
+}
+
+TEST_P(Capacity, ATableOfPairsGetsOneSoonerThanOtherTensors) {
+  compile(absl::StrReplaceAll(kPairs, {{"m in 0..1000000", "m in 0..3000"}}));
+  test::Tensors inputs = masks(40, 30);
+  for (Tensor& mask : inputs) mask = Tensor(DType::kBool, {3000}, mask.data(), Memory::kHost).copy();
+  EXPECT_EQ(expect_right(inputs), 0);
+  EXPECT_LT(context->stats().device_bytes, 1 << 20);
 }
 
 TEST_P(Capacity, OneThatDependsOnAnotherIsLearntNext) {
