@@ -88,16 +88,30 @@ class Prover {
   int steps_left_ = 48;
 };
 
+bool search(const Dim& a, const Dim& b) try {
+  return Prover().non_negative(b - a);
+} catch (const ModelError&) {
+  return false;  // a step overflowed
+}
+
 }  // namespace
 
 bool proves_at_most(const Dim& a, const Dim& b) {
   if (a == b || a.interval().max <= b.interval().min) return true;
   if (a.interval().min > b.interval().max) return false;
-  try {
-    return Prover().non_negative(b - a);
-  } catch (const ModelError&) {
-    return false;  // a step overflowed
-  }
+  constexpr int kShallow = 6;
+  const auto is_shallow = [](const Dim& x) { return x.is_constant() || DimNode::of(x).depth <= kShallow; };
+  if (is_shallow(a) && is_shallow(b)) return search(a, b);
+  // Every layer asks the same about a resized image, and each search that fails takes all its steps.
+  struct Answer {
+    Dim a, b;
+    bool is_proved = true;
+  };
+  constexpr size_t kRemembered = 4096;
+  thread_local std::vector<Answer> answers(kRemembered);
+  Answer& answer = answers[((3 * a.hash()) + b.hash()) % kRemembered];
+  if (answer.a != a || answer.b != b) answer = {a, b, search(a, b)};
+  return answer.is_proved;
 }
 
 }  // namespace dg
