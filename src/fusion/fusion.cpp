@@ -15,7 +15,8 @@ void number_instructions(Module& module, size_t& next) {
   }
 }
 
-void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions& options, bool is_body = false) {
+void fuse_numbered(Module& module, const FusionCosts& costs, const FusionOptions& options,
+                   bool is_body = false) {
   for (const auto& instruction : module.instructions) {
     if (instruction->as<op::Loop>() != nullptr)
       fusion::fuse_body(*instruction, [&](Module& body) { fuse_numbered(body, costs, options, true); });

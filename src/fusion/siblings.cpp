@@ -36,7 +36,9 @@ std::optional<Family> family_of(const Instruction& instruction, const FusionCost
 // Siblings have equally many of any family on the longest path to them, so none can depend on another.
 void join_siblings(Module& module, const FusionCosts& costs, bool is_body) {
   const auto family = [&](const auto& instruction) { return family_of(*instruction, costs, is_body); };
-  if (std::ranges::count_if(module.instructions, [&](const auto& one) { return family(one).has_value(); }) < 2) return;
+  if (std::ranges::count_if(module.instructions, [&](const auto& one) { return family(one).has_value(); }) <
+      2)
+    return;
   const Dependencies dependencies(module);
   absl::flat_hash_map<const Instruction*, size_t> rounds;
   std::vector<Instructions> siblings;
@@ -48,7 +50,8 @@ void join_siblings(Module& module, const FusionCosts& costs, bool is_body) {
       round = std::max(round, rounds.at(source));
     if (const std::optional<Family> own = family(instruction)) {
       const auto [place, is_new] = places.try_emplace(
-          {round++, *own, dependencies.guard(*instruction), dependencies.guard_after(*instruction)}, siblings.size());
+          {round++, *own, dependencies.guard(*instruction), dependencies.guard_after(*instruction)},
+          siblings.size());
       if (is_new) siblings.emplace_back();
       siblings[place->second].push_back(instruction.get());
       // A thread has registers for the rows of two.

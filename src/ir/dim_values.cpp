@@ -146,39 +146,39 @@ Extents SizeEvaluator::operator()(const std::vector<Dim>& shape) {
   return extents;
 }
 
-  int64_t SizeEvaluator::compute(const Dim& dim) {
-    const auto operand = [&](size_t i) { return (*this)(dim.operands()[i]); };
-    switch (dim.kind()) {
-      case Kind::kDiv:
-        return divide_down(operand(0), operand(1));
-      case Kind::kMod:
-        return modulo(operand(0), operand(1));
-      case Kind::kNonNegative:
-        return operand(0) >= 0 ? 1 : 0;
-      case Kind::kZero:
-        return operand(0) == 0 ? 1 : 0;
-      case Kind::kSelect:
-        return operand(operand(0) != 0 ? 1 : 2);
-      default:
-        break;
-    }
-    const bool is_sum = dim.kind() == Kind::kSum;
-    int64_t total = is_sum ? dim.offset() : operand(0);
-    for (size_t i = is_sum ? 0 : 1; i < dim.operands().size(); ++i) {
-      int64_t next = operand(i);
-      bool overflows = false;
-      if (is_sum) {
-        overflows = __builtin_mul_overflow(next, dim.coefficients()[i], &next) ||
-                    __builtin_add_overflow(total, next, &total);
-      } else if (dim.kind() == Kind::kProduct) {
-        overflows = __builtin_mul_overflow(total, next, &total);
-      } else {
-        total = dim.kind() == Kind::kMin ? std::min(total, next) : std::max(total, next);
-      }
-      if (overflows) throw RunError() << "the size " << dim << " overflows 64 bits";
-    }
-    return total;
+int64_t SizeEvaluator::compute(const Dim& dim) {
+  const auto operand = [&](size_t i) { return (*this)(dim.operands()[i]); };
+  switch (dim.kind()) {
+    case Kind::kDiv:
+      return divide_down(operand(0), operand(1));
+    case Kind::kMod:
+      return modulo(operand(0), operand(1));
+    case Kind::kNonNegative:
+      return operand(0) >= 0 ? 1 : 0;
+    case Kind::kZero:
+      return operand(0) == 0 ? 1 : 0;
+    case Kind::kSelect:
+      return operand(operand(0) != 0 ? 1 : 2);
+    default:
+      break;
   }
+  const bool is_sum = dim.kind() == Kind::kSum;
+  int64_t total = is_sum ? dim.offset() : operand(0);
+  for (size_t i = is_sum ? 0 : 1; i < dim.operands().size(); ++i) {
+    int64_t next = operand(i);
+    bool overflows = false;
+    if (is_sum) {
+      overflows = __builtin_mul_overflow(next, dim.coefficients()[i], &next) ||
+                  __builtin_add_overflow(total, next, &total);
+    } else if (dim.kind() == Kind::kProduct) {
+      overflows = __builtin_mul_overflow(total, next, &total);
+    } else {
+      total = dim.kind() == Kind::kMin ? std::min(total, next) : std::max(total, next);
+    }
+    if (overflows) throw RunError() << "the size " << dim << " overflows 64 bits";
+  }
+  return total;
+}
 
 void Substitution::add(const Dim& symbol, const Dim& replacement) {
   if (symbol == replacement) return;

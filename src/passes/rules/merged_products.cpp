@@ -44,7 +44,9 @@ bool can_merge(const Instruction& product) {
 bool are_stored_alike(const Instruction& a, const Instruction& b) {
   const Value first = a.inputs[1], second = b.inputs[1];
   return std::ranges::equal(weights_of(a), weights_of(b),
-                            [](Value x, Value y) { return x.dtype() == y.dtype() && (x.rank() > 0 ? y.rank() > 0 : x == y); }) &&
+                            [](Value x, Value y) {
+                              return x.dtype() == y.dtype() && (x.rank() > 0 ? y.rank() > 0 : x == y);
+                            }) &&
          (first.as<op::Constant>() != nullptr || first.instruction->op == second.instruction->op);
 }
 
@@ -99,7 +101,8 @@ Value merged_weights(Rewriter& rw, const Products& products, bool in_turn) {
   for (size_t i = 0; i < merged.size(); ++i) {
     if (merged[i].rank() == 0) continue;
     std::vector<Tensor> parts;
-    for (const Instruction* product : products) parts.push_back(weights_of(*product)[i].as<op::Constant>()->value);
+    for (const Instruction* product : products)
+      parts.push_back(weights_of(*product)[i].as<op::Constant>()->value);
     merged[i] = rw.constant(joined_rows(parts, in_turn));
   }
   return merged.size() == 1 ? merged[0] : rw.add(products[0]->inputs[1].instruction->op, merged);
@@ -137,7 +140,8 @@ Rewrite merge_products(Rewriter& rw, const Match& m) {
   if (products.size() == 1) return decline();
   if (!std::ranges::all_of(products, [](const Instruction* product) {
         const auto* weights = product->inputs[1].as<op::Constant>();
-        return weights == nullptr || weights->value.dtype() != DType::kF32 || can_hold(DType::kF16, weights->value);
+        return weights == nullptr || weights->value.dtype() != DType::kF32 ||
+               can_hold(DType::kF16, weights->value);
       })) {
     return decline("mixed precision might treat them differently");
   }

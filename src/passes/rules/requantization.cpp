@@ -33,8 +33,9 @@ bool follows_narrow_product(Value value, bool directly) {
 Value as_factor(Value value) {
   if (value.as<op::Broadcast>() != nullptr) value = value.input(0);
   const auto* constant = value.as<op::Constant>();
-  const bool suits = constant != nullptr && constant->value.count() <= kSmallConstant &&
-                     std::ranges::all_of(constant->value.floats(), [](double x) { return std::abs(x) < 0x1p60; });
+  const bool suits =
+      constant != nullptr && constant->value.count() <= kSmallConstant &&
+      std::ranges::all_of(constant->value.floats(), [](double x) { return std::abs(x) < 0x1p60; });
   return suits ? value : Value();
 }
 
@@ -52,8 +53,9 @@ class Rescaler {
     if (is_own(value, depth) && (is_function(value, Fn::kMax) || is_function(value, Fn::kMin)) &&
         value.input(1).rank() == 0) {
       if (const std::optional<double> limit = uniform_value(value.input(1))) {
-        return rw_.rebuild(*value.instruction, value.instruction->op,
-                           {scaled(value.input(0), factor, offset, depth + 1), number((*limit * factor) + offset)});
+        return rw_.rebuild(
+            *value.instruction, value.instruction->op,
+            {scaled(value.input(0), factor, offset, depth + 1), number((*limit * factor) + offset)});
       }
     }
     offset_ = number(offset);
@@ -61,7 +63,9 @@ class Rescaler {
     Value sum = uniform_value(offset_) == 0 ? Value() : offset_;
     for (const auto& [tensor, coefficient] : std::exchange(terms_, {})) {
       const Value term = rw_.broadcast(rw_.apply(Fn::kMul, {tensor, coefficient}), value.shape());
-      sum = sum ? rw_.add(op::Pointwise{Fn::kAdd, true}, {term, sum.rank() == 0 ? sum : rw_.broadcast(sum, value.shape())}) : term;
+      sum = sum ? rw_.add(op::Pointwise{Fn::kAdd, true},
+                          {term, sum.rank() == 0 ? sum : rw_.broadcast(sum, value.shape())})
+                : term;
     }
     return sum;
   }
@@ -82,7 +86,8 @@ class Rescaler {
     if (is_own(value, depth) && (is_function(value, Fn::kAdd) || is_function(value, Fn::kSub))) {
       rw_.absorb(*value.instruction);
       collect(value.input(0), factor, depth + 1);
-      return collect(value.input(1), is_function(value, Fn::kSub) ? rw_.apply(Fn::kNeg, {factor}) : factor, depth + 1);
+      return collect(value.input(1), is_function(value, Fn::kSub) ? rw_.apply(Fn::kNeg, {factor}) : factor,
+                     depth + 1);
     }
     for (size_t side = 0; side < 2 && is_own(value, depth) && is_function(value, Fn::kMul); ++side) {
       if (const Value constant = as_factor(value.input(side))) {
@@ -119,15 +124,18 @@ Value to_codes(Rewriter& rw, Value steps, DType dtype) {
 
 // What `to_codes` has rounded to give these, if nothing else reads it; or null.
 Value steps_of(const Rewriter& rw, Value codes) {
-  if (!is_code(codes.dtype()) || codes.as<op::Convert>() == nullptr || rw.graph.use_count(codes) != 1) return {};
+  if (!is_code(codes.dtype()) || codes.as<op::Convert>() == nullptr || rw.graph.use_count(codes) != 1)
+    return {};
   const Value rounded = codes.input(0);
-  return is_function(rounded, Fn::kRound) && rounded.as<op::Pointwise>()->approximate ? rounded.input(0) : Value();
+  return is_function(rounded, Fn::kRound) && rounded.as<op::Pointwise>()->approximate ? rounded.input(0)
+                                                                                      : Value();
 }
 
 Rewrite requantize(Rewriter& rw, const Match& m) {
   const DType dtype = m.result().dtype();
   Value value = m.input(0);
-  if (value.dtype() != DType::kF32 || value.rank() == 0 || (!is_code(dtype) && dtype != DType::kF8)) return decline();
+  if (value.dtype() != DType::kF32 || value.rank() == 0 || (!is_code(dtype) && dtype != DType::kF8))
+    return decline();
   double zero = 0;
   if (is_code(dtype)) {
     if (is_function(value, Fn::kAdd) && value.input(1).rank() == 0) {
@@ -138,7 +146,8 @@ Rewrite requantize(Rewriter& rw, const Match& m) {
       return decline();
     value = value.input(0);
   }
-  const std::optional<double> scale = is_function(value, Fn::kDiv) ? positive_scalar(value.input(1)) : std::nullopt;
+  const std::optional<double> scale =
+      is_function(value, Fn::kDiv) ? positive_scalar(value.input(1)) : std::nullopt;
   if (!scale && !is_code(dtype)) return decline();
   if (!follows_narrow_product(value, is_code(dtype))) return decline("it rounds as the model says");
   const Value steps = Rescaler(rw).scaled(scale ? value.input(0) : value, 1 / scale.value_or(1), zero);
@@ -172,7 +181,8 @@ Rewrite drop_clip(Rewriter& rw, const Match& m) {
     return decline();
   const Value steps = m.input(0).input(0);
   const double lowest = dtype == DType::kI8 ? -kUnsignedOffset : 0;
-  if (!is_function(steps, Fn::kMax) || !(uniform_value(steps.input(1)).value_or(NAN) <= lowest)) return decline();
+  if (!is_function(steps, Fn::kMax) || !(uniform_value(steps.input(1)).value_or(NAN) <= lowest))
+    return decline();
   rw.absorb(*steps.instruction);
   return to_codes(rw, steps.input(0), dtype);
 }

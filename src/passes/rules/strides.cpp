@@ -15,7 +15,9 @@ constexpr int64_t kWholeLoadBytes = 16;
 constexpr double kMostGrowth = 1.8;  // of the multiplications
 
 Value extended(Rewriter& rw, Value x, int64_t axis, const Dim& before, const Dim& after, double fill) {
-  const auto edge = [&](const Dim& size) { return rw.filled({x.dtype(), with_axis(x.shape(), axis, size)}, fill); };
+  const auto edge = [&](const Dim& size) {
+    return rw.filled({x.dtype(), with_axis(x.shape(), axis, size)}, fill);
+  };
   Values parts = {x};
   if (before != 0) parts.insert(parts.begin(), edge(before));
   if (after != 0) parts.push_back(edge(after));
@@ -46,7 +48,8 @@ Rewrite fold_strides(Rewriter& rw, const Match& m) {
   Window& window = conv.window;
   const Value x = m.input(0), weights = m.input(1);
   const auto size = static_cast<int64_t>(size_of(x.dtype()));
-  if (size > 2 || conv.groups != 1 || conv.transposed || weights.as<op::Constant>() == nullptr || weights.count() == 0)
+  if (size > 2 || conv.groups != 1 || conv.transposed || weights.as<op::Constant>() == nullptr ||
+      weights.count() == 0)
     return decline();
   const int64_t pixel_bytes = weights.shape().back().constant() * size;
   if (pixel_bytes >= kWholeLoadBytes) return decline();
@@ -55,7 +58,8 @@ Rewrite fold_strides(Rewriter& rw, const Match& m) {
   double growth = 1;
   for (int64_t a = 0; a < window.rank(); ++a) {
     if (window.dilations[a] != 1 || !window.pads[a].is_constant()) return decline();
-    const Dim pad = std::exchange(window.pads[a], ceil_div(window.pads[a], strides[a])), &taps = weights.dim(a + 1);
+    const Dim pad = std::exchange(window.pads[a], ceil_div(window.pads[a], strides[a])),
+              &taps = weights.dim(a + 1);
     leads.push_back(((window.pads[a] * strides[a]) - pad).constant());
     growth *= static_cast<double>(ceil_div(taps + leads.back(), strides[a]).constant() * strides[a]) /
               static_cast<double>(taps.constant());

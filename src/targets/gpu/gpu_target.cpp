@@ -44,8 +44,9 @@ class GpuBackend : public Backend {
  public:
   GpuBackend(std::span<const Stage> stages, const Compiler& compiler, std::shared_ptr<Device> device,
              const CompileOptions& options)
-      : device_(std::move(device)), architecture_(compiler.architecture().name),
- ends_loops_(loops_end_on_device(device_.get(), compiler.architecture())) {
+      : device_(std::move(device)),
+        architecture_(compiler.architecture().name),
+        ends_loops_(loops_end_on_device(device_.get(), compiler.architecture())) {
     const std::unique_ptr<SolverChoices> solvers = choose_solvers(stages, compiler, device_, options);
     artifacts_ = solvers->artifacts();
     for (const Stage& stage : stages) {

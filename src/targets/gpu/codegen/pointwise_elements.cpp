@@ -17,14 +17,17 @@ bool is_f32_function(Value value, Fn fn) {
 // With this second operand, it cannot show which of two zeros an extreme takes.
 bool is_plain_limit(Value extreme) {
   const std::optional<double> limit = uniform_value(extreme.input(1));
-  return limit && !std::isnan(*limit) && (*limit != 0 || std::signbit(*limit) == is_f32_function(extreme, Fn::kMin));
+  return limit && !std::isnan(*limit) &&
+         (*limit != 0 || std::signbit(*limit) == is_f32_function(extreme, Fn::kMin));
 }
 
 std::string function_name(Value value) {
   const auto* pointwise = value.as<op::Pointwise>();
-  if (pointwise == nullptr) return instance(value.as<op::Convert>() != nullptr ? "convert" : "bit_cast", {value.dtype()});
+  if (pointwise == nullptr)
+    return instance(value.as<op::Convert>() != nullptr ? "convert" : "bit_cast", {value.dtype()});
   const Fn fn = pointwise->fn;
-  if (pointwise->approximate && value.dtype() == DType::kF32 && (fn == Fn::kErf || fn == Fn::kSigmoid || fn == Fn::kTanh))
+  if (pointwise->approximate && value.dtype() == DType::kF32 &&
+      (fn == Fn::kErf || fn == Fn::kSigmoid || fn == Fn::kTanh))
     return cat("approximate::", name_of(fn));
   if ((is_f32_function(value, Fn::kMax) || is_f32_function(value, Fn::kMin)) && is_plain_limit(value))
     return instance("fn::clip", {fn == Fn::kMax});
@@ -46,8 +49,9 @@ std::optional<Names> ElementWriter::packed_codes(const Value& value, const Lanes
   constexpr size_t kPacked = 4;
   const DType dtype = value.dtype();
   const Value x = value.input(0);
-  const bool rounds = dtype == DType::kF8 ? x.dtype() == DType::kF32
-                                          : (dtype == DType::kI8 || dtype == DType::kU8) && is_f32_function(x, Fn::kRound);
+  const bool rounds = dtype == DType::kF8
+                          ? x.dtype() == DType::kF32
+                          : (dtype == DType::kI8 || dtype == DType::kU8) && is_f32_function(x, Fn::kRound);
   if (value.as<op::Convert>() == nullptr || !rounds || lanes.size() % kPacked != 0) return std::nullopt;
   kernel().include("kernels/codes.hpp");
   const Names steps = elements(dtype == DType::kF8 ? x : x.input(0), lanes);
@@ -66,9 +70,11 @@ Names ElementWriter::pointwise_elements(const Value& value, const Lanes& lanes) 
                          is_f32_function(value.input(0), Fn::kMul);
   const bool divides_row =
       !pinned.empty() && is_f32_function(value, Fn::kDiv) && value.input(1).as<op::Broadcast>() != nullptr;
-  const std::string function = contracts ? "math::fma" : divides_row ? "fn::div_by_shared" : function_name(value);
-  const Values inputs =
-      contracts ? Values{value.input(0).input(0), value.input(0).input(1), value.input(1)} : instruction.inputs;
+  const std::string function = contracts     ? "math::fma"
+                               : divides_row ? "fn::div_by_shared"
+                                             : function_name(value);
+  const Values inputs = contracts ? Values{value.input(0).input(0), value.input(0).input(1), value.input(1)}
+                                  : instruction.inputs;
   const bool may_divide_by_zero = can_fault(instruction);
   Names results;
   for (Names& own : operands_by_lane(inputs, lanes)) {

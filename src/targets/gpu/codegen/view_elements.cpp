@@ -30,12 +30,15 @@ std::optional<Names> ElementWriter::source_elements(const Value& value, const La
 // The simplifier cannot take an offset apart by run-time sizes, so the axes that stay keep their coordinates.
 Index ElementWriter::reshaped_index(const Index& index, const Shape& from, const Shape& to) {
   const int64_t front = std::ranges::mismatch(from, to).in1 - from.begin();
-  const int64_t back = std::mismatch(from.rbegin(), from.rend() - front, to.rbegin(), to.rend() - front).first - from.rbegin();
-  if (front + back == 0 || static_extents(to) || index.coordinates.size() != from.size()) return index_of(to, index.offset);
+  const int64_t back =
+      std::mismatch(from.rbegin(), from.rend() - front, to.rbegin(), to.rend() - front).first - from.rbegin();
+  if (front + back == 0 || static_extents(to) || index.coordinates.size() != from.size())
+    return index_of(to, index.offset);
   const auto middle = [&](const Shape& all) { return axes_of(all, front, std::ssize(all) - back); };
   const Shape& at = index.coordinates;
   const Shape inner = index_of(middle(to), index_at(middle(from), middle(at)).offset).coordinates;
-  return {joined(joined(axes_of(at, 0, front), inner), axes_of(at, std::ssize(at) - back, std::ssize(at))), index.offset};
+  return {joined(joined(axes_of(at, 0, front), inner), axes_of(at, std::ssize(at) - back, std::ssize(at))),
+          index.offset};
 }
 
 std::optional<Names> ElementWriter::view_elements(const Value& value, const Lanes& lanes) {
@@ -48,7 +51,8 @@ std::optional<Names> ElementWriter::view_elements(const Value& value, const Lane
         x.rank() > 0 && floor_mod(x.shape().back(), width) == 0 && floor_mod(lanes[0].offset, width) == 0;
     for (int64_t lane = 1; lane < width; ++lane) {
       const bool follows = in_one_row && lanes[lane].offset == lanes[0].offset + lane;
-      reshaped.push_back(follows ? next_in_row(reshaped[0], lane) : reshaped_index(lanes[lane], value.shape(), x.shape()));
+      reshaped.push_back(follows ? next_in_row(reshaped[0], lane)
+                                 : reshaped_index(lanes[lane], value.shape(), x.shape()));
     }
     return elements(x, reshaped);
   }

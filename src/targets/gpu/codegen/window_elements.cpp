@@ -38,7 +38,9 @@ Names ElementWriter::pool_elements(const Value& value, const Lanes& lanes) {
   const bool takes_loaded_bytes = pool.kind == op::Pool::Kind::kMax && bindings_.stored.contains(x) &&
                                   (x.dtype() == DType::kI8 || x.dtype() == DType::kU8);
   return accumulate(
-      takes_loaded_bytes ? instance("LoadedMaximum", {x.dtype()}) : reducer_name(kReductions[static_cast<size_t>(pool.kind)], x.dtype()), value.dtype(), lanes.size(), [&] {
+      takes_loaded_bytes ? instance("LoadedMaximum", {x.dtype()})
+                         : reducer_name(kReductions[static_cast<size_t>(pool.kind)], x.dtype()),
+      value.dtype(), lanes.size(), [&] {
         Shape source;
         for (int64_t axis = 0; axis < pool.window.rank(); ++axis) {
           const Dim position = lanes[0].coordinates[axis + 1] * pool.window.strides[axis] +

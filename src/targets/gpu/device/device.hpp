@@ -56,7 +56,8 @@ struct Grid {
 };
 
 // How the bulk copy engine reads boxes of a tensor, with zeros beyond its extents. Axes go from the
-// innermost, which is contiguous and whose box is 32, 64 or 128 bytes; all but that one have a step, in elements.
+// innermost, which is contiguous and whose box is 32, 64 or 128 bytes; all but that one have a step, in
+// elements.
 struct TileMap {
   using Words = std::array<uint64_t, 16>;
   // From `lower` to the last position plus `upper`.

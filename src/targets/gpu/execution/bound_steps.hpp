@@ -12,7 +12,7 @@ namespace dg::gpu {
 class BoundSteps {
  public:
   struct Entry {
-    Issue issue;          // null if the step is idle
+    Issue issue;           // null if the step is idle
     uint64_t version = 0;  // rises when that changes
     uint64_t epoch = 0;
     Extents signature;

@@ -22,7 +22,9 @@ class Outcome {
   // Throws the first fault or failed check, unless an interruption came before it.
   void throw_failure() const;
   // The most that a loop has made at a time.
-  int64_t rounds_of(const PlannedLoop& loop) const { return std::max<int64_t>(words_of(loop).most_rounds, 1); }
+  int64_t rounds_of(const PlannedLoop& loop) const {
+    return std::max<int64_t>(words_of(loop).most_rounds, 1);
+  }
   const dgk::LoopWords& words_of(const PlannedLoop& loop) const {
     return *reinterpret_cast<const dgk::LoopWords*>(words_ + loop.wish_slot - plan_.address_words());
   }

@@ -26,7 +26,8 @@ OutputPlaces::OutputPlaces(const CompiledStage& stage, const Wishes& wishes, Siz
     const size_t position = places_.size();
     const auto update = std::ranges::find(plan.updates, position, &Update::output);
     const bool is_update = update != plan.updates.end();
-    const Tensor* updated = is_update && sizes.evaluate(update->fits) != 0 ? &wishes.inputs[update->input] : nullptr;
+    const Tensor* updated =
+        is_update && sizes.evaluate(update->fits) != 0 ? &wishes.inputs[update->input] : nullptr;
     const auto given = wishes.buffers.find(position);
     const bool is_given = given != wishes.buffers.end();
     const bool takes_given = is_given && given->second.memory() == Memory::kDevice &&
@@ -38,11 +39,12 @@ OutputPlaces::OutputPlaces(const CompiledStage& stage, const Wishes& wishes, Siz
     place.result = takes_given ? Allocation{span_of(given->second), nullptr, given->second.owner()}
                                : allocate(bytes, memory);
     // Kernels come back to an update, which would be slow in the host's memory.
-    const bool is_direct = takes_given ? can_write(given->second, wishes, updated)
-                                       : memory == Memory::kDevice || !is_update;
+    const bool is_direct =
+        takes_given ? can_write(given->second, wishes, updated) : memory == Memory::kDevice || !is_update;
     place.written = is_direct ? place.result : allocate(bytes, Memory::kDevice);
     place.copied_bytes = is_direct ? 0 : bytes;
-    const bool is_in_place = updated != nullptr && is_direct && takes_given && overlap(*updated, given->second);
+    const bool is_in_place =
+        updated != nullptr && is_direct && takes_given && overlap(*updated, given->second);
     if (is_update) sizes.bind(update->is_in_place, is_in_place ? 1 : 0);
   }
 }

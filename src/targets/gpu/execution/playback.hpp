@@ -22,7 +22,8 @@ bool is_written_out(const PlannedLoop& loop, int64_t most_rounds);
 bool loops_end_on_device(const Device* device, const Architecture& architecture);
 
 // Issues the steps of a stage: as few recordings as its loops allow. It follows `steps` to other sizes by
-// amending those, as long as the same steps are idle and the same loops are written out, with the same rounds.
+// amending those, as long as the same steps are idle and the same loops are written out, with the same
+// rounds.
 class Playback {
  public:
   struct Options {
@@ -38,7 +39,9 @@ class Playback {
   void run(Queue& queue, const Guesses& guesses);
   // Gives `visit` the steps that are to run, in order, at most so many at a time. It must issue them.
   using Visit = std::function<void(std::span<const size_t> steps, std::span<const Issue>)>;
-  void walk(Queue& queue, size_t most, const Visit& visit) const { walk(queue, 0, plan_.steps.size(), most, visit); }
+  void walk(Queue& queue, size_t most, const Visit& visit) const {
+    walk(queue, 0, plan_.steps.size(), most, visit);
+  }
 
  private:
   // What a task stands for: a step, or a loop that the device ends.

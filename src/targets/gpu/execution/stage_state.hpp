@@ -61,7 +61,7 @@ class StageState {
     Instance(const CompiledStage& stage, Device& device, DeviceSpan table) : steps(stage, device, table) {}
 
     BoundSteps steps;
-    Extents host_sizes;         // for which they are bound
+    Extents host_sizes;  // for which they are bound
     MemoryPlan::Layout layout;
     std::vector<Allocation> separate;
     size_t separate_bytes = 0;
@@ -86,8 +86,8 @@ class StageState {
   Allocation report_;
   Allocation arena_;
   std::vector<uint64_t> ports_;  // as they stand in the table
-  Instances own_instances_;     // by host sizes
-  Instances shared_instances_;  // for all others, by their form
+  Instances own_instances_;      // by host sizes
+  Instances shared_instances_;   // for all others, by their form
   std::map<Extents, int> uses_;  // of those others
   int uses_in_a_row_ = 0;
   Instance* prepared_ = nullptr;

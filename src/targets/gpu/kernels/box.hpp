@@ -21,7 +21,8 @@ struct alignas(16) Box {
 
   DG_DEVICE f32 longer_side() const { return greatest(high_y - low_y, high_x - low_x); }
   DG_DEVICE bool is_apart_from(const Box& other) const {
-    return (high_y <= other.low_y) | (other.high_y <= low_y) | (high_x <= other.low_x) | (other.high_x <= low_x);
+    return (high_y <= other.low_y) | (other.high_y <= low_y) | (high_x <= other.low_x) |
+           (other.high_x <= low_x);
   }
 
   DG_DEVICE bool suppresses(const Box& later, f32 threshold) const {

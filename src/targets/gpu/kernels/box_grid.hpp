@@ -16,19 +16,22 @@ struct BoxGrid {
   Span<i32> links;
 
   // Other boxes suppress nothing, or their ratios are too inexact to bound their sides.
-  DG_DEVICE static bool is_ordinary(const Box& box) { return box.area() > 0x1p-90F && box.longer_side() < 0x1p100F; }
+  DG_DEVICE static bool is_ordinary(const Box& box) {
+    return box.area() > 0x1p-90F && box.longer_side() < 0x1p100F;
+  }
 
   DG_DEVICE void add(const Box& box, i32 number) const {
     if (!(box.area() > 0 && box.longer_side() < 0x1p110F)) return;
     const int level = level_of(box.longer_side());
-    links[number] = atomic_exchange(&head(level, cell_of(box.low_y, level), cell_of(box.low_x, level)), number + 1);
+    links[number] =
+        atomic_exchange(&head(level, cell_of(box.low_y, level), cell_of(box.low_x, level)), number + 1);
   }
 
   // `sharers` threads share out the levels.
   DG_DEVICE bool suppresses(const Box& box, f32 threshold, Span<Box> kept, int share, int sharers) const {
     const f32 ratio = least(threshold, 1.0F) * 0.99F;
-    for (int level = level_of(box.longer_side() * ratio) + share; level <= level_of(box.longer_side() / ratio);
-         level += sharers) {
+    for (int level = level_of(box.longer_side() * ratio) + share;
+         level <= level_of(box.longer_side() / ratio); level += sharers) {
       for (i64 y = cell_of(box.low_y, level) - 1; y <= cell_of(box.high_y, level); ++y) {
         for (i64 x = cell_of(box.low_x, level) - 1; x <= cell_of(box.high_x, level); ++x) {
           for (i32 next = load_fresh(&head(level, y, x)); next != 0; next = links[next - 1]) {

@@ -87,11 +87,13 @@ inline void copy_box(void* to, const void* map, Barrier& barrier, const i32 (&co
   i32 rows = 1;
   for (int axis = 1; axis < fields.axes; ++axis) rows *= fields.box[axis];
   copy_box(to, fields, barrier, corner[0], rows, [&](i32 row, i64* at) {
-    for (int axis = 1; axis < fields.axes; row /= fields.box[axis++]) at[axis] = corner[axis] + row % fields.box[axis];
+    for (int axis = 1; axis < fields.axes; row /= fields.box[axis++])
+      at[axis] = corner[axis] + row % fields.box[axis];
   });
 }
 
-inline void copy_pixels(void* to, const void* map, Barrier& barrier, i32 channel, Pixel next, u32 tap_x, u32 tap_y) {
+inline void copy_pixels(void* to, const void* map, Barrier& barrier, i32 channel, Pixel next, u32 tap_x,
+                        u32 tap_y) {
   const auto& fields = *static_cast<const platform::TileMapFields*>(map);
   const auto wraps = [&](i32& position, int axis) {
     position += fields.strides[axis];
@@ -138,9 +140,11 @@ DG_DEVICE void copy_row_groups(void* to, const void* map, Barrier& barrier, i32 
 }
 
 // From a map with walks: the pixels from `first` on, each moved by the tap's offsets.
-DG_DEVICE void copy_pixels(void* to, const void* map, Barrier& barrier, i32 channel, Pixel first, u32 tap_x, u32 tap_y) {
+DG_DEVICE void copy_pixels(void* to, const void* map, Barrier& barrier, i32 channel, Pixel first, u32 tap_x,
+                           u32 tap_y) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, "
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, "
+      "%4, "
       "%5, %6}], [%2], {%7, %8};" ::"r"(shared_address(to)),
       "l"(map), "r"(shared_address(&barrier)), "r"(channel), "r"(first.x), "r"(first.y), "r"(first.image),
       "h"(u16(tap_x)), "h"(u16(tap_y))

@@ -16,8 +16,8 @@ DG_DEVICE int filter_of_sum(u32 across, u32 sum) {
 template <class T>
 constexpr bool kStartsFromBias = kIsHalf<T> || kSame<T, i8>;
 
-// Takes the sums that one lane of a tiled kernel holds through the epilogue. If `Pitched`, the tile has `pitch`
-// rows for each line of `width` results.
+// Takes the sums that one lane of a tiled kernel holds through the epilogue. If `Pitched`, the tile has
+// `pitch` rows for each line of `width` results.
 template <class Problem, class Unit, int Rows, int Columns, int Run, bool Pitched = false>
 struct LaneSums {
   using Index = typename Problem::Index;
@@ -73,7 +73,7 @@ struct LaneSums {
       for (int i = 0; i < kAtOnce; ++i) {
         const int r = (first + i) / kRuns, c = (first + i) % kRuns * kWidth;
         if (row(r) <= last_row && (!overhangs || filter(c) < problem.shape.filters))
-          problem.store(row(r) , group_start + filter(c), results[i]);
+          problem.store(row(r), group_start + filter(c), results[i]);
       }
     }
   }

@@ -38,7 +38,8 @@ struct SuppressionTile {
       const int own = task % Size;
       const int word = task / Size;
       const int earlier = own < count && !has(dropped, own) ? least(own - word * 32, 32) : 0;
-      rivals[word][own] = earlier > 0 ? suppressors_among(boxes + word * 32, earlier, boxes[own], threshold) : 0;
+      rivals[word][own] =
+          earlier > 0 ? suppressors_among(boxes + word * 32, earlier, boxes[own], threshold) : 0;
     }
   }
 
@@ -94,7 +95,8 @@ DG_DEVICE void extend_grid(const BoxGrid& grid, Span<Box> boxes, i64 first) {
 }
 
 // `source(i)` ranks box i, `box_at(i)` gives it, and `keep(place, i)` gets each kept one. Returns their
-// number. Beyond `MostScanned` kept boxes, if that is not 0, a candidate is tested only against those near it.
+// number. Beyond `MostScanned` kept boxes, if that is not 0, a candidate is tested only against those near
+// it.
 template <int Threads, int Capacity, class Rank, int MostScanned, class Source, class BoxAt, class Keep>
 DG_DEVICE i64 suppress(const BoxList& list, Source source, BoxAt box_at, Keep keep) {
   constexpr int kTile = Threads < 256 ? Threads : 256;

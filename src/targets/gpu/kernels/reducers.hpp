@@ -28,7 +28,9 @@ struct LoadedMaximum {
   i32 value;
   DG_DEVICE static LoadedMaximum none() { return {lowest<T>()}; }
   DG_DEVICE static LoadedMaximum of(T element, i64 /*position*/) { return {opaque(i32(element))}; }
-  DG_DEVICE LoadedMaximum operator+(const LoadedMaximum& other) const { return {greatest(value, other.value)}; }
+  DG_DEVICE LoadedMaximum operator+(const LoadedMaximum& other) const {
+    return {greatest(value, other.value)};
+  }
   DG_DEVICE T result() const { return T(value); }
 };
 

@@ -54,7 +54,8 @@ class NmsLowering {
     if (lowering_.region().outputs.size() > 1) return;
     const Value scores = one.scores();
     const Dim has_few_lists = less_equal(plan_.bound(scores.dim(0) * scores.dim(1)), kFewLists);
-    const Dim longest_unsorted = select(less(kManyKept, plan_.bound(one.room)), kLong, select(has_few_lists, kVeryLong, UINT32_MAX));
+    const Dim longest_unsorted =
+        select(less(kManyKept, plan_.bound(one.room)), kLong, select(has_few_lists, kVeryLong, UINT32_MAX));
     one.is_sorted = both(less(longest_unsorted, plan_.bound(one.length())),
                          both(less(longest_unsorted, one.length()), less_equal(one.length(), UINT32_MAX)));
     plan_.when(one.is_sorted, [&] {
@@ -141,17 +142,18 @@ class NmsLowering {
       kernel.assign(list, aggregate("", {length, code.element(one.instruction->inputs[2], {}),
                                          call(own_boxes + ".sub", {"i64(block_id()) * " + room, room})}));
       if (has_grid) {
-        kernel.assign(list + ".grid_words", call(call("own_section", {sections}, {kernel.write(grids)}) + ".sub",
-                                                 {"i64(block_id()) * 2 * " + room, "i64(2) * " + room}));
+        kernel.assign(list + ".grid_words",
+                      call(call("own_section", {sections}, {kernel.write(grids)}) + ".sub",
+                           {"i64(block_id()) * 2 * " + room, "i64(2) * " + room}));
       }
       if (plan_.bound(one.is_sorted) == 0) return;
       code.when(kernel.size(one.is_sorted), [&] {
         kernel.assign(list + ".order", call(kernel.read(one.order) + ".sub", {"list * " + length, length}));
       });
     });
-    const Code count =
-        code.let("i64", call("suppress", {ranker.threads, ranker.capacity, ranker.type, has_grid ? kMostScanned : 0},
-                             {list, write_source(code, ranker), write_box_at(code), write_keep(code)}));
+    const Code count = code.let(
+        "i64", call("suppress", {ranker.threads, ranker.capacity, ranker.type, has_grid ? kMostScanned : 0},
+                    {list, write_source(code, ranker), write_box_at(code), write_keep(code)}));
     code.when("thread_id() == 0", [&] {
       for_own(code, [&](const Suppression& one) {
         kernel.assign(lists_ == 1 ? kernel.define(one.instruction->symbols[0])

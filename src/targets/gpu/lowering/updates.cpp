@@ -50,7 +50,8 @@ std::vector<Keeping> keepings_of(Value result, bool is_scattered) {
   if (is_scattered) return {{through_reshapes(result), 1}};
   result = op::without_reshapes(result);
   if (const auto* concat = result.as<op::Concat>())
-    return {{through_reshapes(result.input(0)), less_equal(element_count(axes_of(result.shape(), 0, concat->axis)), 1)}};
+    return {{through_reshapes(result.input(0)),
+             less_equal(element_count(axes_of(result.shape(), 0, concat->axis)), 1)}};
   std::vector<Keeping> all;
   for (const MaskedUpdate& update : masked_updates(result)) {
     Keeping& keeping = all.emplace_back(Keeping{update.path, 1});
@@ -61,7 +62,8 @@ std::vector<Keeping> keepings_of(Value result, bool is_scattered) {
 }
 
 // A fusion takes each input once, however much of its region reads it.
-std::optional<UpdatedInput> update_by(Value made, bool is_scattered, const Module& module, const Users& users) {
+std::optional<UpdatedInput> update_by(Value made, bool is_scattered, const Module& module,
+                                      const Users& users) {
   const auto* fusion = made.as<op::Fusion>();
   if (fusion == nullptr || fusion->kind != op::Fusion::Kind::kLoop) return std::nullopt;
   const Module& region = made.instruction->modules[0];
@@ -86,7 +88,8 @@ std::vector<MaskedUpdate> masked_updates(Value choice) {
   for (const bool kept_if : {true, false}) {
     Values path = {choice.input(kept_if ? 1 : 2)};
     // It may be padded and cut to another size.
-    if (const auto* slice = path.back().as<op::Slice>(); slice != nullptr && slice->start == 0 && slice->step == 1)
+    if (const auto* slice = path.back().as<op::Slice>();
+        slice != nullptr && slice->start == 0 && slice->step == 1)
       path.push_back(path.back().input(0));
     if (path.back().as<op::Concat>() != nullptr) path.push_back(path.back().input(0));
     if (path.back().as<op::Parameter>() != nullptr && path.back().rank() == choice.rank())

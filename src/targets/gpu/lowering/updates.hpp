@@ -16,7 +16,8 @@ struct UpdatedInput {
 
 std::vector<UpdatedInput> find_updated_inputs(const Module& module);
 
-// A `where` of a region, which leaves a parameter's elements at their coordinates wherever its mask has one value.
+// A `where` of a region, which leaves a parameter's elements at their coordinates wherever its mask has one
+// value.
 struct MaskedUpdate {
   Values path;  // from its operand to the parameter
   bool kept_if;

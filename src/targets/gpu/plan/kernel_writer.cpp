@@ -177,9 +177,10 @@ std::string KernelWriter::prefetch_lines() {
     if (bytes == 0 || (bytes > kAlwaysBytes && !prefetched_.contains(id)) ||
         arguments_.size() >= kMostWords / 2)
       continue;
-    lines +=
-        cat("  ", call("prefetch", {threads_}, {argument(id), argument(Dim(static_cast<int64_t>(std::min(bytes, kMostBytes))))}),
-            ";\n");
+    lines += cat("  ",
+                 call("prefetch", {threads_},
+                      {argument(id), argument(Dim(static_cast<int64_t>(std::min(bytes, kMostBytes))))}),
+                 ";\n");
   }
   return lines;
 }
@@ -205,7 +206,10 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   std::vector<std::string> guards;
   for (const Dim& guard : plan_.guards(step_.reads, sizes_.reads)) guards.push_back(size(guard));
 
-  const std::string first_lines = plan_.starts_early ? cat(prefetch_lines(), "  await_earlier_kernels();\n", signals_late_ ? "" : "  let_later_kernels_start();\n") : "";
+  const std::string first_lines = plan_.starts_early
+                                      ? cat(prefetch_lines(), "  await_earlier_kernels();\n",
+                                            signals_late_ ? "" : "  let_later_kernels_start();\n")
+                                      : "";
   step_.writes.insert(step_.writes.end(), finished_.begin(), finished_.end());
   const std::string maps = tile_map_lines();
 

@@ -118,7 +118,8 @@ void PlanBuilder::add_update(size_t input, size_t output, const Dim& fits) {
 
 Dim PlanBuilder::is_in_place(BufferId from, BufferId to) const {
   for (const Update& update : plan_.updates) {
-    if (input(update.input) == from && output(update.output) == to && update.fits != 0) return update.is_in_place;
+    if (input(update.input) == from && output(update.output) == to && update.fits != 0)
+      return update.is_in_place;
   }
   return from == to || from == buffer(to).starts_with ? 1 : 0;
 }

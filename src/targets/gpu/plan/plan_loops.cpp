@@ -103,7 +103,8 @@ Dim PlanBuilder::block_limit(int64_t blocks) const {
 // They stand before all the words that a trip clears.
 void PlanBuilder::add_wish_slots(const Module& module) {
   for (const auto& instruction : module.instructions) {
-    if (instruction->as<op::Loop>() != nullptr) wish_slots_[instruction.get()] = add_counters(sizeof(dgk::LoopWords) / sizeof(int64_t));
+    if (instruction->as<op::Loop>() != nullptr)
+      wish_slots_[instruction.get()] = add_counters(sizeof(dgk::LoopWords) / sizeof(int64_t));
     for (const Module& inner : instruction->modules) add_wish_slots(inner);
   }
 }

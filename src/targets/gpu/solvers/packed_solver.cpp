@@ -41,12 +41,14 @@ void lower_packed(const Site& site, const PackedTiling& tiling) {
 }
 
 // `each` counts a thread's loads for one filter.
-double estimate_packed(const PackedTiling& tiling, int64_t each, const Problem& problem, const Machine& machine) {
+double estimate_packed(const PackedTiling& tiling, int64_t each, const Problem& problem,
+                       const Machine& machine) {
   constexpr double kLaunch = 1.5, kLoad = 0.5, kForWeight = 2.4, kForInput = 3.5, kForJoin = 12;
   const ComputeUnit& unit = machine.architecture.compute_unit;
   const auto filters = static_cast<double>(tiling.filters), lanes = static_cast<double>(tiling.lanes);
   const double instructions =
-      (problem.typically(problem.channels) / lanes * ((filters * kForWeight) + kForInput)) + ((filters + 4) * kForJoin);
+      (problem.typically(problem.channels) / lanes * ((filters * kForWeight) + kForInput)) +
+      ((filters + 4) * kForJoin);
   const double threads = problem.typically(problem.sums()) / filters * lanes;
   const double turns = std::max(threads / (machine.compute_units * unit.f32_lanes), 1.5);
   return kLaunch + (kLoad * static_cast<double>(each) / static_cast<double>(tiling.unroll)) +
@@ -66,10 +68,12 @@ std::vector<Candidate> propose_packed(const Problem& problem, const Machine& mac
   for (int64_t lanes = most_lanes; lanes >= std::min<int64_t>(most_lanes, 16); lanes /= 2) {
     // The kernel numbers the lanes of all results in the type of its offsets.
     if (problem.has_small_offsets() && problem.sums().interval().max >= kMostSmallOffset / lanes) continue;
-    for (int64_t filters = most_filters; filters >= std::max(most_filters / 4, problem.epilogue.sums_per_result()); filters /= 2) {
+    for (int64_t filters = most_filters;
+         filters >= std::max(most_filters / 4, problem.epilogue.sums_per_result()); filters /= 2) {
       const int64_t each = (loads + lanes - 1) / lanes;
       const PackedTiling tiling = {filters, lanes, words, std::min(each, 8 / filters)};
-      candidates.push_back({cat("filters", filters, "_lanes", lanes), estimate_packed(tiling, each, problem, machine),
+      candidates.push_back({cat("filters", filters, "_lanes", lanes),
+                            estimate_packed(tiling, each, problem, machine),
                             [tiling](const Site& site) { lower_packed(site, tiling); }});
     }
   }

@@ -273,7 +273,8 @@ std::vector<Problem> find_problems(const Stage& stage, bool size_classes) {
     for (const Dim& symbol : used_symbols(*problem.fusion))
       problem.host_driven &= host_sizes.contains(symbol);
     problem.host_knows_images = std::ranges::all_of(problem.image_sizes(), [&](const Dim& size) {
-      return std::ranges::all_of(size.symbols(), [&](const Dim& symbol) { return host_sizes.contains(symbol); });
+      return std::ranges::all_of(size.symbols(),
+                                 [&](const Dim& symbol) { return host_sizes.contains(symbol); });
     });
     std::ranges::move(at_typical_sizes(problem, host_sizes, size_classes), std::back_inserter(all));
   }

@@ -71,7 +71,7 @@ struct Problem {
   // The host knows its sizes, and that it runs.
   bool host_driven = false;
   bool host_knows_images = false;  // their sizes, if not their number
-  bool is_in_map = false;  // each trip then has its own operands
+  bool is_in_map = false;          // each trip then has its own operands
   // Over host symbols: the sizes for which it stands.
   Dim size_class = 1;
   // Values for its symbols, at which solvers are compared; and whether a kernel may run at those.

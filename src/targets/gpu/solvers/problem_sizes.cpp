@@ -84,7 +84,8 @@ Problem moderated(Problem problem) {
 
 // The problem once for each class that `size` can reach. `limit` tells a problem the most that `size` is.
 std::vector<Problem> in_classes(const Problem& problem, const Dim& size, std::span<const SizeClass> classes,
-                                const DimSet& host_sizes, const std::function<void(Problem&, int64_t)>& limit) {
+                                const DimSet& host_sizes,
+                                const std::function<void(Problem&, int64_t)>& limit) {
   const Dim bound = upper_bound(size, [&](const Dim& symbol) { return host_sizes.contains(symbol); });
   if (bound.is_constant()) return {problem};
   std::vector<Problem> all;
@@ -121,7 +122,8 @@ std::vector<Problem> by_size(const Problem& problem, const DimSet& host_sizes) {
     return in_classes(problem, images, kImageClasses, host_sizes,
                       [&](Problem& own, int64_t most) { own.batch = min(images, most) * rows_of_image; });
   }
-  if (problem.instances != 1 || !problem.filters.is_constant() || !problem.channels.is_constant()) return {problem};
+  if (problem.instances != 1 || !problem.filters.is_constant() || !problem.channels.is_constant())
+    return {problem};
   return in_classes(problem, problem.batch, kProductClasses, host_sizes, limit_batch);
 }
 

@@ -15,7 +15,8 @@ struct Registry {
 
   Registry() {
     std::ranges::copy(tiled_solvers(), std::back_inserter(solvers));
-    solvers.insert(solvers.end(), {bulk_solver(), packed_solver(), decode_solver(), cudnn_solver(), cublas_solver()});
+    solvers.insert(solvers.end(),
+                   {bulk_solver(), packed_solver(), decode_solver(), cudnn_solver(), cublas_solver()});
   }
 };
 

@@ -105,7 +105,8 @@ Trial::Trial(Bench& bench, const StagePlan& plan, std::span<const std::string> c
     const auto* work = std::get_if<KernelWork>(&step.work);
     const auto kernel = work != nullptr ? bench.device.load(*next_code++, work->source.name) : nullptr;
     SizeEvaluator sizes(bench.problem.typical);
-    if (sizes(step.when) != 0) steps_.push_back(bind_step(step, kernel, bench.device, table_.span, spans, sizes));
+    if (sizes(step.when) != 0)
+      steps_.push_back(bind_step(step, kernel, bench.device, table_.span, spans, sizes));
   }
 }
 

@@ -94,7 +94,8 @@ void add_library_step(const Site& site, const PrepareCall& prepare, bool tf32, i
   if (problem.epilogue.residual) step.reads.push_back(site.buffer_of(problem.epilogue.residual));
   for (BufferId& buffer : step.reads) buffer = site.at_fixed_address(buffer);
   step.writes = {site.buffers.result, site.plan.add_scratch(DType::kU8, kVendorWorkspaceBytes)};
-  LibraryWork work = {std::bind_front(&PreparedCalls::bind, calls), step.reads, used_symbols(site.buffers.fusion)};
+  LibraryWork work = {std::bind_front(&PreparedCalls::bind, calls), step.reads,
+                      used_symbols(site.buffers.fusion)};
   work.buffers.insert(work.buffers.begin() + 2, step.writes.begin(), step.writes.end());
   step.work = std::move(work);
   site.plan.add_step(std::move(step));

@@ -109,7 +109,8 @@ TEST_P(Lowered, ALoopOverEightyClassesIsAFewLaunches) {
             10);
 }
 
-// Boxes of very different sizes, some empty and some alike, so that most survive and the grid has every level.
+// Boxes of very different sizes, some empty and some alike, so that most survive and the grid has every
+// level.
 TEST_P(Lowered, NmsKeepsThousandsOfBoxes) {
   constexpr int64_t kBoxes = 3000;
   const Tensor boxes = test::seeded(DType::kF32, {1, kBoxes, 4}, 1, -300, 300);
@@ -121,10 +122,11 @@ TEST_P(Lowered, NmsKeepsThousandsOfBoxes) {
     boxes.set_float(corner + 2, boxes.float_at(corner) + (box % 9 == 0 ? -size : size));
   }
   for (const double limit : {0.5, 0.2, 0.01}) {
-    expect_right(R"(graph(%boxes: f32[1, 3000, 4], %scores: f32[1, 2, 3000], %limit: f32[]) {
+    expect_right(
+        R"(graph(%boxes: f32[1, 3000, 4], %scores: f32[1, 2, 3000], %limit: f32[]) {
       %kept = nms[per_class=3000](%boxes, %scores, %limit)
       return %kept })",
-                 {boxes, test::seeded(DType::kF32, {1, 2, kBoxes}, 3), Tensor::from_floats(DType::kF32, {}, {limit})});
+        {boxes, test::seeded(DType::kF32, {1, 2, kBoxes}, 3), Tensor::from_floats(DType::kF32, {}, {limit})});
   }
 }
 

@@ -64,7 +64,8 @@ class AttentionSweep : public testing::TestWithParam<std::tuple<std::string, std
                const std::vector<std::pair<int64_t, int64_t>>& sizes) const {
     const Module module = parse_module(text);
     const DType dtype = module.parameters[1].dtype();
-    const int64_t depth = module.parameters[1].dim(2).constant(), width = module.parameters[2].dim(2).constant();
+    const int64_t depth = module.parameters[1].dim(2).constant(),
+                  width = module.parameters[2].dim(2).constant();
     const ScopedSwitch force("FORCE_SOLVERS", name);
     const auto program = make_target(device)->compile(parse_module(text), {});
     EXPECT_EQ(solver_of(*program), name);
@@ -132,7 +133,8 @@ INSTANTIATE_TEST_SUITE_P(Simulated, AttentionSweep,
                          name_of_sweep);
 
 INSTANTIATE_TEST_SUITE_P(On, DecodeSweep,
-                         testing::Combine(testing::Values("sm_90", "gfx90a", "gpu"), testing::Values("decode")),
+                         testing::Combine(testing::Values("sm_90", "gfx90a", "gpu"),
+                                          testing::Values("decode")),
                          name_of_sweep);
 
 INSTANTIATE_TEST_SUITE_P(Real, AttentionSweep,

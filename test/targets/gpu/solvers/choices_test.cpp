@@ -179,8 +179,10 @@ TEST_F(Tuner, OurOwnKernelStandsInAtSizesThatALibraryRefuses) {
       return [result = spans[0]](Queue& queue) { queue.fill(result, 0); };
     };
     const std::vector<BufferId> result = {site.buffers.result};
-    site.plan.add_step(
-        {site.info, LibraryWork{bind, result}, {site.buffer_of(site.problem.x.source)}, result});
+    site.plan.add_step({site.info,
+                        LibraryWork{bind, result, {site.problem.batch}},
+                        {site.buffer_of(site.problem.x.source)},
+                        result});
   };
   const ScopedSolver library(
       {"library", [=](const Problem&, const Machine&) { return std::vector<Candidate>{{"", 0, lower}}; },

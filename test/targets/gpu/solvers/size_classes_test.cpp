@@ -68,7 +68,8 @@ TEST_P(SizeClasses, AConvolutionIsRightOnBothSidesOfEachBorder) {
     %y = conv[strides={1, 1}, dilations={1, 1}, pads={1, 1}, output={4, 4}](%x, %w)
     return %y })",
              {2, 1, 0, 16, 17}, [](int64_t n) -> test::Tensors {
-               return {test::seeded(DType::kF16, {n, 4, 4, 16}, n), test::seeded(DType::kF16, {8, 3, 3, 16}, 1, -0.2, 0.2)};
+               return {test::seeded(DType::kF16, {n, 4, 4, 16}, n),
+                       test::seeded(DType::kF16, {8, 3, 3, 16}, 1, -0.2, 0.2)};
              });
 }
 

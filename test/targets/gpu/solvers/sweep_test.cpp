@@ -214,8 +214,18 @@ TEST_P(BulkSweep, Convolutions) {
   const Ending ending = {.bias = true, .residual = true};
   int sharing = 0;
   for (const Case& problem : std::vector<Case>{
-           {.dtype = kF16, .batch = 2, .channels = 128, .filters = 40, .axes = {same, same}, .epilogue = ending},
-           {.dtype = kF16, .batch = 3, .channels = 16, .filters = 64, .axes = {halved, wide}, .dynamic = true},
+           {.dtype = kF16,
+            .batch = 2,
+            .channels = 128,
+            .filters = 40,
+            .axes = {same, same},
+            .epilogue = ending},
+           {.dtype = kF16,
+            .batch = 3,
+            .channels = 16,
+            .filters = 64,
+            .axes = {halved, wide},
+            .dynamic = true},
            {.dtype = kBF16, .batch = 5, .channels = 32, .filters = 8, .axes = {wide}},
            {.dtype = kF16, .groups = 8, .channels = 16, .filters = 16, .axes = {same, same}},
            {.dtype = kI8, .batch = 2, .channels = 64, .filters = 32, .axes = {same, wide}, .fill = -128},
@@ -223,7 +233,8 @@ TEST_P(BulkSweep, Convolutions) {
     const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
     if (on_gpu && names.empty()) GTEST_SKIP() << "this GPU lacks " << solver;
     std::array<std::vector<std::string>, 2> kinds;
-    for (const std::string& name : names) kinds.at(name.find("_h") == std::string::npos ? 0 : 1).push_back(name);
+    for (const std::string& name : names)
+      kinds.at(name.find("_h") == std::string::npos ? 0 : 1).push_back(name);
     ASSERT_FALSE(kinds[0].empty());
     sharing += kinds[1].empty() ? 0 : 1;
     for (const std::vector<std::string>& kind : kinds) {

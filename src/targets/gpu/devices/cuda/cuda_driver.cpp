@@ -106,7 +106,8 @@ class CudaDriver final : public Driver {
     record_event_with_(event, stream, kEventAsNode);
   }
 
-  bool amend_node(Handle instance, Handle node, Handle function, const Grid& grid, void** arguments) const override {
+  bool amend_node(Handle instance, Handle node, Handle function, const Grid& grid,
+                  void** arguments) const override {
     const KernelNode amended = {function, grid.blocks, {grid.threads, 1, 1}, grid.shared_bytes, arguments};
     return amend_node_.status(instance, node, &amended) == 0;
   }
@@ -117,7 +118,8 @@ class CudaDriver final : public Driver {
     return condition;
   }
 
-  Handle add_while(Handle graph, std::span<const Handle> after, uint64_t condition, Handle& body) const override {
+  Handle add_while(Handle graph, std::span<const Handle> after, uint64_t condition,
+                   Handle& body) const override {
     ConditionalNode wanted = {.condition = condition, .context = context_};
     Handle node = nullptr;
     add_node_(&node, graph, after.data(), after.size(), &wanted);
@@ -141,15 +143,17 @@ class CudaDriver final : public Driver {
       upper.push_back(walk.upper);
       strides[lower.size()] = walk.stride;
     }
-    const int type = tile_element_type(map.element_bytes), swizzle = tile_swizzle(map.box[0] * map.element_bytes);
+    const int type = tile_element_type(map.element_bytes),
+              swizzle = tile_swizzle(map.box[0] * map.element_bytes);
     void* const address = reinterpret_cast<void*>(map.address);
     alignas(64) TileMap::Words words{};
     if (map.walks.empty()) {
-      encode_tiled_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(), box.data(),
-                    strides.data(), kNotInterleaved, swizzle, kPromote256Bytes, kFillWithZeros);
+      encode_tiled_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(),
+                    box.data(), strides.data(), kNotInterleaved, swizzle, kPromote256Bytes, kFillWithZeros);
     } else {
-      encode_pixels_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(), lower.data(),
-                     upper.data(), box[0], box[1], strides.data(), kNotInterleaved, swizzle, kPromote256Bytes, kFillWithZeros);
+      encode_pixels_(words.data(), type, extents.size(), address, extents.data(), byte_steps.data(),
+                     lower.data(), upper.data(), box[0], box[1], strides.data(), kNotInterleaved, swizzle,
+                     kPromote256Bytes, kFillWithZeros);
     }
     return words;
   }
@@ -179,7 +183,7 @@ class CudaDriver final : public Driver {
             .versions = cat(architecture.name, ", ", driver, ", ", compiler->version()),
             .ordinal = ordinal,
             .compute_units = attribute(kMultiprocessors),
- .repeats = version >= kOldestForWhile};
+            .repeats = version >= kOldestForWhile};
     Call<size_t*, int>(cuda_, "cuDeviceTotalMem_v2")(&info.memory_bytes, device_);
   }
 
@@ -227,8 +231,8 @@ class CudaDriver final : public Driver {
   Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
        int, int, int>
       encode_tiled_{cuda_, "cuTensorMapEncodeTiled"};
-  Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*, uint32_t, uint32_t,
-       const uint32_t*, int, int, int, int>
+  Call<void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const int*, const int*, uint32_t,
+       uint32_t, const uint32_t*, int, int, int, int>
       encode_pixels_{cuda_, "cuTensorMapEncodeIm2col"};
   Call<Handle, Handle, const KernelNode*> amend_node_{cuda_, "cuGraphExecKernelNodeSetParams_v2"};
   Call<uint64_t*, Handle, Handle, unsigned, unsigned> make_condition_;

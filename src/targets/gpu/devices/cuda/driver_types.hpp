@@ -48,7 +48,9 @@ struct ConditionalNode {
 inline constexpr int kNotInterleaved = 0, kPromote256Bytes = 3, kFillWithZeros = 0;
 
 // For rows of 32, 64 or 128 bytes.
-constexpr int tile_swizzle(int64_t row_bytes) { return row_bytes == 128 ? 3 : static_cast<int>(row_bytes / 32); }
+constexpr int tile_swizzle(int64_t row_bytes) {
+  return row_bytes == 128 ? 3 : static_cast<int>(row_bytes / 32);
+}
 
 // The unsigned integer of 1, 2 or 4 bytes.
 constexpr int tile_element_type(int64_t bytes) { return static_cast<int>(bytes / 2); }

@@ -169,7 +169,7 @@ class SimDevice final : public Device {
               .versions = cat("wave ", architecture.wave_size, ", ", compiler_->version()),
               .compute_units = kComputeUnits,
               .memory_bytes = Memory::capacity(),
- .repeats = architecture.vendor == Vendor::kNvidia} {}
+              .repeats = architecture.vendor == Vendor::kNvidia} {}
 
   const DeviceInfo& info() const override { return info_; }
   std::shared_ptr<const Compiler> compiler() const override { return compiler_; }
@@ -190,7 +190,8 @@ class SimDevice final : public Device {
     for (int axis = 0; axis < fields.axes; ++axis) {
       fields.extents[axis] = map.extents[axis];
       fields.steps[axis] = (axis == 0 ? 1 : map.steps[axis - 1]) * map.element_bytes;
-      if ((axis == 0 ? map.address : fields.steps[axis]) % kAlignment != 0) throw DeviceError() << "a tile map is misaligned";
+      if ((axis == 0 ? map.address : fields.steps[axis]) % kAlignment != 0)
+        throw DeviceError() << "a tile map is misaligned";
     }
     if (std::ranges::max(map.box) > (map.walks.empty() ? kMostBox : kMostPixels))
       throw DeviceError() << "a tile map's box is too large";

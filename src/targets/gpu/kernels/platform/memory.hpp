@@ -124,8 +124,8 @@ struct Span {
     if constexpr (sizeof(Vector<N>) == 16) {
       Vec<u32, 4> raw;
       asm volatile("ld.global.cs.v4.b32 {%0, %1, %2, %3}, [%4];"
-          : "=r"(raw.v[0]), "=r"(raw.v[1]), "=r"(raw.v[2]), "=r"(raw.v[3])
-          : "l"(aligned_at<N>(offset)));
+                   : "=r"(raw.v[0]), "=r"(raw.v[1]), "=r"(raw.v[2]), "=r"(raw.v[3])
+                   : "l"(aligned_at<N>(offset)));
       return bit_cast<Vector<N>>(raw);
     }
 #endif
