@@ -6,6 +6,7 @@
 
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/dequantize.hpp"
+#include "ir/ops/sources.hpp"
 #include "passes/rules/codes.hpp"
 #include "passes/rules/rules.hpp"
 

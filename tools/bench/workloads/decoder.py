@@ -56,7 +56,7 @@ class Decoder:
         table, *scales = self.weights(WORDS, WIDTH, 1)
         if not self.packed:
             return self.node("Gather", table, tokens)
-        layout = {"bits": 4, "block_size": BLOCK, "domain": MICROSOFT}
+        layout: dict[str, Any] = {"bits": 4, "block_size": BLOCK, "domain": MICROSOFT}
         return self.node("GatherBlockQuantized", table, tokens, *scales, **layout)
 
     def dense(self, x: str, depth: int, width: int, *to_names: str) -> str:
