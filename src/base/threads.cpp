@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/log.hpp"
+#include "base/parallel.hpp"
 #include "base/stop.hpp"
 #include "base/text.hpp"
 
@@ -173,6 +174,11 @@ class Teams {
 };
 
 }  // namespace
+
+int threads_for_memory() {
+  static const auto threads = static_cast<int>(std::min<size_t>(available_cores(), 8));
+  return threads;
+}
 
 int thread_count() { return current_threads; }
 

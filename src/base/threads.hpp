@@ -7,6 +7,9 @@
 // own.
 namespace dg {
 
+// As many threads as pay for work that mostly moves memory.
+int threads_for_memory();
+
 // How many threads work for the calling thread. Within `parallel_for` it is 1.
 int thread_count();
 

@@ -7,7 +7,6 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/parallel.hpp"
 #include "base/switches.hpp"
 #include "base/threads.hpp"
 #include "fusion/fusion.hpp"
@@ -147,9 +146,7 @@ Rules extra_rules(std::string_view pass) {
 
 void optimize(Module& module, const PassOptions& options) {
   // Reordering and rounding the weights is much of a start. On the CPU, the threads are the user's to give.
-  constexpr size_t kMostThreads = 8;
-  const ScopedThreads threads(options.for_gpu ? static_cast<int>(std::min(available_cores(), kMostThreads))
-                                              : 1);
+  const ScopedThreads threads(options.for_gpu ? threads_for_memory() : 1);
   const std::vector<std::string> disabled = disabled_names();
   drop_unused(module);
   Rules lasting;

@@ -1,5 +1,6 @@
 #include "ir/ops/dequantize.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "base/stop.hpp"
@@ -41,6 +42,26 @@ void Dequantize::evaluate(EvalContext& context) const {
       result.set_float(at, (static_cast<float>(code) - zero) * scale);
     }
   }
+}
+
+PackedCodes pack_codes(const Tensor& codes, int64_t axis) {
+  const int64_t rows = codes.extent(1 - axis), length = codes.extent(axis);
+  const uint8_t sign = is_unsigned(codes.dtype()) ? 0 : 0x80;
+  const auto in_order = [&](uint8_t code) { return static_cast<uint8_t>(code ^ sign); };
+  const std::span<const uint8_t> bytes(codes.data<uint8_t>(), codes.count());
+  const auto [least, most] = std::ranges::minmax(bytes, {}, in_order);
+  const int range = in_order(most) - in_order(least), bits = range < 4 ? 2 : range < 16 ? 4 : 8;
+  const uint8_t lowest = sign == 0 && most >> bits == 0 ? 0 : least;
+  const Tensor packed = Tensor::zeros(DType::kU8, {rows, length * bits / 8});
+  for (int64_t row = 0, bit = 0; row < rows; ++row) {
+    check_stop();
+    for (int64_t i = 0; i < length; ++i, bit += bits) {
+      const auto code =
+          static_cast<uint8_t>(bytes[axis == 1 ? (row * length) + i : (i * rows) + row] - lowest);
+      packed.data<uint8_t>()[bit / 8] |= code << (bit % 8);
+    }
+  }
+  return {packed, bits, in_order(lowest) - sign};
 }
 
 }  // namespace dg::op

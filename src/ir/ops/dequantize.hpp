@@ -20,4 +20,14 @@ struct Dequantize {
   void evaluate(EvalContext& context) const;
 };
 
+struct PackedCodes {
+  Tensor bytes;
+  int64_t bits;
+  int64_t offset;  // what has been taken from each code
+};
+
+// A matrix of i8 or u8 codes in as few bits as they need, with `axis` along the rows. Unsigned codes that fit
+// have no offset. The axis must be a multiple of 4.
+PackedCodes pack_codes(const Tensor& codes, int64_t axis);
+
 }  // namespace dg::op

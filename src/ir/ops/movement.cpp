@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/stop.hpp"
 #include "base/text.hpp"
 #include "base/threads.hpp"
 #include "ir/evaluate.hpp"

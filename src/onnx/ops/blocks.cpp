@@ -60,39 +60,23 @@ std::optional<Expr> packed_constant(const Blocks& blocks, const Expr& given, DTy
       blocks.size < 16 || !std::has_single_bit(static_cast<uint64_t>(blocks.size)) ||
       (*extents)[blocks.axis] % blocks.size != 0)
     return std::nullopt;
-  const int64_t rows = (*extents)[1 - blocks.axis], length = (*extents)[blocks.axis];
+  const int64_t length = (*extents)[blocks.axis];
   const Shape counts = with_size(given.shape(), blocks.axis, length / blocks.size);
   const std::optional<Tensor> codes = constant_of(given);
   if (!codes || codes->count() == 0 || blocks.scale.shape() != counts ||
       (blocks.zero && blocks.zero.rank() > 0 && blocks.zero.shape() != counts))
     return std::nullopt;
 
-  const uint8_t sign = is_unsigned(given.dtype()) ? 0 : 0x80;
-  const auto in_order = [&](uint8_t code) { return static_cast<uint8_t>(code ^ sign); };
-  const std::span<const uint8_t> bytes(codes->data<uint8_t>(), codes->count());
-  const auto [least, most] = std::ranges::minmax(bytes, {}, in_order);
-  const int range = in_order(most) - in_order(least), bits = range < 4 ? 2 : range < 16 ? 4 : 8;
-  // Unsigned codes that fit keep their zero points, and with them the type of those.
-  const uint8_t lowest = sign == 0 && most >> bits == 0 ? 0 : least;
-  const Tensor packed = Tensor::zeros(DType::kU8, {rows, length * bits / 8});
-  for (int64_t row = 0, bit = 0; row < rows; ++row) {
-    check_stop();
-    for (int64_t i = 0; i < length; ++i, bit += bits) {
-      const auto code =
-          static_cast<uint8_t>(bytes[blocks.axis == 1 ? (row * length) + i : (i * rows) + row] - lowest);
-      packed.data<uint8_t>()[bit / 8] |= code << (bit % 8);
-    }
-  }
-
+  const op::PackedCodes packed = op::pack_codes(*codes, blocks.axis);
   Builder& builder = given.builder();
   const auto by_row = [&](Value x) {
     return blocks.axis == 1 || x.rank() == 0 ? x : builder.transpose(x, {1, 0});
   };
   Expr zeros(builder, blocks.zero ? by_row(blocks.zero) : builder.scalar(DType::kU8, 0));
-  if (lowest != 0)
-    zeros = zeros.to(is_float(zeros.dtype()) ? DType::kF32 : DType::kI16) - (in_order(lowest) - sign);
-  return Expr(builder, by_row(builder.add(op::Dequantize{bits, blocks.size, dtype},
-                                          {builder.constant(packed), by_row(blocks.scale), zeros})));
+  if (packed.offset != 0)
+    zeros = zeros.to(is_float(zeros.dtype()) ? DType::kF32 : DType::kI16) - packed.offset;
+  return Expr(builder, by_row(builder.add(op::Dequantize{packed.bits, blocks.size, dtype},
+                                          {builder.constant(packed.bytes), by_row(blocks.scale), zeros})));
 }
 
 }  // namespace

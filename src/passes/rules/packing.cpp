@@ -1,7 +1,6 @@
 // Weights that were quantised with a scale for each filter, and that no product takes as codes, would take
 // two to sixteen times their size on the device.
 
-#include <algorithm>
 #include <numeric>
 
 #include "ir/ops/contraction.hpp"
@@ -20,19 +19,14 @@ constexpr int64_t kShortestBlock = 16, kLongestBlock = 256;
 const Tensor& tensor_of(Value constant) { return constant.as<op::Constant>()->value; }
 
 Value packed(Rewriter& rw, const Quantized& filters, int64_t block, DType dtype) {
-  const Tensor& codes = tensor_of(filters.codes);
-  const int64_t count = codes.extent(0), depth = codes.extent(1), blocks = depth / block;
-  const auto [least, most] = std::ranges::minmax(std::span(codes.data<int8_t>(), codes.count()));
-  const int64_t bits = most - least < 4 ? 2 : most - least < 16 ? 4 : 8;
-  const Tensor bytes = Tensor::zeros(DType::kU8, {count, depth * bits / 8});
-  for (int64_t i = 0; i < codes.count(); ++i)
-    bytes.data<uint8_t>()[i * bits / 8] |= (codes.data<int8_t>()[i] - least) << (i * bits % 8);
+  const auto [bytes, bits, offset] = op::pack_codes(tensor_of(filters.codes), 1);
+  const int64_t count = bytes.extent(0), blocks = filters.codes.dim(1).constant() / block;
   const Tensor scales(DType::kF32, {count, blocks});
   const Tensor zeros(DType::kI16, filters.zero ? scales.extents() : Extents());
   for (int64_t i = 0; i < scales.count(); ++i)
     scales.set_float(i, tensor_of(filters.scale).float_at(i / blocks));
   for (int64_t i = 0; i < zeros.count(); ++i)
-    zeros.set_int(i, (filters.zero ? tensor_of(filters.zero).int_at(i / blocks) : 0) - least);
+    zeros.set_int(i, (filters.zero ? tensor_of(filters.zero).int_at(i / blocks) : 0) - offset);
   return rw.add(op::Dequantize{bits, block, dtype},
                 {rw.constant(bytes), rw.constant(scales), rw.constant(zeros)});
 }

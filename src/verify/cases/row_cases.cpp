@@ -75,7 +75,21 @@ Cases row_cases() {
                     %out_where = reduce[kind=argmax, axes={1}](%size))"),
                   {whole(-30, 30)},
                   {{{70, 81}}, {{0, 3}}, {{2, 3000}}, {{9, 11}, {extremes()}}}};
+  // Too long for one block's registers. The totals are narrower and wider than a word.
+  const Case wide{"totals_of_long_rows_@",
+                  graph("<m in 0..9>(%x: @[m, 20011])", R"(
+                    %size = abs(%x)
+                    %top = reduce[kind=max, axes={1}](%size)
+                    %tops = broadcast[shape={m, 20011}](%top)
+                    %gaps = sub(%tops, %size)
+                    %out_where = reduce[kind=argmin, axes={1}](%gaps)
+                    %widest = reduce[kind=max, axes={1}](%gaps)
+                    %widests = broadcast[shape={m, 20011}](%widest)
+                    %out_rest = sub(%widests, %gaps))"),
+                  {whole(-99, 99)},
+                  lengths({3, 0})};
   return joined({both_forms({softmax, columns}),
+                 variants({"i8", "f64"}, wide),
                  variants({"6", "100", "768", "4096", "40001"}, normalized),
                  {weighted, groups, best}});
 }

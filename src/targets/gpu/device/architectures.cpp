@@ -69,6 +69,7 @@ Architecture member_of(const Family& family, const std::string& name) {
           .float8 = float8_of(family.matrix_unit, name),
           .async_copies = capability >= 80,
           .dependent_launch = capability >= 90,
+          .cluster_blocks = capability == 90 || capability / 10 == 10 ? 8 : 1,
           .memory_gb_per_s = family.memory_gb_per_s,
           .matrix_rate = family.matrix_rate,
           .compute_units = family.compute_units,

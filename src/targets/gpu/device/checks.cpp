@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -12,10 +13,11 @@ void check_grid(const std::string& kernel, const Grid& grid, const Architecture&
   constexpr uint32_t kMostRows = 65535;
   const auto [x, y, z] = grid.blocks;
   // HIP counts a grid's threads in 32 bits.
-  const uint32_t widest =
-      architecture.vendor == Vendor::kAmd ? UINT32_MAX / std::max(grid.threads, 2U) : INT32_MAX;
+  const uint32_t widest = architecture.vendor == Vendor::kAmd ? UINT32_MAX / std::max(grid.threads, 2U)
+                                                              : INT32_MAX / grid.cluster;
   if (std::min({x, y, z, grid.threads}) == 0 || x > widest || std::max(y, z) > kMostRows ||
-      grid.threads > kMostThreads) {
+      grid.threads > kMostThreads * grid.cluster ||
+      std::cmp_greater(grid.cluster, architecture.cluster_blocks)) {
     throw DeviceError() << "kernel " << kernel << " cannot run as " << x << " x " << y << " x " << z
                         << " blocks of " << grid.threads << " threads";
   }

@@ -34,6 +34,7 @@ struct Architecture {
   Float8 float8 = Float8::kNone;
   bool async_copies = false;      // from global to shared memory, in the background
   bool dependent_launch = false;  // a kernel can start before the one that it depends on has ended
+  int cluster_blocks = 1;         // the most that can form a cluster
 
   // Peak rates of a large GPU of the family, for estimates.
   double memory_gb_per_s = 0;

@@ -53,6 +53,7 @@ struct Grid {
   uint32_t shared_bytes = 0;                   // dynamic shared memory
   // It calls await_earlier_kernels(), so it may start while those are still running.
   bool starts_early = false;
+  uint32_t cluster = 1;  // each block is a cluster of so many, which share its threads equally
 };
 
 // How the bulk copy engine reads boxes of a tensor, with zeros beyond its extents. Axes go from the

@@ -1,19 +1,16 @@
 #include "targets/gpu/execution/runner.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <mutex>
 #include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/parallel.hpp"
 #include "base/stop.hpp"
-#include "base/threads.hpp"
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/memory_pool.hpp"
 #include "targets/gpu/execution/output_places.hpp"
 #include "targets/gpu/execution/stage_state.hpp"
+#include "targets/gpu/execution/staging.hpp"
 #include "targets/gpu/plan/plan_builder.hpp"
 
 namespace dg::gpu {
@@ -251,26 +248,19 @@ class Runner : public StageRunner {
   // beyond a limit the queue is left to wait instead. It has a buffer of its own for small copies.
   void upload(DeviceSpan to, const std::byte* from) {
     constexpr size_t kMostStagedBytes = 256 << 20, kMostBlocks = 256, kSmallBytes = 1024,
-                     kPieceBytes = 1 << 19;
+                     kPieceBytes = 2 << 20;
     if (to.bytes == 0) return;
     if (to.bytes <= kSmallBytes || staged_bytes_ + to.bytes > kMostStagedBytes ||
         staging_.size() == kMostBlocks)
       return queue_->upload(to, from);
     const Allocation& staged = staging_.emplace_back(pinned_pool_->take(to.bytes));
     staged_bytes_ += to.bytes;
-    // The device takes one piece while the host writes the next. One core is slower than the bus.
-    static const auto most_threads = static_cast<int>(std::min<size_t>(available_cores(), 8));
-    const ScopedThreads threads(to.bytes > 2 * kPieceBytes ? most_threads : 1);
-    std::mutex turn;
-    const auto pieces = static_cast<int64_t>((to.bytes + kPieceBytes - 1) / kPieceBytes);
-    parallel_for(pieces, kPieceBytes, [&](int64_t first, int64_t end) {
-      for (size_t done = first * kPieceBytes; done < end * kPieceBytes; done += kPieceBytes) {
-        const size_t bytes = std::min(kPieceBytes, to.bytes - done);
-        std::memcpy(staged.host + done, from + done, bytes);
-        const std::scoped_lock lock(turn);
-        queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
-      }
-    });
+    // The device takes one piece while the host writes the next. Each copy costs the host microseconds.
+    for (size_t done = 0; done < to.bytes; done += kPieceBytes) {
+      const size_t bytes = std::min(kPieceBytes, to.bytes - done);
+      write_for_device(staged.host + done, from + done, bytes);
+      queue_->copy({to.address + done, bytes}, {staged.span.address + done, bytes});
+    }
   }
 
   void forget_inputs() {

@@ -3,6 +3,7 @@
 #include "kernels/platform.hpp"
 
 // Every way in which one block's writes reach another. No block ever waits for another.
+// The members of a cluster count as one block.
 //
 // On AMD a compute unit has its own vector cache, and each die of an MI300 its own L2. None of them sees the
 // others' writes. Only an operation at agent scope, which is the whole GPU, gets past them all.

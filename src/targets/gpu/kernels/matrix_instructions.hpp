@@ -8,10 +8,6 @@ namespace dgk {
 
 #if DG_MATRIX_MMA
 
-DG_DEVICE u32 shared_address(const void* pointer) {
-  return static_cast<u32>(__cvta_generic_to_shared(pointer));
-}
-
 // Copies to shared memory in the background, or fills with zeros. `Reused` keeps the source in the L1 cache.
 template <int Bytes, bool Reused>
 DG_DEVICE void start_copy(void* to, const void* from, bool valid) {

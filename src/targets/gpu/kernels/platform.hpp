@@ -10,6 +10,8 @@
 // Entry points          DG_KERNEL(name, threads, word_count) { ... words[i] ... } at global scope;
 //                       DG_FLAT_KERNEL if it has no barrier, wave operation or shared memory;
 //                       DG_RESIDENT_KERNEL(..., blocks) if a compute unit is to hold that many
+// Clusters              After `#define DG_CLUSTER n`, what the kernel sees as a block is a cluster of n,
+//                       whose threads meet only through kernels/cluster.hpp
 // Order of kernels      await_earlier_kernels(), before which it may only prefetch<Threads>(address, bytes);
 //                       let_later_kernels_start()
 // Position              kWaveSize, thread_id(), lane_id(), block_id(axis), block_count(axis)

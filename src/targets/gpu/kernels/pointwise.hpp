@@ -184,7 +184,7 @@ DG_DEVICE T max(T a, T b) {
   return less(b, a) || widen(a) != widen(a) ? a : b;
 }
 
-// `max` or `min`, for a limit that is not NaN, and is no zero that would lose to the other zero.
+// `max` or `min`, except that 0.0 may count as above -0.0.
 template <bool FromBelow>
 DG_DEVICE f32 clip(f32 x, f32 limit) {
 #if DG_CUDA && __CUDA_ARCH__ >= 800

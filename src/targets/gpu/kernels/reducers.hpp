@@ -7,6 +7,13 @@
 // one, and `+` joins two. They are plain structs, so that they can lie in shared memory and cross lanes.
 namespace dgk {
 
+// Either zero may win, as it may by the order of a reduction anyway.
+template <bool Largest, class T>
+DG_DEVICE T extreme_of(T a, T b) {
+  if constexpr (kSame<T, f32>) return fn::clip<Largest>(a, b);
+  return Largest ? fn::max(a, b) : fn::min(a, b);
+}
+
 #define DG_REDUCER(Name, identity, join)                                                     \
   template <class T>                                                                         \
   struct Name {                                                                              \
@@ -18,8 +25,8 @@ namespace dgk {
   };
 DG_REDUCER(Sum, 0, fn::add)
 DG_REDUCER(Product, 1, fn::mul)
-DG_REDUCER(Minimum, highest<Wide<T>>(), fn::min)
-DG_REDUCER(Maximum, lowest<Wide<T>>(), fn::max)
+DG_REDUCER(Minimum, highest<Wide<T>>(), extreme_of<false>)
+DG_REDUCER(Maximum, lowest<Wide<T>>(), extreme_of<true>)
 #undef DG_REDUCER
 
 // Of bytes that come straight from memory, which need none of the care of `integer_less`.

@@ -80,23 +80,4 @@ struct RowTeam {
   }
 };
 
-// A block that fills its compute unit would leave the memory idle while it computes. So it asks the L2 cache
-// for the row of the block that will follow it.
-template <class T>
-DG_DEVICE void prefetch_later_row([[maybe_unused]] Span<const T> rows, [[maybe_unused]] i64 row,
-                                  [[maybe_unused]] i64 count, [[maybe_unused]] i64 length) {
-#if DG_CUDA && __CUDA_ARCH__ >= 900
-  constexpr u32 kPiece = 1024;
-  u32 compute_units;
-  asm("mov.u32 %0, %%nsmid;" : "=r"(compute_units));
-  if (row + compute_units >= count) return;
-  const u64 start = reinterpret_cast<u64>(rows.data + (row + compute_units) * length) / 16 * 16;
-  const u32 bytes = u32(length * sizeof(T)) / 16 * 16;
-  const u32 at = thread_id() * kPiece;
-  if (at < bytes)
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start + at),
-                 "r"(least(bytes - at, kPiece)));
-#endif
-}
-
 }  // namespace dgk

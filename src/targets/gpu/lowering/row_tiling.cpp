@@ -28,7 +28,8 @@ Rows::Rows(const Instruction& reduce) : count(reduce.result().count()), length(1
   whole = axes == Extents{std::ssize(shape) - 1};
 }
 
-RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes)
+RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes,
+                     int cluster_blocks)
     : contiguous(rows.contiguous) {
   const int64_t count = std::max<int64_t>(typical(rows.count), 1);
   const int64_t length = std::max<int64_t>(typical(rows.length), 1);
@@ -61,6 +62,7 @@ RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64
               (work.held_values > 0 && !work.is_heavy && needed <= kMostHeld / width / work.held_values);
   slots = std::max<int64_t>(holds_row ? needed : in_flight, 1);
   if (holds_row || !contiguous || along < kMostHoldingThreads) return;
+  if (spread_over_cluster(rows, work, wave_size, cluster_blocks)) return;
   const int64_t longest = rows.length.interval().max;
   if (work.held_values == 1 && work.held_bytes == kStashedBytes && !work.is_heavy &&
       longest <= (shared_bytes - kBytesOfTotals) / kStashedBytes) {
@@ -68,6 +70,25 @@ RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64
     width = std::min<int64_t>(width, 4);  // wider vectors would meet in its banks
   }
   if (is_long_and_few || stash_bytes > shared_bytes / 2) threads = along = 1024;
+}
+
+// A block that fills its compute unit leaves the memory idle while it computes. Small blocks take turns, so a
+// cluster of them holds the row in its registers. It would do the work of the bound, so the length is fixed.
+bool RowTiling::spread_over_cluster(const Rows& rows, const RowWork& work, int wave_size, int most_blocks) {
+  constexpr int64_t kHeldBytes = 160, kBestThreads = 288, kMostThreads = 896;
+  constexpr int kResidentThreads = 800;  // which leaves each twice the registers that it holds
+  if (most_blocks == 1 || !rows.length.is_constant() || work.held_values == 0 || work.is_heavy) return false;
+  const int64_t each = kHeldBytes / (width * work.held_values * std::max(work.held_bytes, kStashedBytes));
+  const int64_t vectors = rows.length.constant() / width;
+  if (vectors > each * most_blocks * kMostThreads) return false;
+  const int64_t sharers = divided_up(vectors, each);
+  cluster = power_of_two(divided_up(sharers, kBestThreads), 2, most_blocks);
+  const auto own_threads = static_cast<int>(divided_up(sharers, int64_t{cluster} * wave_size) * wave_size);
+  threads = along = cluster * own_threads;
+  resident_blocks = std::max(kResidentThreads / own_threads, 1);
+  slots = each;
+  holds_row = true;
+  return true;
 }
 
 Dim RowTiling::blocks(const Dim& rows) const {

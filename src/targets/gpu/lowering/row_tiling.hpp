@@ -29,7 +29,8 @@ struct RowWork {
 
 // How a block's threads are spread over rows and along them.
 struct RowTiling {
-  RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes = 0);
+  RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64_t shared_bytes = 0,
+            int cluster_blocks = 1);
 
   int across() const { return threads / along; }
   // The rows that a thread takes at once, and the elements of each.
@@ -47,6 +48,11 @@ struct RowTiling {
   int64_t slots = 1;       // the vectors that a thread takes at once
   bool holds_row = false;  // those are all that it has of a row
   int stash_bytes = 0;     // of shared memory, in which a row that is too long for that waits between passes
+  int cluster = 1;         // the blocks that share the threads
+  int resident_blocks = 0;
+
+ private:
+  bool spread_over_cluster(const Rows& rows, const RowWork& work, int wave_size, int most_blocks);
 };
 
 }  // namespace dg::gpu

@@ -43,20 +43,20 @@ class RowKernel {
                  role == Role::kJoinsParts  ? "reduce_parts"
                  : passes.passes.size() > 1 ? "rows"
                                             : "reduce",
-                 tiling.threads, "kernels/rows.hpp") {
+                 tiling.threads, tiling.cluster > 1 ? "kernels/cluster.hpp" : "kernels/rows.hpp") {
     constexpr int64_t kMostLoadedEarly = 16;
+    kernel().set_cluster(tiling.cluster);
+    kernel().set_resident_blocks(tiling.resident_blocks);
     if (tiling.ragged && role != Role::kJoinsParts) repeat_constants(lowering.plan);
     open_rows();
     // After the totals, each branch of the arithmetic would make the next of these loads wait.
     for (const Value& operand : role == Role::kWhole ? passes.row_operands() : Values())
       code().elements(operand, code().lanes_at(operand.shape(), row_, tiling_.row_lanes()));
     const bool holds = role == Role::kWhole && (tiling.holds_row || tiling.stash_bytes > 0);
-    bool prefetches = holds && rows.whole && tiling.threads == 1024;
     for (const RowPass& pass :
          holds ? passes.held(tiling.holds_row && tiling.slots * tiling.width <= kMostLoadedEarly)
                : passes.passes) {
       write_pass(pass);
-      if (std::exchange(prefetches, false)) prefetch_later_rows(lowering);
     }
     code().when(cat(is_row_, " && ", along_, " == 0"), [&] { store_row_results(passes.row_results); });
     code().close();
@@ -80,16 +80,19 @@ class RowKernel {
   ElementWriter& code() { return written_.code; }
   KernelWriter& kernel() { return written_.kernel; }
   const Shape& shape() const { return hero_.inputs[0].shape(); }
-  Code team() const { return instance("RowTeam", {tiling_.threads, tiling_.along, tiling_.contiguous}); }
 
   // Threads beyond the last row repeat it, so that all reach the barriers.
   void open_rows() {
     const Dim groups = floor_div(rows_.count, tiling_.row_lanes());
     const Code type = index_type(groups);
-    along_ = code().let("i32", team() + "::along()");
+    kernel().line(tiling_.cluster > 1
+                      ? instance("ClusterTeam", {tiling_.threads})
+                      : instance("RowTeam", {tiling_.threads, tiling_.along, tiling_.contiguous}),
+                  " team;");
+    along_ = code().let("i32", "team.along()");
     code().open(cat("for (", type, " first = ", type, "(block_id()) * ", tiling_.across(), "; first < ",
                     kernel().size(groups), "; first += ", type, "(block_count()) * ", tiling_.across(), ')'));
-    const Code own = code().let(type, cat("first + ", team(), "::across()"));
+    const Code own = code().let(type, "first + team.across()");
     is_row_ = code().let("bool", cat(own, " < ", kernel().size(groups)));
     row_ =
         code().index(call("least", {type}, {own, kernel().size(groups - 1)}), groups) * tiling_.row_lanes();
@@ -127,15 +130,6 @@ class RowKernel {
     }
   }
 
-  void prefetch_later_rows(const Lowering& lowering) {
-    for (const Value& input : region_.parameters) {
-      if (input.shape() != shape()) continue;
-      kernel().run(
-          call("prefetch_later_row", {kernel().read(lowering.bindings.stored.at(input)), code().text(row_),
-                                      kernel().size(rows_.count), kernel().size(rows_.length)}));
-    }
-  }
-
   // Where a vector lies among `rows` ragged rows. The simplifier cannot see that a head ends where one
   // starts.
   Dim aligned_offset(const Dim& row, const Dim& rows, const Dim& vector) {
@@ -162,18 +156,21 @@ class RowKernel {
     const Code vectors = code().text(vectors_);
     const int64_t chunk = tiling_.slots * tiling_.along;
     const bool is_cut = role_ == Role::kFindsParts;
+    // With no branch between them, the loads of a ragged row's ends overlap those of its vectors.
+    const bool is_straight = tiling_.holds_row && !is_cut && rows_.length.interval().min >= 2 * tiling_.width;
     if (tiling_.holds_row && !is_cut) {
-      code().open(cat("if (const ", type, " chunk = 0; ", vectors, " > 0)"));
+      code().open(cat("if (const ", type, " chunk = 0; ", is_straight ? "true" : vectors + " > 0", ')'));
     } else {
       code().open(cat("for (", type, " chunk = ", is_cut ? cat(type, "(block_id(1)) * ", chunk) : "0",
                       "; chunk + ", along_, " < ", vectors,
                       "; chunk += ", is_cut ? cat(type, "(block_count(1)) * ", chunk) : cat(chunk), ')'));
     }
     const auto move = [&](const char* function, const Code& array) {
-      if (!array.empty()) kernel().run(call(team() + function, {tiling_.slots}, {array, "chunk", vectors}));
+      if (!array.empty()) kernel().run(call(function, {tiling_.slots}, {array, "chunk", vectors}));
     };
-    move("::recall", recalled);
+    move("team.recall", recalled);
     for (const SlotWriter& write : writers) {
+      if (tiling_.ragged && is_straight) code().when("", [&] { write(single_slot()); });
       kernel().line("DG_UNROLL");
       code().open(cat("for (int slot = 0; slot < ", tiling_.slots, "; ++slot)"));
       const Code wanted = code().let(type, cat("chunk + slot * ", tiling_.along, " + ", along_));
@@ -187,21 +184,27 @@ class RowKernel {
       write(slot);
       code().close();
     }
-    move("::stash", stashed);
+    move("team.stash", stashed);
     code().close();
-    if (!tiling_.ragged) return;
+    if (!tiling_.ragged || is_straight) return;
+    code().when(cat(is_cut ? "block_id(1) == 0 && " : "", has_single()), [&] {
+      const Slot single = single_slot();
+      for (const SlotWriter& write : writers) write(single);
+    });
+  }
 
-    const Dim in_vectors = vectors_ * tiling_.width;
-    code().when(
-        cat(is_cut ? "block_id(1) == 0 && " : "", along_, " < ", code().text(rows_.length - in_vectors)),
-        [&] {
-          const Code position = cat(along_, " < ", code().text(head_), " ? ", along_, " : ", along_, " + ",
-                                    code().text(in_vectors));
-          Slot single = slot_at(code().index(position, rows_.length), 1);
-          single.number = cat(tiling_.slots);
-          single.exists = "true";
-          for (const SlotWriter& write : writers) write(single);
-        });
+  // The first threads each take one of the elements before and after a ragged row's vectors.
+  Code has_single() { return cat(along_, " < ", code().text(rows_.length - (vectors_ * tiling_.width))); }
+
+  Slot single_slot() {
+    const Code type = index_type(rows_.length);
+    const Code wanted = cat(along_, " < ", code().text(head_), " ? ", along_, " : ", along_, " + ",
+                            code().text(vectors_ * tiling_.width));
+    Slot slot = slot_at(
+        code().index(call("least", {type}, {wanted, code().text(rows_.length - 1)}), rows_.length), 1);
+    slot.number = cat(tiling_.slots);
+    slot.exists = has_single();
+    return slot;
   }
 
   Code array_for(const Value& value) {
@@ -296,7 +299,7 @@ class RowKernel {
     if (stashes) stashed_ = kept_.at(pass.keeps[0]);
     for_each_vector(recalled, stashes ? stashed_ : "", writers);
 
-    for (const Code& array : arrays) kernel().run(call(team() + "::join", {array}));
+    for (const Code& array : arrays) kernel().run(call("team.join", {array}));
     if (!totals.empty()) last_totals_ = totals.back();
     for (size_t i = 0; i < totals.size(); ++i) {
       const Instruction& reduction = *pass.reductions[i];
@@ -377,8 +380,8 @@ void lower_rows(Lowering& lowering) {
   const int wave_size = plan.architecture().wave_size;
   const RowPasses passes(lowering.region());
   const Rows rows(op::hero_of(lowering.fusion));
-  const RowTiling tiling(rows, passes.work, wave_size,
-                         static_cast<int64_t>(plan.architecture().shared_bytes));
+  const RowTiling tiling(rows, passes.work, wave_size, static_cast<int64_t>(plan.architecture().shared_bytes),
+                         plan.architecture().cluster_blocks);
   std::vector<BufferId> results;
   while (results.size() < lowering.fusion.types.size())
     results.push_back(lowering.add_result(results.size()));

@@ -223,6 +223,7 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
   KernelSource source{.name = step_.info.name + "_kernel"};
   std::ranges::replace_if(
       source.name, [](unsigned char letter) { return !absl::ascii_isalnum(letter); }, '_');
+  if (cluster_ > 1) source.text = cat("#define DG_CLUSTER ", cluster_, '\n');
   for (const std::string& header : includes_) source.text += cat("#include \"", header, "\"\n");
   const bool is_flat = !cooperative_ && !includes_.contains("kernels/block.hpp");
   const char* entry = is_flat ? "DG_FLAT_KERNEL" : resident_blocks_ > 0 ? "DG_RESIDENT_KERNEL" : "DG_KERNEL";
@@ -240,7 +241,8 @@ void KernelWriter::launch(const std::array<Dim, 3>& blocks, int shared_bytes) &&
                           std::move(arguments_),
                           std::move(tile_maps_),
                           plan_.starts_early && !starts_late_,
-                          std::move(touched)};
+                          std::move(touched),
+                          cluster_};
   plan_.add_step(std::move(step_), sizes_);
 }
 

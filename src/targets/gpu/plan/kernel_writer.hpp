@@ -39,6 +39,8 @@ class KernelWriter {
   // Says how many blocks a compute unit is to hold, which decides their registers. A lone block may hand
   // those from wave to wave.
   void set_resident_blocks(int blocks) { resident_blocks_ = blocks; }
+  // Makes each block a cluster of so many, to which the resident blocks then refer.
+  void set_cluster(int blocks) { cluster_ = blocks; }
   // Has bad indices reported when the thread ends. Loads then need not wait for the checks before them.
   void defer_faults() { defers_faults_ = true; }
   // Says that it starts only once the kernels before it have ended.
@@ -107,6 +109,7 @@ class KernelWriter {
   int depth_ = 1;
   bool cooperative_ = false;
   int resident_blocks_ = 0;
+  int cluster_ = 1;
   bool defers_faults_ = false;
   bool starts_late_ = false;
   bool signals_late_ = false;

@@ -14,7 +14,8 @@ Issue bind_step(const Step& step, std::shared_ptr<const Kernel> kernel, Device& 
   const auto& work = std::get<KernelWork>(step.work);
   Grid grid{.threads = static_cast<uint32_t>(work.threads),
             .shared_bytes = static_cast<uint32_t>(work.shared_bytes),
-            .starts_early = work.starts_early};
+            .starts_early = work.starts_early,
+            .cluster = static_cast<uint32_t>(work.cluster)};
   for (size_t axis = 0; axis < 3; ++axis) {
     grid.blocks[axis] =
         std::clamp<int64_t>(sizes(work.blocks[axis]), 1, axis == 0 ? INT32_MAX / work.threads : 65535);

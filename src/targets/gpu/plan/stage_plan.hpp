@@ -60,6 +60,7 @@ struct KernelWork {
   std::vector<PlannedTileMap> tile_maps;  // their words follow the arguments'
   bool starts_early = false;              // it waits by itself for the kernels before it
   std::vector<BufferId> buffers;          // that it touches
+  int cluster = 1;
 };
 
 // A call into a vendor's library. `bind` runs before recording, once for each set of host sizes and

@@ -24,7 +24,11 @@ Options shortlist(const Problem& problem, const Options& options) {
   const double best = std::ranges::find_if_not(options, &Option::vendor)->candidate.microseconds;
   const bool is_small =
       problem.multiplications() < kFewProducts && problem.typically(problem.depth()) <= kShortSum;
-  const int most = best < kShort || is_small ? 2 : best < kLong ? 4 : 6;
+  // A grouped product is timed on runs of rows that are made up, so small differences say little.
+  const int most = best < kShort || is_small ? 2 : problem.row_groups ? 3 : best < kLong ? 4 : 6;
+  const auto most_of = [&](const Solver& solver) {
+    return is_small && solver.compiles_slowly ? 1 : std::max(most - 1, problem.row_groups ? 3 : 2);
+  };
   std::map<const Solver*, int> counts;
   int own = 0;
   Options kept;
@@ -32,7 +36,7 @@ Options shortlist(const Problem& problem, const Options& options) {
     const double estimate = option.candidate.microseconds;
     if (option.vendor() ? std::isfinite(estimate)
                         : estimate <= kMostSlowdown * best &&
-                              ++counts[option.solver] <= std::max(most - 1, 2) && ++own <= most) {
+                              ++counts[option.solver] <= most_of(*option.solver) && ++own <= most) {
       kept.push_back(option);
     }
   }

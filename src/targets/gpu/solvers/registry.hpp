@@ -81,6 +81,7 @@ struct Solver {
   Propose propose_attention;
   bool takes_row_groups = false;
   bool reads_packed = false;
+  bool compiles_slowly = false;
 
   std::vector<Candidate> candidates(const Problem& problem, const Machine& machine) const;
 };

@@ -90,9 +90,12 @@ std::vector<Candidate> propose_channelwise(const Problem& problem, const Machine
       launch(start_contraction(site, shape, site.weights(true), kThreads, width), "channelwise_contraction",
              parameters, ceil_div(shape.rows(), rows) * floor_div(shape.groups * shape.filters, width));
     };
-    // A thread's own instructions come one after another.
+    // A thread's own instructions come one after another. Only a depthwise kernel gets the loads of its
+    // unrolled taps under way together.
     const double depth = problem.typically(problem.depth());
-    const double turns = 2 + depth / static_cast<double>(unroll * channels) + depth * rows * width / 100;
+    const double loads =
+        depthwise ? depth / static_cast<double>(unroll) : 0.6 * depth / static_cast<double>(channels);
+    const double turns = 2 + loads + (depth * rows * width / 100);
     const double per_cycle = (depthwise ? 6 : 9) * std::sqrt(static_cast<double>(rows * width));
     candidates.push_back({cat(rows, 'x', width), estimate(problem, machine, turns, per_cycle), lower});
   }

@@ -63,8 +63,11 @@ std::vector<Solver> tiled_solvers() {
   std::vector<Solver> solvers;
   for (size_t unit = 0; unit < kSolverNames.size(); ++unit) {
     const auto own = static_cast<TileUnit>(unit);
-    solvers.push_back({std::string(kSolverNames[unit]), std::bind_front(propose_tiled, own), nullptr,
-                       std::bind_front(propose_tiled_attention, own), true});
+    solvers.push_back({.name = std::string(kSolverNames[unit]),
+                       .propose = std::bind_front(propose_tiled, own),
+                       .propose_attention = std::bind_front(propose_tiled_attention, own),
+                       .takes_row_groups = true,
+                       .compiles_slowly = true});
   }
   return solvers;
 }

@@ -7,10 +7,10 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "base/parallel.hpp"
 #include "base/progress.hpp"
 #include "base/stop.hpp"
 #include "base/switches.hpp"
+#include "base/threads.hpp"
 #include "targets/gpu/device/kernel_cache.hpp"
 #include "targets/gpu/solvers/trial.hpp"
 
@@ -51,12 +51,11 @@ double tolerance(const Problem& problem, bool tf32) {
 }
 
 int64_t count_errors(const Tensor& actual, const Tensor& expected, double tolerance) {
-  constexpr int64_t kPart = 1 << 18;
   const size_t bytes = size_of(actual.dtype());
   std::atomic<int64_t> errors = 0;
-  run_in_parallel((actual.count() + kPart - 1) / kPart, available_cores(), [&](size_t part) {
-    const auto first = static_cast<int64_t>(part) * kPart;
-    for (int64_t i = first; i < std::min(first + kPart, actual.count()); ++i) {
+  const ScopedThreads threads(threads_for_memory());
+  parallel_for(actual.count(), 1, [&](int64_t first, int64_t end) {
+    for (int64_t i = first; i < end; ++i) {
       if (std::memcmp(actual.data() + i * bytes, expected.data() + i * bytes, bytes) == 0) continue;
       const double wanted = expected.float_at(i);
       if (std::isnan(wanted) && std::isnan(actual.float_at(i))) continue;

@@ -8,7 +8,7 @@ from random_builder import Builder, Value
 from .common import any_axis, cast, mask_of, random_input, step
 from .features import layer_type, number, residual, rows, weights
 
-WIDTHS = [1, 3, 8, 17, 32, 64, 96, 200, 768, 1025, 4100]
+WIDTHS = [1, 3, 8, 17, 32, 64, 96, 200, 768, 1025, 4100, 17_001]
 
 
 def root_mean_square(g: Builder, x: Value, epsilon: float) -> Value:

@@ -41,6 +41,21 @@ TEST_P(OfflineCompiler, ACheckedKernelHasAnotherKeyAndAFaultRecord) {
   EXPECT_NE(compiler->compile(wave_probe()).find("dg_fault"), std::string::npos);
 }
 
+TEST_P(OfflineCompiler, CompilesAClusterCheckedAndUnchecked) {
+  if (compiler->architecture().cluster_blocks == 1) GTEST_SKIP() << "it has no clusters";
+  const KernelSource source = {"probe", R"(#define DG_CLUSTER 4
+#include "kernels/cluster.hpp"
+DG_KERNEL(probe, 2048, 1) {
+  Vec<Sum<f64>, 1> total = {{Sum<f64>::of(thread_id(), 0)}};
+  ClusterTeam<2048>().join(total);
+  *global_pointer<f64>(words[0]) = total.v[0].result();
+})"};
+  for (const char* checked : {"0", "1"}) {
+    const ScopedSwitch debug("GPU_DEBUG", checked);
+    EXPECT_THAT(compiler->compile(source).substr(0, 4), "\177ELF");
+  }
+}
+
 TEST_P(OfflineCompiler, AnErrorCarriesTheLog) {
   EXPECT_THAT(
       error_of([&] { compiler->compile(probe_source("DG_KERNEL(probe, 1, 0) { no_such_function(); }")); }),

@@ -388,6 +388,35 @@ TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
                {test::seeded(DType::kI8, {98376}, 9, -4, 5)});
 }
 
+TEST_P(Lowered, AHostInputOfSeveralPiecesArrivesWhole) {
+  const std::string text = R"(graph<n in 0..6000000>(%x: u8[n]) {
+    %y = bit_not(%x)
+    return %y })";
+  for (const int64_t bytes : {1025, (5 << 20) + 37})
+    expect_right(text, {test::seeded(DType::kU8, {bytes}, 1)});
+}
+
+std::string long_row_source(const std::string& architecture, const std::string& length) {
+  const Module module = parse_module(absl::StrReplaceAll(R"(graph<n in 1..50257>(%x: f32[3, @]) {
+    %powers = exp(%x)
+    %total = reduce[axes={1}](%powers)
+    %totals = broadcast[shape={3, @}](%total)
+    %y = div(%powers, %totals)
+    return %y })",
+                                                         {{"@", length}}));
+  const ScopedSwitch dump("GPU_DUMP_SRC", "1");
+  testing::internal::CaptureStderr();
+  make_target(open_simulator(architecture))->compile(module.clone(), {});
+  return testing::internal::GetCapturedStderr();
+}
+
+TEST(LongRows, TakeAClusterWhereThereIsOneAndTheirLengthIsFixed) {
+  const auto has_cluster = testing::HasSubstr("#define DG_CLUSTER 8");
+  EXPECT_THAT(long_row_source("sm_90", "50257"), has_cluster);
+  EXPECT_THAT(long_row_source("sm_90", "n"), testing::Not(has_cluster));
+  EXPECT_THAT(long_row_source("sm_80", "50257"), testing::Not(has_cluster));
+}
+
 TEST(LikeKernels, CompileOnce) {
   const auto compiled = [](int layers) {
     std::string text = "graph<n in 0..99>(%v0: f32[n, 32]) {\n";

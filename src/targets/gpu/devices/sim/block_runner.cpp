@@ -26,7 +26,7 @@ namespace fibers = boost::context::detail;
 using dgk::platform::Entry;
 using dgk::platform::Exchange;
 
-constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kMostThreads = 8 * 1024;  // a cluster runs as one block
 
 // Kept by each host thread for the life of that thread. Only the pages that are touched take memory.
 class Stacks {

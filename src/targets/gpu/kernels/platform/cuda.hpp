@@ -56,6 +56,10 @@ DG_DEVICE void prefetch(u64 address, u64 bytes) {
 }
 #endif
 
+DG_DEVICE u32 shared_address(const void* pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
 DG_DEVICE void sync_wave() { __syncwarp(); }
 DG_DEVICE u64 ballot(bool flag) { return __ballot_sync(platform::kAllLanes, flag); }
 

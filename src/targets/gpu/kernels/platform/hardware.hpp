@@ -5,16 +5,23 @@
 
 // What CUDA and HIP spell alike.
 
+#ifdef DG_CLUSTER
+#define DG_CLUSTER_SIZE __cluster_dims__(DG_CLUSTER, 1, 1)
+#else
+#define DG_CLUSTER 1
+#define DG_CLUSTER_SIZE
+#endif
+
 #define DG_BOUNDED_KERNEL(name, word_count, ...)                            \
   DG_DECLARE_BODY(name, word_count)                                         \
-  extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                 \
+  extern "C" __global__ void DG_CLUSTER_SIZE __launch_bounds__(__VA_ARGS__) \
       name(const DG_GRID_CONSTANT dgk::platform::Words<word_count> words) { \
     dgk::body_of_##name(words);                                             \
   }                                                                         \
   DG_BODY(dgk::body_of_##name, word_count)
-#define DG_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, threads)
+#define DG_KERNEL(name, threads, word_count) DG_BOUNDED_KERNEL(name, word_count, (threads) / DG_CLUSTER)
 #define DG_RESIDENT_KERNEL(name, threads, word_count, blocks) \
-  DG_BOUNDED_KERNEL(name, word_count, threads, blocks)
+  DG_BOUNDED_KERNEL(name, word_count, (threads) / DG_CLUSTER, blocks)
 #define DG_FLAT_KERNEL DG_KERNEL
 
 extern __shared__ __attribute__((aligned(16))) unsigned char dg_dynamic_shared[];
@@ -28,13 +35,13 @@ __device__ __attribute__((used)) dgk::platform::Fault dg_fault;
 
 namespace dgk {
 
-DG_DEVICE u32 thread_id() { return threadIdx.x; }
-DG_DEVICE u32 lane_id() { return thread_id() % kWaveSize; }
+DG_DEVICE u32 thread_id() { return u32(blockIdx.x) % DG_CLUSTER * u32(blockDim.x) + u32(threadIdx.x); }
+DG_DEVICE u32 lane_id() { return u32(threadIdx.x) % kWaveSize; }
 DG_DEVICE u32 block_id(int axis = 0) {
-  return axis == 0 ? u32(blockIdx.x) : axis == 1 ? u32(blockIdx.y) : u32(blockIdx.z);
+  return axis == 0 ? u32(blockIdx.x) / DG_CLUSTER : axis == 1 ? u32(blockIdx.y) : u32(blockIdx.z);
 }
 DG_DEVICE u32 block_count(int axis = 0) {
-  return axis == 0 ? u32(gridDim.x) : axis == 1 ? u32(gridDim.y) : u32(gridDim.z);
+  return axis == 0 ? u32(gridDim.x) / DG_CLUSTER : axis == 1 ? u32(gridDim.y) : u32(gridDim.z);
 }
 
 DG_DEVICE unsigned char* dynamic_shared() { return dg_dynamic_shared; }
