@@ -125,18 +125,19 @@ class GpuBackend : public Backend {
 
   void upload_weights() {
     const std::unique_ptr<Queue> queue = device_->make_queue();
-    std::map<std::pair<const std::byte*, size_t>, Allocation> uploaded;
+    std::map<std::tuple<const std::byte*, size_t, size_t>, Allocation> uploaded;
     for (CompiledStage& stage : stages_) {
       const std::vector<std::vector<size_t>> users = users_of_buffers(stage.plan);
       stage.weights.resize(users.size());
       for (BufferId id = 0; id < users.size(); ++id) {
         const Tensor& contents = stage.plan.buffers[id].weights;
         if (contents.bytes() == 0 || users[id].empty()) continue;
-        Allocation& memory = uploaded[{contents.data(), contents.bytes()}];
+        const size_t room = stage.plan.buffers[id].capacity.constant() * size_of(contents.dtype());
+        Allocation& memory = uploaded[{contents.data(), contents.bytes(), room}];
         if (!memory.owner) {
           check_stop();
-          memory = device_->allocate(contents.bytes());
-          queue->upload(memory.span, contents.data());
+          memory = device_->allocate(room);
+          queue->upload({memory.span.address, contents.bytes()}, contents.data());
         }
         stage.weights[id] = memory;
       }

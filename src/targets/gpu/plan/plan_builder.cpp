@@ -111,6 +111,11 @@ BufferId PlanBuilder::add_weights(const Tensor& contents) {
                                                contents}));
 }
 
+void PlanBuilder::pad_weights(BufferId weights, const Dim& count) {
+  Buffer& padded = plan_.buffers[weights];
+  padded.capacity = max(padded.capacity, padded.type.count() + count);
+}
+
 void PlanBuilder::add_update(size_t input, size_t output, const Dim& fits) {
   plan_.updates.push_back({input, output, host_known(fits) ? fits : 0,
                            *host_sizes_.insert(Dim::symbol("is_in_place", {0, 1}, std::nullopt, 0)).first});

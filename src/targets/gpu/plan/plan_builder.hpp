@@ -48,6 +48,8 @@ class PlanBuilder {
   // Not initialised. `count` is over host symbols.
   BufferId add_scratch(DType dtype, const Dim& count);
   BufferId add_weights(const Tensor& contents);
+  // Lets kernels read so many elements of garbage behind them.
+  void pad_weights(BufferId weights, const Dim& count);
   // Equal parts of one buffer, each with room for the largest view that is made of them.
   struct Parts {
     BufferId whole;

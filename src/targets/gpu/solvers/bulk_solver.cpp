@@ -21,7 +21,7 @@ PlannedTileMap weight_map(const Site& site, const Problem& shape, const Stored& 
           static_cast<int64_t>(size_of(shape.dtype)),
           weights.at.offset,
           {shape.depth(), 2, 4, run / 2,
-           floor_div(shape.filters, 4 * run) * shape.groups * shape.weight_matrices()},
+           ceil_div(shape.filters, 4 * run) * shape.groups * shape.weight_matrices()},
           {row, run * row, 2 * row, 4 * run * row},
           {tiling.depth(shape), 2, 4, run / 2, tiling.columns / (4 * run)}};
 }
@@ -111,11 +111,16 @@ Code border_sums(const Site& site, KernelWriter& writer) {
 void lower_bulk(const Site& site, const BulkTiling& tiling, int64_t merged, int compute_units, bool is_long) {
   const Problem shape = with_merged_groups(site.problem, merged);
   const int64_t widest = widest_store(shape) * (size_of(shape.result_dtype()) == 1 ? 2 : 1);
-  const int64_t run = vector_width(tiling.columns / 4, vector_width(floor_div(shape.filters, 4), widest));
+  const Dim runs = can_pad_filters(shape) ? shape.filters : floor_div(shape.filters, 4);
+  const int64_t width = vector_width(tiling.columns / 4, vector_width(runs, widest));
+  const int64_t run = std::max<int64_t>(width, 2);
   const Stored weights = merged_weights(site, merged);
+  // The map reads whole groups of filters. The sums of those beyond the last are dropped.
+  if (const Dim missing = floor_mod(-shape.filters, 4 * run); missing != 0)
+    site.plan.pad_weights(weights.buffer, missing * weights.at.row_step);
   const PlannedTileMap x_map = input_map(site, shape, tiling);
   const PlannedTileMap weights_map = weight_map(site, shape, weights, tiling, run);
-  KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(), run);
+  KernelWriter writer = start_contraction(site, shape, weights, tiling.threads(), width);
   writer.include("kernels/bulk_gemm.hpp");
   writer.cooperative();
   if (tiling.runs_alone()) writer.set_resident_blocks(1);

@@ -54,8 +54,9 @@ bool suits_engine(const Problem& problem) {
   };
   if (problem.is_in_map || problem.instances != 1 || problem.transposed || !problem.channels.is_constant() ||
       problem.channels == 0 || problem.channels.constant() % chunk != 0 || !problem.filters.is_constant() ||
-      problem.filters.constant() % kFilterGroup != 0 || !suits(problem.x.at) ||
-      (problem.by_filter && !suits(problem.by_filter->at)) || (problem.fill != 0 && !problem.weights))
+      problem.filters == 0 || (problem.filters.constant() % kFilterGroup != 0 && !can_pad_filters(problem)) ||
+      !suits(problem.x.at) || (problem.by_filter && !suits(problem.by_filter->at)) ||
+      (problem.fill != 0 && !problem.weights))
     return false;
   auto bytes = static_cast<double>(problem.x.at.row_step.constant() * element_bytes(problem));
   for (const Problem::Axis& axis : problem.axes)
@@ -108,6 +109,10 @@ void add_if_useful(BulkTiling tiling, const Problem& problem, const Machine& mac
 }
 
 }  // namespace
+
+bool can_pad_filters(const Problem& problem) {
+  return problem.weights && problem.groups == 1 && !problem.row_groups;
+}
 
 std::optional<std::vector<TileMap::Walk>> walks_of(const Problem& problem) {
   if (problem.axes.size() > 2 || (!problem.axes.empty() && !problem.host_knows_images)) return std::nullopt;

@@ -10,6 +10,9 @@ namespace dg::gpu {
 // How the copy engine walks each axis of a convolution's input. Empty if it cannot.
 std::optional<std::vector<TileMap::Walk>> walks_of(const Problem& problem);
 
+// Whether its filters may be any number, since its weights can be given room for more.
+bool can_pad_filters(const Problem& problem);
+
 struct BulkTiling {
   int rows, columns;
   int groups;  // the warpgroups of a team

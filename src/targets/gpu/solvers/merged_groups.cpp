@@ -19,6 +19,7 @@ std::vector<int64_t> merge_counts(const Problem& problem) {
 }
 
 Problem with_merged_groups(Problem problem, int64_t count) {
+  if (count > 1) problem.by_filter.reset();  // the weights are laid out anew
   problem.groups /= count;
   problem.channels = problem.channels * count;
   problem.filters = problem.filters * count;

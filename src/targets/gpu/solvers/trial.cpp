@@ -137,10 +137,13 @@ double Trial::microseconds(int repeats) {
 }
 
 Allocation Trial::allocate(const Buffer& buffer) {
-  if (buffer.kind == Buffer::Kind::kWeights) return uploaded(buffer.weights, bench_.device, *bench_.queue);
   const size_t bytes = bench_.problem.typical.evaluate(buffer.capacity) * size_of(buffer.type.dtype);
   Allocation allocation = allocate_bytes(bench_.device, bytes);
-  scratch_.push_back(allocation.span);
+  if (buffer.kind == Buffer::Kind::kWeights) {
+    bench_.queue->upload({allocation.span.address, buffer.weights.bytes()}, buffer.weights.data());
+  } else {
+    scratch_.push_back(allocation.span);
+  }
   return allocation;
 }
 

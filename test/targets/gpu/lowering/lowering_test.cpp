@@ -390,20 +390,21 @@ TEST_P(Lowered, ALongStridedMaskIsCountedExactly) {
 
 TEST_P(Lowered, AHostInputOfSeveralPiecesArrivesWhole) {
   const std::string text = R"(graph<n in 0..6000000>(%x: u8[n]) {
-    %y = bit_not(%x)
+    %y = add(%x, %x)
     return %y })";
   for (const int64_t bytes : {1025, (5 << 20) + 37})
     expect_right(text, {test::seeded(DType::kU8, {bytes}, 1)});
 }
 
 std::string long_row_source(const std::string& architecture, const std::string& length) {
-  const Module module = parse_module(absl::StrReplaceAll(R"(graph<n in 1..50257>(%x: f32[3, @]) {
+  const Module module =
+      parse_module(absl::StrReplaceAll(R"(graph<n in 1..50257>(%x: f32[3, @], %unused: f32[n]) {
     %powers = exp(%x)
     %total = reduce[axes={1}](%powers)
     %totals = broadcast[shape={3, @}](%total)
     %y = div(%powers, %totals)
     return %y })",
-                                                         {{"@", length}}));
+                                       {{"@", length}}));
   const ScopedSwitch dump("GPU_DUMP_SRC", "1");
   testing::internal::CaptureStderr();
   make_target(open_simulator(architecture))->compile(module.clone(), {});

@@ -228,6 +228,9 @@ TEST_P(BulkSweep, Convolutions) {
             .dynamic = true},
            {.dtype = kBF16, .batch = 5, .channels = 32, .filters = 8, .axes = {wide}},
            {.dtype = kF16, .groups = 8, .channels = 16, .filters = 16, .axes = {same, same}},
+           {.dtype = kF16, .groups = 16, .channels = 4, .filters = 4, .axes = {same, same}},
+           {.dtype = kF16, .channels = 32, .filters = 36, .axes = {same, same}, .epilogue = ending},
+           {.dtype = kI8, .channels = 32, .filters = 85, .axes = {halved, halved}, .fill = 5},
            {.dtype = kI8, .batch = 2, .channels = 64, .filters = 32, .axes = {same, wide}, .fill = -128},
            {.dtype = kI8, .channels = 32, .filters = 72, .axes = {halved, halved}, .fill = 5}}) {
     const std::vector<std::string> names = problem.candidates(solver, *device->compiler(), device.get());
@@ -242,7 +245,7 @@ TEST_P(BulkSweep, Convolutions) {
         EXPECT_TRUE(force_candidate(problem, drawer.one_of(kind)));
     }
   }
-  EXPECT_EQ(sharing, 5);
+  EXPECT_EQ(sharing, 7);
 }
 
 TEST_P(BulkSweep, TeamsThatTakeManyTilesOfAConvolution) {
