@@ -21,18 +21,15 @@ struct RowTeam {
       DG_SHARED Vec<Total, N> of_waves[kWaves][kAcross];
       if (along() % kInWave == 0) of_waves[along() / kInWave][across()] = totals;
       sync_block();
-      if constexpr (Contiguous && kWaves >= 16 && (kWaves & (kWaves - 1)) == 0) {
-        totals = of_waves[lane_id() % kWaves][across()];
-        join_lanes<kWaves>(totals);
-      } else {
-        totals = of_waves[0][across()];
+      const int own = along() % kReaders;
+      totals = of_waves[own][across()];
+      DG_UNROLL
+      for (int wave = kReaders; wave < kWaves; wave += kReaders) {
+        const Vec<Total, N> more = of_waves[own + wave][across()];
         DG_UNROLL
-        for (int wave = 1; wave < kWaves; ++wave) {
-          const Vec<Total, N> more = of_waves[wave][across()];
-          DG_UNROLL
-          for (int i = 0; i < N; ++i) totals.v[i] = totals.v[i] + more.v[i];
-        }
+        for (int i = 0; i < N; ++i) totals.v[i] = totals.v[i] + more.v[i];
       }
+      join_lanes<kReaders>(totals);
       sync_block();
     }
   }
@@ -69,6 +66,8 @@ struct RowTeam {
                                  : Along < kWaveSize / kStride ? Along
                                                                : kWaveSize / kStride;
   static constexpr int kWaves = Along / kInWave;
+  // The lanes that share the reading of the waves' totals. A few are read sooner than shuffled.
+  static constexpr int kReaders = kWaves < 16 ? 1 : int(platform::alignment_of(kWaves, kInWave));
 
   template <int Count, class Total, int N>
   DG_DEVICE static void join_lanes(Vec<Total, N>& totals) {

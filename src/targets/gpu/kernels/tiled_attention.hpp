@@ -31,9 +31,12 @@ class TiledAttention {
    public:
     template <class From>
     DG_DEVICE void start(Panel to, const From& from, Index start, Index first, Index count) {
-      for_each(to, [&](int piece, int row, int column, T* place) {
-        copy_.start(piece, place, from.data, start + (first + row) * from.step + column,
-                    first + row < count && (Width % Depth == 0 || column < Width));
+      // One offset and one test of 32 bits serve all pieces, which lie at fixed distances.
+      const Index own = start + (first + Pieces::row(0)) * from.step + Pieces::depth();
+      const auto left = i32(least<Index>(count - first, Rows)) - Pieces::row(0);
+      for_each(to, [&](int piece, int down, int across, T* place) {
+        copy_.start(piece, place, from.data, own + (down * from.step + across),
+                    down < left && (Width % Depth == 0 || across + Pieces::depth() < Width));
       });
     }
     DG_DEVICE void land(Panel to) const {
@@ -49,7 +52,7 @@ class TiledAttention {
       DG_UNROLL
       for (int panel = 0; panel < kPanels; ++panel) {
         Pieces::template for_each<Rows>(to.from(panel * Rows), [&](int i, T* place) {
-          visit(panel * kEach + i, Pieces::row(i), panel * Depth + Pieces::depth(), place);
+          visit(panel * kEach + i, i * Pieces::kRowsAtOnce, panel * Depth, place);
         });
       }
     }
@@ -185,6 +188,7 @@ class TiledAttention {
     DG_UNROLL
     for (int r = 0; r < kLaneRows; ++r) {
       const f32 factor = problem_.factor(across_row(totals_[r], [](f32 a, f32 b) { return a + b; }));
+      if (query(r) >= problem_.queries) continue;
       DG_UNROLL
       for (int i = 0; i < kValuePanels * kLaneColumns; i += kWidth) {
         const int column = i / kLaneColumns * Depth + column_of_sum<Unit>(i % kLaneColumns);
@@ -192,7 +196,7 @@ class TiledAttention {
         DG_UNROLL
         for (int j = 0; j < kWidth; ++j)
           results.v[j] = sums_[i / kLaneColumns][r][i % kLaneColumns + j] * factor;
-        if (query(r) < problem_.queries && column < Problem::kValueWidth)
+        if (Problem::kValueWidth % Depth == 0 || column < Problem::kValueWidth)
           problem_.store(head_, query(r), column, results);
       }
     }

@@ -54,7 +54,8 @@ RowTiling::RowTiling(const Rows& rows, const RowWork& work, int wave_size, int64
     width = vector_width(rows.run, std::min<int64_t>(work.widest, 4));
     const int64_t groups = divided_up(count, width);
     threads = is_long_and_few ? 1024 : 256;
-    const int fewest_across = power_of_two(groups, 1, width > 1 ? 8 : 16);
+    // A few rows are spread over more compute units, though each then reads less of a cache line.
+    const int fewest_across = power_of_two(groups, 1, (width > 1 ? 8 : 16) / (groups < 512 ? 2 : 1));
     along = power_of_two(std::min(length / in_flight, kEnoughThreads / groups), 1, threads / fewest_across);
   }
   const int64_t needed = divided_up(divided_up(rows.length.interval().max, element_lanes()), along);
