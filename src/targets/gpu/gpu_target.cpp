@@ -125,15 +125,25 @@ class GpuBackend : public Backend {
 
   void upload_weights() {
     const std::unique_ptr<Queue> queue = device_->make_queue();
-    std::map<std::tuple<const std::byte*, size_t, size_t>, Allocation> uploaded;
+    struct Uploaded {
+      size_t room = 0;  // with the most padding that any stage asks for
+      Allocation memory;
+    };
+    std::map<std::pair<const std::byte*, size_t>, Uploaded> uploaded;
+    for (const CompiledStage& stage : stages_) {
+      for (const Buffer& buffer : stage.plan.buffers) {
+        if (buffer.kind != Buffer::Kind::kWeights) continue;
+        size_t& room = uploaded[{buffer.weights.data(), buffer.weights.bytes()}].room;
+        room = std::max(room, buffer.capacity.constant() * size_of(buffer.type.dtype));
+      }
+    }
     for (CompiledStage& stage : stages_) {
       const std::vector<std::vector<size_t>> users = users_of_buffers(stage.plan);
       stage.weights.resize(users.size());
       for (BufferId id = 0; id < users.size(); ++id) {
         const Tensor& contents = stage.plan.buffers[id].weights;
         if (contents.bytes() == 0 || users[id].empty()) continue;
-        const size_t room = stage.plan.buffers[id].capacity.constant() * size_of(contents.dtype());
-        Allocation& memory = uploaded[{contents.data(), contents.bytes(), room}];
+        auto& [room, memory] = uploaded.at({contents.data(), contents.bytes()});
         if (!memory.owner) {
           check_stop();
           memory = device_->allocate(room);
