@@ -51,7 +51,7 @@ std::vector<Keeping> keepings_of(Value result, bool is_scattered) {
   result = op::without_reshapes(result);
   if (const auto* concat = result.as<op::Concat>())
     return {{through_reshapes(result.input(0)),
-             less_equal(element_count(axes_of(result.shape(), 0, concat->axis)), 1)}};
+             equal(element_count(axes_of(result.shape(), 0, concat->axis)), 1)}};
   std::vector<Keeping> all;
   for (const MaskedUpdate& update : masked_updates(result)) {
     Keeping& keeping = all.emplace_back(Keeping{update.path, 1});

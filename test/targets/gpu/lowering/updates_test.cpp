@@ -49,7 +49,6 @@ class Updates : public testing::TestWithParam<std::string> {
     return context->stats();
   }
 
- private:
   std::shared_ptr<Target> target_;
 };
 
@@ -76,6 +75,19 @@ TEST_P(Updates, AMaskMayChooseTheRowThatChanges) {
 
 TEST_P(Updates, AnotherReaderStillSeesTheOldCache) {
   EXPECT_EQ(decode(decoder("%cache"), true).host_syncs, 0);
+}
+
+TEST_P(Updates, ACacheOfSeveralHeadsCannotGrowInPlaceAndTakesOneLaunch) {
+  const std::string text = R"(graph<b in 0..4, n in 0..64>(%cache: f32[b, 2, n, 8], %row: f32[b, 2, 1, 8]) {
+    %grown = concat[axis=2](%cache, %row)
+    return %grown })";
+  const std::unique_ptr<Context> context = target_->compile(parse_module(text), {})->make_context();
+  for (const int64_t batch : {3, 0, 1}) {
+    const test::Tensors inputs = {test::seeded(DType::kF32, {batch, 2, 5, 8}, 0, 0, 1),
+                                  test::seeded(DType::kF32, {batch, 2, 1, 8}, 1, 0, 1)};
+    EXPECT_TRUE(test::same_tensors(context->run(inputs), test::run(text, inputs), 0));
+  }
+  EXPECT_EQ(context->stats().kernel_launches, 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Updates, testing::Values("gfx1100", "gpu"),
