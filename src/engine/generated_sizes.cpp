@@ -76,8 +76,8 @@ std::vector<int64_t> sizes_near(int64_t usual) {
 // Mends the first condition that fails by the least change that keeps the earlier ones, until none fails.
 class SizeSearch {
  public:
-  SizeSearch(const Module& module, const std::vector<FreeSize>& free, bool keep_feature_maps)
-      : module_(module), free_(free), conditions_(module, keep_feature_maps) {}
+  SizeSearch(const Module& module, const std::vector<FreeSize>& free, bool usual_only)
+      : module_(module), free_(free), conditions_(module, usual_only) {}
 
   std::optional<std::vector<Extents>> from(std::vector<Extents> extents) const {
     for (size_t met = count_met(extents); met < conditions_.count(); met = count_met(extents)) {
@@ -177,8 +177,8 @@ std::vector<Extents> choose_sizes(const Program& program, const std::vector<Open
   if (free.empty() || !program.imported()) return extents;
 
   for (FreeSize& size : free) std::erase_if(size.places, [&](const auto& at) { return at.first >= count; });
-  for (const bool keep_feature_maps : {true, false}) {
-    const SizeSearch search(*program.imported(), free, keep_feature_maps);
+  for (const bool usual_only : {true, false}) {
+    const SizeSearch search(*program.imported(), free, usual_only);
     if (const auto found = search.from({extents.begin(), extents.begin() + static_cast<ptrdiff_t>(count)})) {
       std::ranges::copy(*found, extents.begin());
       return extents;

@@ -37,16 +37,22 @@ std::optional<Dim> last_position(Value value) {
   return std::nullopt;
 }
 
-std::vector<Dim> conditions_of(const Instruction& instruction, bool keep_feature_maps) {
+std::vector<Dim> conditions_of(const Instruction& instruction, bool usual_only) {
   if (const auto* check = instruction.as<op::Check>()) return {check->condition};
   if (const auto* gather = instruction.as<op::Gather>()) {
     if (const std::optional<Dim> last = last_position(instruction.inputs[1]))
       return {less_equal(*last + 1, instruction.inputs[0].dim(gather->axis))};
   }
   std::vector<Dim> conditions;
-  if (keep_feature_maps && (instruction.as<op::Conv>() || instruction.as<op::Pool>())) {
+  if (usual_only && (instruction.as<op::Conv>() || instruction.as<op::Pool>())) {
     const Shape& shape = instruction.types[0].shape;
     for (size_t axis = 1; axis + 1 < shape.size(); ++axis) conditions.push_back(less_equal(2, shape[axis]));
+  }
+  if (usual_only && instruction.as<op::Broadcast>()) {
+    const Value from = instruction.inputs[0];
+    for (int64_t axis = 0; axis < from.rank(); ++axis) {
+      if (from.dim(axis) != 1) conditions.push_back(equal(from.dim(axis), instruction.result().dim(axis)));
+    }
   }
   return conditions;
 }
@@ -108,14 +114,14 @@ std::unordered_set<const Instruction*> behind_symbols(const Module& module) {
 
 }  // namespace
 
-SizeConditions::SizeConditions(const Module& module, bool keep_feature_maps) {
+SizeConditions::SizeConditions(const Module& module, bool usual_only) {
   const std::unordered_set<const Instruction*> needed = behind_symbols(module);
   SizeSources sources(module);
   DimSet seen;
   for (const auto& instruction : module.instructions) {
     if (needed.contains(instruction.get()) && is_small_arithmetic(*instruction) && sources.add(*instruction))
       arithmetic_.push_back(instruction.get());
-    for (const Dim& condition : conditions_of(*instruction, keep_feature_maps)) {
+    for (const Dim& condition : conditions_of(*instruction, usual_only)) {
       std::optional<DimSet> from = sources.of(condition.symbols());
       if (from && !from->empty() && seen.insert(condition).second)
         conditions_.push_back({condition, *std::move(from), arithmetic_.size()});

@@ -10,8 +10,9 @@ namespace dg {
 // What a module asks of its input sizes, as far as those alone decide it, in the order of its instructions.
 class SizeConditions {
  public:
-  // With `keep_feature_maps`, a window must also fit twice along each axis that is not fixed.
-  SizeConditions(const Module& module, bool keep_feature_maps);
+  // With `usual_only`, a window must also fit twice along each axis that is not fixed, and no broadcast may
+  // stretch such an axis.
+  SizeConditions(const Module& module, bool usual_only);
 
   size_t count() const { return conditions_.size(); }
   // The number of conditions that hold before the first that does not. `sizes` binds all the input sizes.

@@ -124,6 +124,14 @@ class ChosenSizesTest(DriverCase):
             y = Concat<axis = 0>(both, mask) }"""
         self.assertEqual(self.chosen(cache), "a f32[1, 128], b f32[1, 128], mask f32[1, 256]")
 
+    def test_no_open_axis_is_stretched(self) -> None:
+        graph = """g (float[past] a, float[new] b, float[total] mask) => (float[] y)
+              <int64[1] end = {9999}> {
+            start = Shape(a)
+            tail = Slice(mask, start, end)
+            y = Add(b, tail) }"""
+        self.assertEqual(self.chosen(graph), "a f32[128], b f32[128], mask f32[256]")
+
     def test_positions_stay_within_their_table(self) -> None:
         graph = """g (float[length] x, float[77] table) => (float[] y)
               <int64 zero = {0}, int64 one = {1}> {
