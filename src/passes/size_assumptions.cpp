@@ -10,6 +10,7 @@
 #include "ir/ops/attention.hpp"
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/pooling.hpp"
+#include "ir/ops/sources.hpp"
 
 namespace dg {
 namespace {
@@ -88,17 +89,31 @@ std::optional<Assumption> solve_for_zero(const Dim& difference, const DimSet& in
   return std::nullopt;
 }
 
-// That sizes which meet in a broadcast are equal, though either could also be 1.
-Assumptions equal_broadcasts(const Shape& sizes, const DimSet& input_sizes) {
-  Assumptions found;
-  const auto solves_one = [&](const Dim& choice) {
+// What the checks require to be 0, and then the differences of sizes that meet in a broadcast.
+Shape usual_zeros(const Module& module, const Shape& sizes, const Assumptions& assumptions) {
+  const Substitution substitution = substitution_of(assumptions);
+  Shape zeros;
+  for (const auto& instruction : module.instructions) {
+    const auto* check = instruction->as<op::Check>();
+    const Dim condition = check != nullptr ? substitution(check->condition) : 1;
+    if (condition.kind() == Dim::Kind::kZero) zeros.push_back(condition.operands()[0]);
+  }
+  for (const Dim& choice : open_choices(sizes, assumptions)) {
     const std::span<const Dim> parts = choice.operands();
-    if (parts[0] != equal(parts[2], 1)) return false;
-    const std::optional<Assumption> solution = solve_for_zero(parts[1] - parts[2], input_sizes);
+    if (parts[0] == equal(parts[2], 1)) zeros.push_back(parts[1] - parts[2]);
+  }
+  return zeros;
+}
+
+Assumptions usual_equalities(const Module& module, const Shape& sizes) {
+  const DimSet input_sizes = to_dim_set(module.input_sizes);
+  Assumptions found;
+  const auto solves = [&](const Dim& zero) {
+    const std::optional<Assumption> solution = solve_for_zero(zero, input_sizes);
     if (solution) found.push_back(*solution);
     return solution.has_value();
   };
-  while (std::ranges::any_of(open_choices(sizes, found), solves_one)) {
+  while (std::ranges::any_of(usual_zeros(module, sizes, found), solves)) {
   }
   return found;
 }
@@ -122,7 +137,7 @@ int64_t least_usual(const Dim& size, const Module& module) {
 Assumptions needed_assumptions(const Module& module) {
   const Shape sizes = sizes_of_products(module);
   if (open_choices(sizes, {}).empty()) return {};
-  Assumptions all = equal_broadcasts(sizes, to_dim_set(module.input_sizes));
+  Assumptions all = usual_equalities(module, sizes);
   for (const Dim& size : module.input_sizes) {
     const Interval range = {least_usual(size, module), size.interval().max};
     if (range.min <= size.interval().min || range.min > range.max ||

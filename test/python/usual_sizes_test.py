@@ -19,6 +19,19 @@ DECODER = """g (float[2, new, 8] x, float[2, past, 8] cache, float[total] mask) 
   weights = Softmax(scores)
   y = MatMul(weights, keys) }"""
 
+# Only the Concat's check says that the two batches are equal, and so that the -1 is a sum.
+UNSHARED_BATCH = """g (float[b, new, 8] x, float[c, past, 8] cache, float[total] mask)
+    => (float[] y) <int64[2] rest = {-1, 8}> {
+  joined = Concat<axis = 1>(cache, x)
+  batch = Shape<end = 1>(x)
+  shape = Concat<axis = 0>(batch, rest)
+  keys = Reshape<allowzero = 1>(joined, shape)
+  turned = Transpose<perm = [0, 2, 1]>(keys)
+  products = MatMul(x, turned)
+  scores = Add(products, mask)
+  weights = Softmax(scores)
+  y = MatMul(weights, keys) }"""
+
 # As view(-1, length, 8): where the length is 0, Reshape copies the number of heads in its place.
 ENCODER = """g (float[1, 2, n, 8] x, float[2, n, n] bias) => (float[] y)
     <int64[1] rest = {-1}, int64[1] width = {8}> {
@@ -77,6 +90,11 @@ class UsualSizesTest(unittest.TestCase):
             self.assertEqual(re.findall(r"in (\d+)\.\.", str(program)), ["0", "0"])
             for sizes in ((5, 0, 5), (1, 5, 6), (3, 4, 1), (1, 0, 1), (0, 2, 2), (2, 7, 9)):
                 assert_right(program, DECODER, tokens(*sizes))
+
+    def test_sizes_that_a_check_makes_equal_count_as_one(self):
+        program = self.fused("cpu", UNSHARED_BATCH, r"%cache: f32\[n0, ")
+        for total in (7, 1):
+            assert_right(program, UNSHARED_BATCH, tokens(3, 4, total))
 
     def test_a_length_is_not_zero(self):
         for target in ("cpu", "sim"):
