@@ -9,6 +9,7 @@
 #include "targets/gpu/execution/footprint.hpp"
 #include "targets/gpu/execution/playback.hpp"
 #include "targets/gpu/execution/runner.hpp"
+#include "targets/gpu/execution/weights.hpp"
 #include "targets/gpu/lowering/costs.hpp"
 #include "targets/gpu/lowering/lowering.hpp"
 
@@ -59,7 +60,7 @@ class GpuBackend : public Backend {
     if (weight_bytes_ > memory_limit_)
       throw DeviceError() << "the weights alone take " << weight_bytes_ << " bytes, but the memory limit is "
                           << memory_limit_;
-    if (device_) upload_weights();
+    if (device_) upload_weights(stages_, *device_);
   }
 
   std::unique_ptr<StageRunner> make_runner() const override {
@@ -120,42 +121,6 @@ class GpuBackend : public Backend {
           device_ ? device_->load(code[i], sources[i].name) : nullptr;
       for (std::shared_ptr<const Kernel>* place : places.at(key)) *place = kernel;
       artifacts_[key] = std::move(code[i]);
-    }
-  }
-
-  void upload_weights() {
-    const std::unique_ptr<Queue> queue = device_->make_queue();
-    struct Uploaded {
-      size_t room = 0;  // with the most padding that any stage asks for
-      Allocation memory;
-    };
-    std::map<std::pair<const std::byte*, size_t>, Uploaded> uploaded;
-    for (const CompiledStage& stage : stages_) {
-      for (const Buffer& buffer : stage.plan.buffers) {
-        if (buffer.kind != Buffer::Kind::kWeights) continue;
-        size_t& room = uploaded[{buffer.weights.data(), buffer.weights.bytes()}].room;
-        room = std::max(room, buffer.capacity.constant() * size_of(buffer.type.dtype));
-      }
-    }
-    for (CompiledStage& stage : stages_) {
-      const std::vector<std::vector<size_t>> users = users_of_buffers(stage.plan);
-      stage.weights.resize(users.size());
-      for (BufferId id = 0; id < users.size(); ++id) {
-        const Tensor& contents = stage.plan.buffers[id].weights;
-        if (contents.bytes() == 0 || users[id].empty()) continue;
-        auto& [room, memory] = uploaded.at({contents.data(), contents.bytes()});
-        if (!memory.owner) {
-          check_stop();
-          memory = device_->allocate(room);
-          queue->upload({memory.span.address, contents.bytes()}, contents.data());
-        }
-        stage.weights[id] = memory;
-      }
-    }
-    queue->wait();
-    // Repacked copies would otherwise stay in host memory as well.
-    for (CompiledStage& stage : stages_) {
-      for (Buffer& buffer : stage.plan.buffers) buffer.weights = {};
     }
   }
 

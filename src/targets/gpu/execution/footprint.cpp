@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "base/text.hpp"
 #include "ir/ops/fusion.hpp"
@@ -11,20 +10,6 @@
 #include "targets/gpu/execution/playback.hpp"
 
 namespace dg::gpu {
-
-size_t bytes_of_weights(std::span<const CompiledStage> stages) {
-  std::set<std::pair<const std::byte*, size_t>> seen;
-  size_t bytes = 0;
-  for (const CompiledStage& stage : stages) {
-    for (const Step& step : stage.plan.steps) {
-      for (const BufferId id : step.reads) {
-        const Tensor& weights = stage.plan.buffers[id].weights;
-        if (seen.emplace(weights.data(), weights.bytes()).second) bytes += weights.bytes();
-      }
-    }
-  }
-  return bytes;
-}
 
 StageFootprint footprint_of(const CompiledStage& stage, const SizeValues& found, size_t weight_bytes) {
   SizeValues sizes = found;

@@ -79,16 +79,16 @@ void set_registers() {}
 // From a map of two axes, and from one of five whose box spans the middle three.
 DG_DEVICE void copy_rows(void* to, const void* map, Barrier& barrier, i32 column, i32 row) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], "
-      "[%2];" ::"r"(shared_address(to)),
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4}], [%2];" ::"r"(shared_address(to)),
       "l"(map), "r"(shared_address(&barrier)), "r"(column), "r"(row)
       : "memory");
 }
 
 DG_DEVICE void copy_row_groups(void* to, const void* map, Barrier& barrier, i32 column, i32 group) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %4, "
-      "%4, %5}], [%2];" ::"r"(shared_address(to)),
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %4, %4, %5}], [%2];" ::"r"(shared_address(to)),
       "l"(map), "r"(shared_address(&barrier)), "r"(column), "r"(0), "r"(group)
       : "memory");
 }
@@ -97,9 +97,8 @@ DG_DEVICE void copy_row_groups(void* to, const void* map, Barrier& barrier, i32 
 DG_DEVICE void copy_pixels(void* to, const void* map, Barrier& barrier, i32 channel, Pixel first, u32 tap_x,
                            u32 tap_y) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], [%1, {%3, "
-      "%4, "
-      "%5, %6}], [%2], {%7, %8};" ::"r"(shared_address(to)),
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(shared_address(to)),
       "l"(map), "r"(shared_address(&barrier)), "r"(channel), "r"(first.x), "r"(first.y), "r"(first.image),
       "h"(u16(tap_x)), "h"(u16(tap_y))
       : "memory");

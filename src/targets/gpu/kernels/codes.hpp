@@ -26,9 +26,8 @@ DG_DEVICE Vec<T, 4> round_to_codes(f32 a, f32 b, f32 c, f32 d) {
 #if DG_CUDA && DG_FLOAT8 && __CUDA_ARCH__ >= 900
   if constexpr (kSame<T, f8>) {
     u32 word;
-    asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; cvt.rn.satfinite.e4m3x2.f32 high, "
-        "%4, "
-        "%3; mov.b32 %0, {low, high}; }"
+    asm("{ .reg .b16 low, high; cvt.rn.satfinite.e4m3x2.f32 low, %2, %1; "
+        "cvt.rn.satfinite.e4m3x2.f32 high, %4, %3; mov.b32 %0, {low, high}; }"
         : "=r"(word)
         : "f"(a), "f"(b), "f"(c), "f"(d));
     return bit_cast<Vec<T, 4>>(word);

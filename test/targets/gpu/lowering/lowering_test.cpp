@@ -397,17 +397,16 @@ TEST_P(Lowered, AHostInputOfSeveralPiecesArrivesWhole) {
 }
 
 std::string long_row_source(const std::string& architecture, const std::string& length) {
-  const Module module =
-      parse_module(absl::StrReplaceAll(R"(graph<n in 1..50257>(%x: f32[3, @], %unused: f32[n]) {
+  Module module = parse_module(absl::StrReplaceAll(R"(graph<n in 1..50257>(%x: f32[3, @], %unused: f32[n]) {
     %powers = exp(%x)
     %total = reduce[axes={1}](%powers)
     %totals = broadcast[shape={3, @}](%total)
     %y = div(%powers, %totals)
     return %y })",
-                                       {{"@", length}}));
+                                                   {{"@", length}}));
   const ScopedSwitch dump("GPU_DUMP_SRC", "1");
   testing::internal::CaptureStderr();
-  make_target(open_simulator(architecture))->compile(module.clone(), {});
+  make_target(open_simulator(architecture))->compile(std::move(module), {});
   return testing::internal::GetCapturedStderr();
 }
 
