@@ -64,14 +64,7 @@ std::shared_ptr<const Executable> compile_module(Module module, const Recipe& re
   passes.fast_math = recipe.compile.fast_math;
   passes.for_gpu = target.backend != "cpu";
   passes.float8_products = target.target->multiplies_float8();
-  if (target.runs_passes()) {
-    Module imported = module.clone();
-    optimize(module, passes);
-    if (std::optional<NarrowedModule> usual = optimize_for_usual_sizes(imported, module, passes)) {
-      module = {};  // its weights are a copy
-      return speculate(std::move(*usual), std::move(imported), passes, recipe.compile, target);
-    }
-  }
+  if (target.runs_passes()) return optimize_and_compile(std::move(module), passes, recipe.compile, target);
   return target.target->compile(std::move(module), recipe.compile);
 }
 

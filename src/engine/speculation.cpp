@@ -1,24 +1,36 @@
 #include "engine/speculation.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
 #include "base/log.hpp"
+#include "ir/edit.hpp"
 #include "ir/evaluate.hpp"
+#include "ir/ops/sources.hpp"
+#include "passes/size_assumptions.hpp"
 
 namespace dg {
 namespace {
 
+struct Compiling {
+  PassOptions passes;
+  CompileOptions options;
+  ChosenTarget target;
+
+  std::shared_ptr<const Executable> operator()(Module optimized) const {
+    return target.target->compile(std::move(optimized), options);
+  }
+};
+
+// Runs `usual` where `condition` holds for the sizes of `general`, and compiles that for the first other run.
 class Speculation : public Executable, public std::enable_shared_from_this<Speculation> {
  public:
-  Speculation(NarrowedModule usual, Module general, PassOptions passes, CompileOptions options,
-              ChosenTarget target)
-      : condition_(usual.condition),
+  Speculation(std::shared_ptr<const Executable> usual, Dim condition, Module general, Compiling compile)
+      : usual_(std::move(usual)),
+        condition_(std::move(condition)),
         imported_(std::move(general)),
-        passes_(std::move(passes)),
-        options_(std::move(options)),
-        target_(std::move(target)),
-        usual_(target_.target->compile(std::move(usual.module), options_)) {}
+        compile_(std::move(compile)) {}
 
   std::unique_ptr<Context> make_context() const override;
   const Module& module() const override { return usual_->module(); }
@@ -29,7 +41,7 @@ class Speculation : public Executable, public std::enable_shared_from_this<Specu
 
   Artifacts artifacts() const override {
     // The general variant keeps what was saved for it, though this process may not have needed it.
-    Artifacts all = options_.saved ? *options_.saved : Artifacts();
+    Artifacts all = compile_.options.saved ? *compile_.options.saved : Artifacts();
     all.merge(usual_->artifacts());
     const std::scoped_lock lock(mutex_);
     if (general_) all.merge(general_->artifacts());
@@ -40,23 +52,32 @@ class Speculation : public Executable, public std::enable_shared_from_this<Specu
     SizeValues sizes;
     bind_inputs(imported_, inputs, sizes);
     if (sizes.evaluate(condition_) != 0) return *usual_;
+    refuse_if_invalid(sizes);
     const std::scoped_lock lock(mutex_);
     if (!general_) {
       log(LogLevel::kInfo, "these input sizes are unusual, so the model is compiled again for all sizes");
       Module module = imported_.clone();
-      optimize(module, passes_);
-      general_ = target_.target->compile(std::move(module), options_);
+      optimize(module, compile_.passes);
+      general_ = compile_(std::move(module));
     }
     return *general_;
   }
 
  private:
+  // Most unusual sizes are mistakes, which should not cost a compile.
+  void refuse_if_invalid(SizeValues& sizes) const {
+    const auto is_known = [&](const Dim& symbol) { return sizes.has(symbol); };
+    for (const auto& instruction : imported_.instructions) {
+      if (instruction->as<op::Check>() != nullptr &&
+          std::ranges::all_of(used_symbols(*instruction), is_known))
+        evaluate(*instruction, {}, sizes);
+    }
+  }
+
+  std::shared_ptr<const Executable> usual_;
   Dim condition_;
   Module imported_;
-  PassOptions passes_;
-  CompileOptions options_;
-  ChosenTarget target_;
-  std::shared_ptr<const Executable> usual_;
+  Compiling compile_;
   mutable std::mutex mutex_;
   mutable std::shared_ptr<const Executable> general_;
 };
@@ -91,11 +112,27 @@ std::unique_ptr<Context> Speculation::make_context() const {
   return std::make_unique<SpeculatingContext>(shared_from_this());
 }
 
+std::shared_ptr<const Executable> compile_for_attention(Module imported, const Compiling& compile) {
+  Module module = imported.clone();
+  optimize(module, compile.passes);
+  std::optional<NarrowedModule> usual = optimize_for_attention(imported, module, compile.passes);
+  // Compiling needs the memory that the other one's weights hold.
+  (usual ? module : imported) = {};
+  if (!usual) return compile(std::move(module));
+  return std::make_shared<Speculation>(compile(std::move(usual->module)), usual->condition,
+                                       std::move(imported), compile);
+}
+
 }  // namespace
 
-std::shared_ptr<const Executable> speculate(NarrowedModule usual, Module general, const PassOptions& passes,
-                                            const CompileOptions& options, const ChosenTarget& target) {
-  return std::make_shared<Speculation>(std::move(usual), std::move(general), passes, options, target);
+std::shared_ptr<const Executable> optimize_and_compile(Module module, const PassOptions& passes,
+                                                       const CompileOptions& options,
+                                                       const ChosenTarget& target) {
+  const Compiling compile = {passes, options, target};
+  std::optional<NarrowedModule> usual = narrow_to_windows(module);
+  if (!usual) return compile_for_attention(std::move(module), compile);
+  return std::make_shared<Speculation>(compile_for_attention(std::move(usual->module), compile),
+                                       usual->condition, std::move(module), compile);
 }
 
 }  // namespace dg

@@ -2,13 +2,15 @@
 
 #include <memory>
 
-#include "engine/recipe.hpp"
-#include "passes/size_assumptions.hpp"
+#include "engine/targets.hpp"
+#include "passes/pipeline.hpp"
 
 namespace dg {
 
-// Compiles `usual` now. The first run whose sizes it does not take has `general` optimised and compiled.
-std::shared_ptr<const Executable> speculate(NarrowedModule usual, Module general, const PassOptions& passes,
-                                            const CompileOptions& options, const ChosenTarget& target);
+// Where assuming usual input sizes simplifies the module, only those are compiled for now. The first run with
+// other sizes then compiles a variant for all of them.
+std::shared_ptr<const Executable> optimize_and_compile(Module module, const PassOptions& passes,
+                                                       const CompileOptions& options,
+                                                       const ChosenTarget& target);
 
 }  // namespace dg

@@ -118,34 +118,40 @@ Assumptions usual_equalities(const Module& module, const Shape& sizes) {
   return found;
 }
 
-// The least size, above 0, at which the windows that slide along it have a result.
-int64_t least_usual(const Dim& size, const Module& module) {
+// Nothing if its range says so already, or leaves no room.
+std::optional<Assumption> at_least(const Dim& size, int64_t least) {
+  const Interval range = {least, size.interval().max};
+  if (least <= size.interval().min || least > range.max) return std::nullopt;
+  return Assumption{size, Dim::symbol(size.name(), range, std::nullopt, std::max(typical(size), least)),
+                    less_equal(least, size)};
+}
+
+// The least size at which the windows that shrink it have a result.
+int64_t least_for_windows(const Dim& size, const Module& module) {
   constexpr int64_t kWidestWindow = 1 << 16;
-  Shape results;
-  for_each_nested(module, [&](const Instruction& one) {
-    if (one.as<op::Conv>() == nullptr && one.as<op::Pool>() == nullptr) return;
-    std::ranges::copy_if(one.types[0].shape, std::back_inserter(results),
-                         [&](const Dim& result) { return result.symbols() == std::vector{size}; });
-  });
-  const auto candidates = std::views::iota(int64_t{1}, kWidestWindow);
+  DimSet results;
+  for (const auto& instruction : module.instructions) {
+    if (instruction->as<op::Conv>() == nullptr && instruction->as<op::Pool>() == nullptr) continue;
+    const Shape& shape = instruction->types[0].shape;
+    for (size_t axis = 1; axis + 1 < shape.size(); ++axis) {
+      if (shape[axis] != instruction->inputs[0].shape()[axis] && shape[axis].symbols() == std::vector{size})
+        results.insert(shape[axis]);
+    }
+  }
+  const auto candidates = std::views::iota(int64_t{0}, kWidestWindow);
   const auto least = std::ranges::partition_point(candidates, [&](int64_t value) {
     return std::ranges::any_of(results, [&](const Dim& one) { return substitute(one, size, value) == 0; });
   });
-  return least == candidates.end() ? 1 : *least;
+  return least == candidates.end() ? 0 : *least;
 }
 
-Assumptions needed_assumptions(const Module& module) {
+Assumptions assumptions_for_attention(const Module& module) {
   const Shape sizes = sizes_of_products(module);
   if (open_choices(sizes, {}).empty()) return {};
   Assumptions all = usual_equalities(module, sizes);
   for (const Dim& size : module.input_sizes) {
-    const Interval range = {least_usual(size, module), size.interval().max};
-    if (range.min <= size.interval().min || range.min > range.max ||
-        std::ranges::count(all, size, &Assumption::size) > 0) {
-      continue;
-    }
-    all.push_back({size, Dim::symbol(size.name(), range, std::nullopt, std::max(typical(size), range.min)),
-                   less_equal(range.min, size)});
+    const std::optional<Assumption> is_filled = at_least(size, 1);
+    if (is_filled && std::ranges::count(all, size, &Assumption::size) == 0) all.push_back(*is_filled);
   }
   // Ranges are given up first: a cache is empty in every decoder's first run.
   const size_t fewest = open_choices(sizes, all).size();
@@ -157,27 +163,48 @@ Assumptions needed_assumptions(const Module& module) {
   return all;
 }
 
-}  // namespace
-
-std::optional<NarrowedModule> optimize_for_usual_sizes(const Module& imported, const Module& optimized,
-                                                       const PassOptions& options) try {
-  const Assumptions assumptions = needed_assumptions(optimized);
+std::optional<NarrowedModule> narrow(const Module& module, const Assumptions& assumptions) try {
   if (assumptions.empty()) return std::nullopt;
-  NarrowedModule narrowed = {imported.clone(), 1};
+  NarrowedModule narrowed = {module.clone(), 1};
   std::vector<Dim>& input_sizes = narrowed.module.input_sizes;
   for (const auto& [size, value, condition] : assumptions) {
     narrowed.condition = both(narrowed.condition, condition);
-    if (std::ranges::count(imported.input_sizes, value) == 0 && value.is_symbol())
+    if (value.is_symbol() && std::ranges::count(module.input_sizes, value) == 0)
       std::ranges::replace(input_sizes, size, value);
     std::erase(input_sizes, size);
   }
   Substitution substitution = substitution_of(assumptions);
   tidy(narrowed.module, substitution);
-  optimize(narrowed.module, options);
-  if (count_attention(narrowed.module) <= count_attention(optimized)) return std::nullopt;
   return narrowed;
 } catch (const ModelError&) {
   return std::nullopt;  // the model cannot run at those sizes, so they are not its usual ones
+}
+
+}  // namespace
+
+std::optional<NarrowedModule> narrow_to_windows(const Module& module) {
+  Assumptions assumptions;
+  for (const Dim& size : module.input_sizes) {
+    if (const auto fits = at_least(size, least_for_windows(size, module))) assumptions.push_back(*fits);
+  }
+  if (assumptions.empty()) return std::nullopt;
+  Shape sizes;
+  for (const auto& instruction : module.instructions) {
+    for (const TensorType& type : instruction->types) sizes = joined(std::move(sizes), type.shape);
+  }
+  DimSet tested;
+  for (const Dim& choice : open_choices(std::move(sizes), {})) tested.merge(to_dim_set(choice.symbols()));
+  std::erase_if(assumptions, [&](const Assumption& one) { return !tested.contains(one.size); });
+  return narrow(module, assumptions);
+}
+
+std::optional<NarrowedModule> optimize_for_attention(const Module& imported, const Module& optimized,
+                                                     const PassOptions& options) {
+  std::optional<NarrowedModule> narrowed = narrow(imported, assumptions_for_attention(optimized));
+  if (!narrowed) return std::nullopt;
+  optimize(narrowed->module, options);
+  if (count_attention(narrowed->module) <= count_attention(optimized)) return std::nullopt;
+  return narrowed;
 }
 
 }  // namespace dg

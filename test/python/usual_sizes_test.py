@@ -1,4 +1,4 @@
-"""Attention that is fused only for usual sizes, and the runs that have other ones."""
+"""Models that are compiled for their usual sizes, and the runs that have other ones."""
 
 import pickle
 import re
@@ -61,6 +61,18 @@ SPEECH = """g (float[1, 8, n] x) => (float[] y)
   weights = Softmax(scores)
   y = MatMul(weights, frames) }"""
 
+# The same for an image, with ONNX's division towards zero, which differs only where a side is 0.
+IMAGE = """g (float[1, 2, h, w] x) => (float[] y)
+    <int64[2] one = {1, 1}, int64[2] two = {2, 2}, int64[2] lead = {1, 2}> {
+  pooled = MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>(x)
+  sides = Shape<start = 2>(x)
+  inner = Sub(sides, one)
+  halves = Div(inner, two)
+  small = Add(halves, one)
+  shape = Concat<axis = 0>(lead, small)
+  ones = ConstantOfShape<value = float[1] {1}>(shape)
+  y = Add(pooled, ones) }"""
+
 
 def seeded(**shapes):
     random = numpy.random.default_rng(0)
@@ -107,10 +119,23 @@ class UsualSizesTest(unittest.TestCase):
         for n in (10, 41):
             assert_right(program, SPEECH, seeded(x=(1, 8, n)))
 
-    def test_sizes_that_no_variant_takes_name_the_node_and_lose_nothing(self):
-        program = compiled_for("cpu", DECODER)
+    def test_an_image_is_not_empty(self):
+        for target in ("cpu", "sim"):
+            program = compiled_for(target, IMAGE)
+            self.assertNotIn("select(", str(program))
+            for sides in ((1, 1), (7, 4)):
+                assert_right(program, IMAGE, seeded(x=(1, 2, *sides)))
+
+    def test_an_axis_that_no_window_shrinks_may_be_empty(self):
+        points = SPEECH.replace("kernel_shape = [10], strides = [4]", "kernel_shape = [1]")
+        self.assertIn("n0 in 0..", str(compiled_for("cpu", points)))
+
+    def test_sizes_that_no_variant_takes_name_the_node_and_compile_nothing(self):
+        program = compiled_for("sim", DECODER)
+        lean = len(pickle.dumps(program))
         with self.assertRaisesRegex(dynagraph.RunError, "Add.*broadcast"):
             program.run(tokens(3, 4, 5))
+        self.assertEqual(len(pickle.dumps(program)), lean)
         assert_right(program, DECODER, tokens(3, 4, 7))
 
     def test_the_general_variant_waits_for_its_first_run_and_is_saved(self):
