@@ -70,19 +70,26 @@ Choices open_choices(Shape sizes, const Assumptions& assumptions) {
   return choices;
 }
 
-// Makes `difference` 0 by taking one size as the sum of others, as a mask is as long as the old tokens and
-// the new ones.
-std::optional<Assumption> solve_for_zero(const Dim& difference, const DimSet& input_sizes) {
-  constexpr size_t kMostSymbols = 4;
+// As a batch and a length do, which are equal only by chance.
+bool share_an_input(const Dim& size, const Dim& others, const Module& module) {
+  return std::ranges::any_of(module.parameters, [&](const Value& input) {
+    const auto has = [&](const Dim& symbol) { return std::ranges::count(input.shape(), symbol) > 0; };
+    return has(size) && std::ranges::any_of(others.symbols(), has);
+  });
+}
+
+// Makes `difference` 0 by taking one input size as the sum of others, as a mask is as long as the old tokens
+// and the new ones. One with a select is left alone, since it may be 0 for another reason.
+std::optional<Assumption> solve_for_zero(const Dim& difference, const Module& module) {
   const std::vector<Dim> symbols = difference.symbols();
-  if (symbols.size() > kMostSymbols ||
-      !std::ranges::all_of(symbols, [&](const Dim& symbol) { return input_sizes.contains(symbol); })) {
+  const auto is_input_size = [&](const Dim& one) { return std::ranges::count(module.input_sizes, one) > 0; };
+  if (!std::ranges::all_of(symbols, is_input_size) || !open_choices({difference}, {}).empty())
     return std::nullopt;
-  }
   for (const Dim& size : std::views::reverse(symbols)) {
     const Dim others = total_of(symbols) - size;
+    if (others == 0 || share_an_input(size, others, module)) continue;
     const Dim rest = substitute(difference, size, others);
-    if (others == 0 || !rest.is_constant()) continue;
+    if (!rest.is_constant()) continue;
     const Dim value = others + max(rest, -rest);
     if (substitute(difference, size, value) == 0) return Assumption{size, value, equal(size, value)};
   }
@@ -106,10 +113,9 @@ Shape usual_zeros(const Module& module, const Shape& sizes, const Assumptions& a
 }
 
 Assumptions usual_equalities(const Module& module, const Shape& sizes) {
-  const DimSet input_sizes = to_dim_set(module.input_sizes);
   Assumptions found;
   const auto solves = [&](const Dim& zero) {
-    const std::optional<Assumption> solution = solve_for_zero(zero, input_sizes);
+    const std::optional<Assumption> solution = solve_for_zero(zero, module);
     if (solution) found.push_back(*solution);
     return solution.has_value();
   };

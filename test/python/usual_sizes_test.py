@@ -114,6 +114,18 @@ class UsualSizesTest(unittest.TestCase):
             for n in (5, 1):
                 assert_right(program, ENCODER, seeded(x=(1, 2, n, 8), bias=(2, n, n)))
 
+    def test_a_batch_is_not_taken_to_equal_a_length(self):
+        # The mask's batch meets the queries in a broadcast, so the model is meant for a batch of 1.
+        graph = """g (float[b, n, 8] x, float[b, n] mask) => (float[] y) {
+          turned = Transpose<perm = [0, 2, 1]>(x)
+          products = MatMul(x, turned)
+          scores = Add(products, mask)
+          weights = Softmax(scores)
+          y = MatMul(weights, x) }"""
+        program = compiled_for("cpu", graph)
+        self.assertIn("%mask: f32[n0, n1]", str(program))
+        assert_right(program, graph, seeded(x=(1, 5, 8), mask=(1, 5)))
+
     def test_an_input_is_as_long_as_its_window(self):
         program = self.fused("cpu", SPEECH, r"n0 in 10\.\.")
         for n in (10, 41):
