@@ -186,7 +186,17 @@ std::vector<Dim> Builder::as_dims(Value x) {
     --depth_;
     if (!clamping_matters(*x.instruction, inputs, clamped_)) elements = track(*x.instruction, inputs);
   }
-  return elements_[x] = elements ? *elements : read_elements(x);
+  if (!elements) return elements_[x] = read_elements(x, element_range(x));
+  // One read of a sum is cheaper than one of each term, at run time and in every proof about it.
+  constexpr int64_t kMostReads = 8;
+  const auto is_read = [&](const Dim& symbol) { return read_.contains(symbol); };
+  Interval range = {kUnbounded, -kUnbounded};
+  int64_t reads = 0;
+  for (const Dim& element : *elements) {
+    range = {std::min(range.min, element.interval().min), std::max(range.max, element.interval().max)};
+    reads = std::max(reads, std::ranges::count_if(element.symbols(), is_read));
+  }
+  return elements_[x] = reads > kMostReads ? read_elements(x, range) : *elements;
 }
 
 Dim Builder::as_dim(Value one_element) {
@@ -196,9 +206,8 @@ Dim Builder::as_dim(Value one_element) {
   return as_dims(one_element.count() == 1 ? one_element : reshape(one_element, {}))[0];
 }
 
-std::vector<Dim> Builder::read_elements(Value x) {
+std::vector<Dim> Builder::read_elements(Value x, const Interval& range) {
   if (const std::optional<Tensor> value = constant_of(x)) return shape_of(value->ints());
-  const Interval range = element_range(x);
   const op::ReadSize read{std::clamp(range.min, -op::kLargestSize, op::kLargestSize),
                           std::clamp(range.max, -op::kLargestSize, op::kLargestSize)};
   const int64_t count = x.count().constant();
@@ -206,6 +215,7 @@ std::vector<Dim> Builder::read_elements(Value x) {
   std::vector<Dim> elements;
   for (int64_t i = 0; i < count; ++i) {
     elements.push_back(add_instruction(read, {count == 1 ? x : slice(flatten(x), 0, i, 1)}).symbols[0]);
+    read_.insert(elements.back());
     if (!range.within({read.low, read.high})) clamped_.insert(elements.back());
   }
   return elements;

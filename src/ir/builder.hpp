@@ -61,12 +61,13 @@ class Builder {
 
  private:
   std::optional<Value> fold(const Instruction& instruction);
-  std::vector<Dim> read_elements(Value x);
+  std::vector<Dim> read_elements(Value x, const Interval& range);
 
   Module& module_;
   OnImpossible on_impossible_;
   std::unordered_map<Value, std::vector<Dim>> elements_;
-  DimSet clamped_;  // symbols read from numbers that may be beyond their range
+  DimSet read_;     // the symbols of its `read_size`s
+  DimSet clamped_;  // those read from numbers that may be beyond their range
   int depth_ = 0;   // of as_dims
 };
 

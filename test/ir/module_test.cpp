@@ -122,6 +122,15 @@ TEST(Builder, ReadsOnlyTheElementsThatItCannotKnow) {
   EXPECT_EQ(dims[1].interval(), (Interval{0, 255}));
 }
 
+TEST(Builder, ReadsASumOfManyElementsOnceAndKeepsItsRange) {
+  Module module;
+  Builder builder(module);
+  const Value flags = builder.convert(module.add_parameter("flags", {DType::kBool, {64}}), DType::kI64);
+  const Dim count = builder.as_dim(builder.reduce(Reduction::kSum, flags, {0}));
+  EXPECT_TRUE(count.is_symbol());
+  EXPECT_EQ(count.interval(), (Interval{0, 64}));
+}
+
 TEST(Builder, ChecksWhatItCannotProve) {
   Module module = parse_module("graph<n in 0..9>(%x: f32[n], %y: f32[4]) { return %x }");
   Builder builder(module);
