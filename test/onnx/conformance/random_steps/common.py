@@ -109,6 +109,11 @@ def cast(g: Builder, x: Value, dtype: DTypeLike) -> Value:
         require(
             is_moderate(x, limit) and (to.kind == "i" or x.everywhere(lambda a: np.all(a >= 0)))
         )
+        if g.in_loop:  # only the first trip's values are known
+            size = g.op("Abs", x)
+            x = g.op(
+                "Where", g.op("Less", size, min(limit, 2048)), x if to.kind == "i" else size, 0
+            )
     return x if x.dtype == to else g.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(to))
 
 
