@@ -21,6 +21,11 @@ struct Compiling {
   std::shared_ptr<const Executable> operator()(Module optimized) const {
     return target.target->compile(std::move(optimized), options);
   }
+
+  std::shared_ptr<const Executable> for_all_sizes(Module imported) const {
+    optimize(imported, passes);
+    return (*this)(std::move(imported));
+  }
 };
 
 // Runs `usual` where `condition` holds for the sizes of `general`, and compiles that for the first other run.
@@ -56,9 +61,7 @@ class Speculation : public Executable, public std::enable_shared_from_this<Specu
     const std::scoped_lock lock(mutex_);
     if (!general_) {
       log(LogLevel::kInfo, "these input sizes are unusual, so the model is compiled again for all sizes");
-      Module module = imported_.clone();
-      optimize(module, compile_.passes);
-      general_ = compile_(std::move(module));
+      general_ = compile_.for_all_sizes(imported_.clone());
     }
     return *general_;
   }
@@ -116,9 +119,12 @@ std::shared_ptr<const Executable> compile_for_attention(Module imported, const C
   Module module = imported.clone();
   optimize(module, compile.passes);
   std::optional<NarrowedModule> usual = optimize_for_attention(imported, module, compile.passes);
-  // Compiling needs the memory that the other one's weights hold.
-  (usual ? module : imported) = {};
-  if (!usual) return compile(std::move(module));
+  // Compiling needs the memory that the other module's weights hold.
+  if (!usual) {
+    imported = {};
+    return compile(std::move(module));
+  }
+  module = {};
   return std::make_shared<Speculation>(compile(std::move(usual->module)), usual->condition,
                                        std::move(imported), compile);
 }
@@ -129,6 +135,7 @@ std::shared_ptr<const Executable> optimize_and_compile(Module module, const Pass
                                                        const CompileOptions& options,
                                                        const ChosenTarget& target) {
   const Compiling compile = {passes, options, target};
+  if (module.input_sizes.empty()) return compile.for_all_sizes(std::move(module));
   std::optional<NarrowedModule> usual = narrow_to_windows(module);
   if (!usual) return compile_for_attention(std::move(module), compile);
   return std::make_shared<Speculation>(compile_for_attention(std::move(usual->module), compile),

@@ -13,6 +13,13 @@ bool mentions_any(const std::vector<Dim>& dims, const Substitution& sizes) {
 
 }  // namespace
 
+void for_each_instruction(const Module& module, const std::function<void(const Instruction&)>& visit) {
+  for (const auto& instruction : module.instructions) {
+    visit(*instruction);
+    for (const Module& inner : instruction->modules) for_each_instruction(inner, visit);
+  }
+}
+
 void for_each_dim(const Instruction& instruction, const std::function<void(const Dim&)>& visit) {
   std::ranges::for_each(instruction.op.dims(), std::ref(visit));
   for (const Value& input : instruction.inputs) std::ranges::for_each(input.shape(), std::ref(visit));

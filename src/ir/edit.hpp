@@ -9,6 +9,9 @@
 
 namespace dg {
 
+// Calls `visit` for each instruction, and after it for those of its sub-modules.
+void for_each_instruction(const Module& module, const std::function<void(const Instruction&)>& visit);
+
 // Calls `visit` for the sizes in an instruction's attributes, input types and result types, and those of
 // its sub-modules.
 void for_each_dim(const Instruction& instruction, const std::function<void(const Dim&)>& visit);

@@ -49,13 +49,16 @@ Dim broadcast_size(const Dim& a, const Dim& b) {
   if (a.is_constant() || equal(a, 1) == 0 || provably_equal(a, b)) return a;
   // One that already is the result of broadcasting with the other stays, so that chains do not nest.
   const auto absorbs = [](const Dim& result, const Dim& other) {
-    return result.kind() == Dim::Kind::kSelect && result.operands()[0] == equal(result.operands()[2], 1) &&
-           (result.operands()[1] == other || result.operands()[2] == other);
+    return is_broadcast_choice(result) && (result.operands()[1] == other || result.operands()[2] == other);
   };
   if (absorbs(a, b)) return a;
   if (absorbs(b, a)) return b;
   const auto [first, second] = std::minmax(a, b, DimOrder());
   return select(equal(first, 1), second, first);
+}
+
+bool is_broadcast_choice(const Dim& size) {
+  return size.kind() == Dim::Kind::kSelect && size.operands()[0] == equal(size.operands()[2], 1);
 }
 
 Shape broadcast_shape(const Shape& a, const Shape& b) {

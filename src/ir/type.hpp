@@ -26,6 +26,8 @@ std::ostream& operator<<(std::ostream& out, const Shape& shape);
 // The size that NumPy's broadcasting gives two sizes, provided that they are equal or one of them is 1.
 Dim broadcast_size(const Dim& a, const Dim& b);
 Shape broadcast_shape(const Shape& a, const Shape& b);
+// Whether it is the select by which `broadcast_size` chooses between two sizes, its operands 1 and 2.
+bool is_broadcast_choice(const Dim& size);
 
 // Whether a broadcast of `count` elements to `spread` may leave none of some.
 bool may_vanish(const Dim& count, const Dim& spread);

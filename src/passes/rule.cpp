@@ -21,10 +21,7 @@ constexpr int64_t kSpareRewrites = 5000;
 
 int64_t instruction_count(const Module& module) {
   int64_t count = 0;
-  for (const auto& instruction : module.instructions) {
-    ++count;
-    for (const Module& inner : instruction->modules) count += instruction_count(inner);
-  }
+  for_each_instruction(module, [&](const Instruction& /*one*/) { ++count; });
   return count;
 }
 

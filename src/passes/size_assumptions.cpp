@@ -11,6 +11,7 @@
 #include "ir/ops/contraction.hpp"
 #include "ir/ops/pooling.hpp"
 #include "ir/ops/sources.hpp"
+#include "passes/rules/queries.hpp"
 
 namespace dg {
 namespace {
@@ -25,23 +26,16 @@ struct Assumption {
 };
 using Assumptions = std::vector<Assumption>;
 
-void for_each_nested(const Module& module, const std::function<void(const Instruction&)>& visit) {
-  for (const auto& instruction : module.instructions) {
-    visit(*instruction);
-    for (const Module& inner : instruction->modules) for_each_nested(inner, visit);
-  }
-}
-
 size_t count_attention(const Module& module) {
   size_t count = 0;
-  for_each_nested(module, [&](const Instruction& one) { count += one.as<op::Attention>() != nullptr; });
+  for_each_instruction(module, [&](const Instruction& one) { count += one.as<op::Attention>() != nullptr; });
   return count;
 }
 
 // Of the products of two activations, as those of attention are.
 Shape sizes_of_products(const Module& module) {
   Shape sizes;
-  for_each_nested(module, [&](const Instruction& one) {
+  for_each_instruction(module, [&](const Instruction& one) {
     if (one.as<op::MatMul>() != nullptr && !static_extents(one.inputs[1].shape()))
       for_each_dim(one, [&](const Dim& size) { sizes.push_back(size); });
   });
@@ -106,8 +100,7 @@ Shape usual_zeros(const Module& module, const Shape& sizes, const Assumptions& a
     if (condition.kind() == Dim::Kind::kZero) zeros.push_back(condition.operands()[0]);
   }
   for (const Dim& choice : open_choices(sizes, assumptions)) {
-    const std::span<const Dim> parts = choice.operands();
-    if (parts[0] == equal(parts[2], 1)) zeros.push_back(parts[1] - parts[2]);
+    if (is_broadcast_choice(choice)) zeros.push_back(choice.operands()[1] - choice.operands()[2]);
   }
   return zeros;
 }
@@ -137,7 +130,7 @@ int64_t least_for_windows(const Dim& size, const Module& module) {
   constexpr int64_t kWidestWindow = 1 << 16;
   DimSet results;
   for (const auto& instruction : module.instructions) {
-    if (instruction->as<op::Conv>() == nullptr && instruction->as<op::Pool>() == nullptr) continue;
+    if (!rules::is_one_of<op::Conv, op::Pool>(*instruction)) continue;
     const Shape& shape = instruction->types[0].shape;
     for (size_t axis = 1; axis + 1 < shape.size(); ++axis) {
       if (shape[axis] != instruction->inputs[0].shape()[axis] && shape[axis].symbols() == std::vector{size})

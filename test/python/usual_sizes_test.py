@@ -10,39 +10,36 @@ import numpy
 import onnxruntime
 from shapes_model import compiled_for, model_of
 
+
+def attention(queries="x", keys="keys", mask="mask"):
+    return f"""turned = Transpose<perm = [0, 2, 1]>({keys})
+      products = MatMul({queries}, turned)
+      scores = Add(products, {mask})
+      weights = Softmax(scores)
+      y = MatMul(weights, {keys})"""
+
+
 # The mask has a length of its own, and could be broadcast either way.
-DECODER = """g (float[2, new, 8] x, float[2, past, 8] cache, float[total] mask) => (float[] y) {
+DECODER = f"""g (float[2, new, 8] x, float[2, past, 8] cache, float[total] mask) => (float[] y) {{
   keys = Concat<axis = 1>(cache, x)
-  turned = Transpose<perm = [0, 2, 1]>(keys)
-  products = MatMul(x, turned)
-  scores = Add(products, mask)
-  weights = Softmax(scores)
-  y = MatMul(weights, keys) }"""
+  {attention()} }}"""
 
 # Only the Concat's check says that the two batches are equal, and so that the -1 is a sum.
-UNSHARED_BATCH = """g (float[b, new, 8] x, float[c, past, 8] cache, float[total] mask)
-    => (float[] y) <int64[2] rest = {-1, 8}> {
+UNSHARED_BATCH = f"""g (float[b, new, 8] x, float[c, past, 8] cache, float[total] mask)
+    => (float[] y) <int64[2] rest = {{-1, 8}}> {{
   joined = Concat<axis = 1>(cache, x)
   batch = Shape<end = 1>(x)
   shape = Concat<axis = 0>(batch, rest)
   keys = Reshape<allowzero = 1>(joined, shape)
-  turned = Transpose<perm = [0, 2, 1]>(keys)
-  products = MatMul(x, turned)
-  scores = Add(products, mask)
-  weights = Softmax(scores)
-  y = MatMul(weights, keys) }"""
+  {attention()} }}"""
 
 # As view(-1, length, 8): where the length is 0, Reshape copies the number of heads in its place.
-ENCODER = """g (float[1, 2, n, 8] x, float[2, n, n] bias) => (float[] y)
-    <int64[1] rest = {-1}, int64[1] width = {8}> {
+ENCODER = f"""g (float[1, 2, n, 8] x, float[2, n, n] bias) => (float[] y)
+    <int64[1] rest = {{-1}}, int64[1] width = {{8}}> {{
   length = Shape<start = 2, end = 3>(x)
   shape = Concat<axis = 0>(rest, length, width)
   heads = Reshape(x, shape)
-  turned = Transpose<perm = [0, 2, 1]>(heads)
-  products = MatMul(heads, turned)
-  scores = Add(products, bias)
-  weights = Softmax(scores)
-  y = MatMul(weights, heads) }"""
+  {attention("heads", "heads", "bias")} }}"""
 
 # The exporter works out the number of frames again, by a formula that fails for a short input.
 SPEECH = """g (float[1, 8, n] x) => (float[] y)
@@ -116,12 +113,8 @@ class UsualSizesTest(unittest.TestCase):
 
     def test_a_batch_is_not_taken_to_equal_a_length(self):
         # The mask's batch meets the queries in a broadcast, so the model is meant for a batch of 1.
-        graph = """g (float[b, n, 8] x, float[b, n] mask) => (float[] y) {
-          turned = Transpose<perm = [0, 2, 1]>(x)
-          products = MatMul(x, turned)
-          scores = Add(products, mask)
-          weights = Softmax(scores)
-          y = MatMul(weights, x) }"""
+        ports = "g (float[b, n, 8] x, float[b, n] mask) => (float[] y)"
+        graph = f"{ports} {{ {attention(keys='x')} }}"
         program = compiled_for("cpu", graph)
         self.assertIn("%mask: f32[n0, n1]", str(program))
         assert_right(program, graph, seeded(x=(1, 5, 8), mask=(1, 5)))

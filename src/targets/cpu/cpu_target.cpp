@@ -7,6 +7,7 @@
 #include "base/parallel.hpp"
 #include "base/switches.hpp"
 #include "base/threads.hpp"
+#include "ir/edit.hpp"
 #include "ir/ops/control_flow.hpp"
 #include "ir/ops/sources.hpp"
 #include "runtime/backend.hpp"
@@ -30,11 +31,10 @@ size_t bytes_of(std::span<const Tensor> tensors) {
 
 // Regions share their constants' elements, so those are told apart by address.
 void list_constants(const Module& module, std::map<const std::byte*, size_t>& bytes) {
-  for (const auto& instruction : module.instructions) {
-    if (const auto* constant = instruction->as<op::Constant>())
+  for_each_instruction(module, [&](const Instruction& one) {
+    if (const auto* constant = one.as<op::Constant>())
       bytes[constant->value.data()] = constant->value.bytes();
-    for (const Module& inner : instruction->modules) list_constants(inner, bytes);
-  }
+  });
 }
 
 // A stage has ended when `start` returns.

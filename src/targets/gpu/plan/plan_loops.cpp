@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/switches.hpp"
+#include "ir/edit.hpp"
 #include "ir/ops/control.hpp"
 #include "ir/ops/sources.hpp"
 #include "targets/gpu/kernels/loop_words.hpp"
@@ -102,11 +103,10 @@ Dim PlanBuilder::block_limit(int64_t blocks) const {
 
 // They stand before all the words that a trip clears.
 void PlanBuilder::add_wish_slots(const Module& module) {
-  for (const auto& instruction : module.instructions) {
-    if (instruction->as<op::Loop>() != nullptr)
-      wish_slots_[instruction.get()] = add_counters(sizeof(dgk::LoopWords) / sizeof(int64_t));
-    for (const Module& inner : instruction->modules) add_wish_slots(inner);
-  }
+  for_each_instruction(module, [&](const Instruction& one) {
+    if (one.as<op::Loop>() != nullptr)
+      wish_slots_[&one] = add_counters(sizeof(dgk::LoopWords) / sizeof(int64_t));
+  });
 }
 
 void PlanBuilder::await_steps_from(size_t first) {
